@@ -1,0 +1,1 @@
+"""Deformable image registration with Gaussian control points."""

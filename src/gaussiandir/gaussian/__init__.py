@@ -1,0 +1,1 @@
+"""The Gaussian control point engine, on plain arrays."""

@@ -1,0 +1,1 @@
+"""Grids, transforms, inversion and Jacobians, on plain arrays."""

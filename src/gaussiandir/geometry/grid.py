@@ -1,0 +1,82 @@
+"""Where an array's voxels lie in the world."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A lattice of voxel centres in LPS millimetres.
+
+    Everything per axis is in array order (slice, row, column); world points are (x, y, z). Column `a` of `axes` is
+    the world step of array axis `a`. A 2D image is one slice at z = 0, with `dimension` 2.
+
+    >>> grid = Grid((4, 5, 6), np.array([[0, 0, 1.0], [0, 2.0, 0], [3.0, 0, 0]]), np.array([10.0, 0, 0]))
+    >>> grid.index_to_world([1, 1, 1]).tolist()
+    [11.0, 2.0, 3.0]
+    """
+
+    shape: tuple[int, ...]
+    axes: np.ndarray
+    origin: np.ndarray
+    dimension: int = 3
+
+    @property
+    def spacing(self) -> np.ndarray:
+        return np.linalg.norm(self.axes, axis=0)
+
+    @property
+    def extent(self) -> np.ndarray:
+        """Millimetres from the first voxel centre to the last."""
+        return (np.array(self.shape) - 1) * self.spacing
+
+    @property
+    def free_axes(self) -> np.ndarray:
+        """True for each axis that has more than one voxel."""
+        return np.array(self.shape) > 1
+
+    @property
+    def centre(self) -> np.ndarray:
+        return self.index_to_world((np.array(self.shape) - 1) / 2)
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """The 4×4 matrix from array indices to the world."""
+        return np.vstack([np.column_stack([self.axes, self.origin]), [0, 0, 0, 1]])
+
+    def index_to_world(self, indices: ArrayLike) -> np.ndarray:
+        return np.asarray(indices, float) @ self.axes.T + self.origin
+
+    def world_to_index(self, points: ArrayLike) -> np.ndarray:
+        return (np.asarray(points, float) - self.origin) @ np.linalg.inv(self.axes).T
+
+    def contains(self, points: ArrayLike) -> np.ndarray:
+        """True for each world point that lies within some voxel."""
+        indices = self.world_to_index(points)
+        return np.all((indices >= -0.5) & (indices <= np.array(self.shape) - 0.5), axis=-1)
+
+    def points(self) -> np.ndarray:
+        """Every voxel centre in the world, shaped (*shape, 3)."""
+        return self.index_to_world(np.moveaxis(np.indices(self.shape), 0, -1))
+
+    def lattice(self, start: ArrayLike, step: ArrayLike, shape: ArrayLike) -> Self:
+        """A parallel grid that begins at index `start` of this one and advances by `step` of its voxels."""
+        counts = tuple(int(count) for count in np.asarray(shape))
+        return replace(self, shape=counts, axes=self.axes * np.asarray(step), origin=self.index_to_world(start))
+
+    def matches(self, other: "Grid") -> bool:
+        """Whether both grids have the same voxels, within a hundredth of one."""
+        corners = np.vstack([np.zeros(3), np.diag(np.array(self.shape) - 1)])
+        moved = other.world_to_index(self.index_to_world(corners))
+        return self.shape == other.shape and bool(np.allclose(moved, corners, atol=0.01))
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """Voxel values, shaped as their grid, with a last axis more where a voxel holds a vector."""
+
+    array: np.ndarray
+    grid: Grid

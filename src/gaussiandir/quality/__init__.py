@@ -1,0 +1,1 @@
+"""Measures and pictures of how well two images agree."""

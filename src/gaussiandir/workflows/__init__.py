@@ -1,0 +1,1 @@
+"""Whole jobs, as every front end runs them."""
