@@ -1,0 +1,163 @@
+"""A folder of DICOM slices as one volume, placed by the slices' positions alone."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.io import itk_images
+from gaussiandir.io.dicom_tags import damaged_file, is_dicom, read_tags
+from gaussiandir.io.image_checks import UnusableImage, check_components, checked_grid, unit_columns
+
+_CONVERT = "Convert it to NIfTI or NRRD first, for example with 3D Slicer or dcm2niix."
+_COMPANION_MODALITIES = ("RTDOSE", "RTIMAGE", "SEG")  # Planning systems export these beside the scan.
+_POSITION_TOLERANCE = 0.05  # Of a voxel: scanners round positions.
+
+
+@dataclass(frozen=True, eq=False)
+class _Slice:
+    path: Path
+    tags: dict[str, str]
+
+    def numbers(self, name: str, count: int) -> np.ndarray:
+        try:
+            values = np.array(self.tags[name].split("\\"), float).reshape(count)
+            if np.isfinite(values).all():
+                return values
+        except (KeyError, ValueError):
+            pass
+        raise UnusableImage(f"has a slice without a valid {name.replace('_', ' ')}, {self.path.name}. {_CONVERT}")
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return int(self.numbers("columns", 1)[0]), int(self.numbers("rows", 1)[0])
+
+    @property
+    def steps(self) -> np.ndarray:
+        """The world step to the next column and to the next row, as two columns."""
+        return unit_columns(self.numbers("orientation", 6).reshape(2, 3).T) * self.numbers("pixel_spacing", 2)[::-1]
+
+
+def read_grid(folder: Path) -> Grid:
+    return _stack(_find_series(folder))[1]
+
+
+def read_volume(folder: Path, *, vectors: bool) -> Volume:
+    slices, grid = _stack(_find_series(folder))
+    first = _read_pixels(slices[0])
+    check_components(math.prod(first.shape[2:]), vectors=vectors)
+    array = np.empty((len(slices), *first.shape), first.dtype)
+    for index, dicom_slice in enumerate(slices):
+        pixels = _read_pixels(dicom_slice) if index else first
+        if pixels.shape != first.shape:
+            raise damaged_file(dicom_slice.path)
+        # Each slice has its own rescaling, so a later one may need a wider type.
+        array = array.astype(np.promote_types(array.dtype, pixels.dtype), copy=False)
+        array[index] = pixels
+    return Volume(array, grid)
+
+
+def _find_series(folder: Path) -> list[_Slice]:
+    entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
+    files = [
+        _Slice(entry, read_tags(entry))
+        for entry in entries
+        if entry.is_file() and (entry.suffix.lower() == ".dcm" or is_dicom(entry))
+    ]
+    images = [file for file in files if "pixel_bytes" in file.tags]
+    image_classes = {image.tags["sop_class"] for image in images}
+    for file in files:
+        if "pixel_bytes" not in file.tags and any(name.startswith(file.tags["sop_class"]) for name in image_classes):
+            raise damaged_file(file.path)
+    if not images:
+        inner = [entry.name for entry in entries if entry.is_dir()]
+        remedy = f"one of the folders in it, such as {inner[0]}" if inner else "an image file, or a folder of slices"
+        raise UnusableImage(f"is a folder with no DICOM images. Give {remedy}.")
+    images = [image for image in images if image.tags.get("modality") not in _COMPANION_MODALITIES] or images
+    counts = Counter(image.tags.get("series") for image in images)
+    if len(counts) > 1:
+        examples = {image.tags.get("series"): image for image in reversed(images)}
+        listed = "; ".join(
+            f"{examples[series].tags.get('description', '')!r}, {count} files such as {examples[series].path.name}"
+            for series, count in counts.most_common(4)
+        )
+        raise UnusableImage(f"holds {len(counts)} DICOM series ({listed}). Give a folder with only one of them.")
+    return images
+
+
+def _stack(slices: list[_Slice]) -> tuple[list[_Slice], Grid]:
+    """The slices in order along their normal, and their grid. A tilted gantry gives a sheared one."""
+    _check_alike(slices)
+    steps, size = slices[0].steps, slices[0].size
+    normal = np.cross(*unit_columns(steps).T)
+    checked_grid((*size, len(slices)), [*np.linalg.norm(steps, axis=0), 1], np.column_stack([steps, normal]), [0] * 3)
+    slices = sorted(slices, key=lambda dicom_slice: float(dicom_slice.numbers("position", 3) @ normal))
+    positions = np.array([dicom_slice.numbers("position", 3) for dicom_slice in slices])
+    if len(slices) == 1:
+        advance = normal * (abs(slices[0].numbers("thickness", 1)[0]) or 1 if slices[0].tags.get("thickness") else 1)
+    else:
+        advance = _even_advance(slices, positions, normal)
+    axes = np.column_stack([steps, advance])
+    return slices, checked_grid((*size, len(slices)), np.linalg.norm(axes, axis=0), unit_columns(axes), positions[0])
+
+
+def _check_alike(slices: list[_Slice]) -> None:
+    for dicom_slice in slices:
+        if dicom_slice.tags.get("frames", "").lstrip("+0") not in ("", "1"):
+            raise UnusableImage(f"holds a multi-frame DICOM file, {dicom_slice.path.name}. {_CONVERT}")
+    size, steps = slices[0].size, slices[0].steps
+    tolerance = _POSITION_TOLERANCE * np.linalg.norm(steps, axis=0).min()
+    for other in slices[1:]:
+        if other.size != size or np.abs((other.steps - steps) * size).max() > tolerance:
+            raise UnusableImage(
+                f"has slices of different size, spacing or orientation ({slices[0].path.name} and {other.path.name}). "
+                "Remove localisers and other views from the folder."
+            )
+
+
+def _even_advance(slices: list[_Slice], positions: np.ndarray, normal: np.ndarray) -> np.ndarray:
+    """The world step from each slice to the next."""
+    gaps = np.diff(positions @ normal)
+    usual = float(np.sort(gaps)[(len(gaps) - 1) // 2])
+
+    def pair(index: np.intp) -> str:
+        return f"{slices[index].path.name} and {slices[index + 1].path.name}"
+
+    if gaps.min() < 1e-4:
+        raise UnusableImage(
+            f"has several slices at one position ({pair(gaps.argmin())}): phases, echoes or copies. "
+            "Give a folder with one volume."
+        )
+    advance = (positions[-1] - positions[0]) / len(gaps)
+    misplacement = positions - positions[0] - np.outer(np.arange(len(positions)), advance)
+    if np.abs(misplacement @ normal).max() > _POSITION_TOLERANCE * usual:
+        worst = np.abs(gaps - usual).argmax()
+        raise UnusableImage(
+            f"has missing or unevenly spaced slices: {pair(worst)} are {gaps[worst]:.4g} mm apart, and others "
+            f"{usual:.4g} mm. Add the missing slices, or resample the series to even spacing."
+        )
+    if np.abs(misplacement @ np.linalg.pinv(slices[0].steps).T).max() > 4 * _POSITION_TOLERANCE:
+        raise UnusableImage(f"has slices that are shifted sideways against each other. {_CONVERT}")
+    # Rounded positions must not pass for a tilt, which other programs handle badly.
+    sideways = (advance - normal * (advance @ normal)) * len(gaps)
+    is_tilted = np.abs(np.linalg.pinv(slices[0].steps) @ sideways).max() > 4 * _POSITION_TOLERANCE
+    return advance if is_tilted else normal * (advance @ normal)
+
+
+def _read_pixels(dicom_slice: _Slice) -> np.ndarray:
+    tags, size = dicom_slice.tags, dicom_slice.size
+    if tags["pixel_bytes"] and 8 * int(tags["pixel_bytes"]) < math.prod(size) * int(tags.get("bits", 8)):
+        raise damaged_file(dicom_slice.path)
+    try:
+        image = itk_images.file_reader(dicom_slice.path, "GDCMImageIO").Execute()
+    except RuntimeError as error:
+        raise UnusableImage(
+            f"has a slice that cannot be decoded, {dicom_slice.path.name} ({itk_images.reason(error)}). {_CONVERT}"
+        ) from error
+    if image.GetSize() != (*size, 1):
+        raise damaged_file(dicom_slice.path)
+    return sitk.GetArrayFromImage(image)[0]

@@ -1,0 +1,117 @@
+"""Reading and writing images, with one clear message for each way in which that can fail."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol, TypeAlias
+
+import numpy as np
+import SimpleITK as sitk
+
+from gaussiandir.errors import InputError
+from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.io import dicom, itk_images, metaimage, nifti, nrrd
+from gaussiandir.io.atomic import write_failure
+from gaussiandir.io.dicom_tags import is_dicom
+from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage
+
+ImageSource: TypeAlias = str | os.PathLike[str] | sitk.Image
+
+
+class _Reader(Protocol):
+    def read_grid(self, path: Path, /) -> Grid: ...
+
+    def read_volume(self, path: Path, /, *, vectors: bool) -> Volume: ...
+
+
+_READERS: dict[str, _Reader] = {
+    ".nii": nifti,
+    ".nii.gz": nifti,
+    ".nrrd": nrrd,
+    ".nhdr": nrrd,
+    ".mha": metaimage,
+    ".mhd": metaimage,
+}
+_WRITERS = {
+    ".nii": nifti.write_volume,
+    ".nii.gz": nifti.write_volume,
+    ".nrrd": nrrd.write_volume,
+    ".mha": metaimage.write_volume,
+}
+
+
+def read_image(source: ImageSource, role: str, *, vectors: bool = False) -> Volume:
+    """The voxels of a file, DICOM folder or SimpleITK image, in their own type and in memory of their own.
+
+    `role`, such as "fixed image", names it in messages. Several values a voxel are refused unless `vectors` is set.
+    """
+    with _explaining_failures(source, role):
+        if isinstance(source, sitk.Image):
+            return itk_images.checked_volume(source, vectors=vectors)
+        return _reader_for(Path(source)).read_volume(Path(source), vectors=vectors)
+
+
+def read_grid(source: ImageSource, role: str) -> Grid:
+    """An image's grid, from its header alone."""
+    with _explaining_failures(source, role):
+        if isinstance(source, sitk.Image):
+            return itk_images.checked_grid_of(source)
+        return _reader_for(Path(source)).read_grid(Path(source))
+
+
+def write_image(volume: Volume, path: str | os.PathLike[str]) -> None:
+    """Write one file, in the format that its suffix names. Equal volumes give equal bytes."""
+    path = Path(path)
+    check_image_suffix(path)
+    dtype = volume.array.dtype
+    stored_type = {"bool": "u1", "float16": "<f4"}.get(dtype.name, dtype.newbyteorder("<").str)
+    try:
+        _WRITERS[_suffix(path)](Volume(np.ascontiguousarray(volume.array, stored_type), volume.grid), path)
+    except OSError as error:
+        raise write_failure(path, error) from error
+
+
+def check_image_suffix(path: str | os.PathLike[str]) -> None:
+    """Refuse, before any work is done, a name that `write_image` would refuse."""
+    suffix = _suffix(Path(path))
+    if suffix not in _WRITERS:
+        cause = f"{suffix} would need a second file for the voxels" if suffix else "its suffix names no image format"
+        raise InputError(f"Cannot write {path}: {cause}. End the name in .nii.gz, .nii, .nrrd or .mha.")
+
+
+def _suffix(path: Path) -> str:
+    return next((suffix for suffix in _READERS if path.name.lower().endswith(suffix)), "")
+
+
+def _reader_for(path: Path) -> _Reader:
+    status = path.stat()
+    if stat.S_ISDIR(status.st_mode):
+        return dicom
+    if not stat.S_ISREG(status.st_mode):
+        raise UnusableImage("is a pipe or a device. Save it to a file and give that.")
+    if status.st_size == 0:
+        raise UnusableImage(f"is an empty file. {FETCH_AGAIN}")
+    if suffix := _suffix(path):
+        return _READERS[suffix]
+    if is_dicom(path):
+        raise UnusableImage("is a single DICOM file. Give the folder that holds its series.")
+    raise UnusableImage(f"is not in a known format. Give a file ending in {', '.join(_READERS)}, or a DICOM folder.")
+
+
+@contextmanager
+def _explaining_failures(source: ImageSource, role: str) -> Iterator[None]:
+    if not isinstance(source, str | os.PathLike | sitk.Image):
+        raise InputError(f"The {role} must be a path or a SimpleITK image, not a {type(source).__name__}.")
+    subject = f"The {role}" if isinstance(source, sitk.Image) else f"The {role} {os.fspath(source)}"
+    try:
+        yield
+    except UnusableImage as error:
+        raise InputError(f"{subject} {error}") from error.__cause__
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise InputError(f"{subject} does not exist. Check the path.") from error
+    except OSError as error:
+        raise InputError(f"{subject} cannot be read: {error.strerror}. Check the path and its permissions.") from error
+    except MemoryError as error:
+        raise InputError(f"{subject} does not fit in memory. Crop or downsample it.") from error

@@ -1,0 +1,186 @@
+"""Points in CSV or plain columns."""
+
+import re
+from dataclasses import replace
+
+from gaussiandir.io.point_cells import (
+    Row,
+    cell_for_name,
+    is_number,
+    join_rows,
+    name_in_cell,
+    parse_numbers,
+    split_by_best_delimiter,
+)
+from gaussiandir.io.point_header import Columns, columns_of_header
+from gaussiandir.io.point_list import PointList, UnusablePoints, unplaced_point
+
+_ADD_HEADER = "Put a header above the points that names the columns x, y and z."
+_SUMMARY = re.compile(r"(grand )?totals?|sum|mean|average|median|std?(dev)?|sd", re.IGNORECASE)
+
+
+def parse_table(text: str, *, voxel_indices: bool) -> tuple[PointList, list[int]]:
+    """The table's points, and the line that each is on."""
+    rows, delimiter = split_by_best_delimiter(text)
+    start = next((index for index, row in enumerate(rows) if not row.is_comment and row.number_count >= 2), None)
+    if start is None:
+        raise UnusablePoints("it holds no points. Give one point a line, as x, y and z.")
+    header, columns = _find_header(rows, start, delimiter, voxel_indices)
+    if header and columns:
+        body = [row for row in rows if row.line > header.line and not row.is_comment and not _is_heading(row, header)]
+        _check_widths(body, header)
+        columns = columns if columns.name is not None else replace(columns, name=_text_column(body))
+    else:
+        body = [row for row in rows[start:] if not row.is_comment]
+        columns = _infer_columns(body)
+        _check_titles([row for row in rows[:start] if not row.is_comment], body[0], columns, delimiter)
+    if not body:
+        raise UnusablePoints("it holds no points below its header. Give one point a line, as x, y and z.")
+    if min(columns.factors) > 0:
+        _check_frame([row for row in rows if row.line < body[0].line])
+    names = tuple(name_in_cell(row.cell(columns.name)) for row in body)
+    for row, name in zip(body, names, strict=True):
+        if row.cell(columns.defined).lower() in ("0", "false"):
+            raise unplaced_point(repr(name), row.line)
+        if _SUMMARY.fullmatch(name.rstrip(":")) and row is body[-1] and len(name) > 2:
+            raise UnusablePoints(f"{name!r} looks like a summary, not a point. Delete or rename it.", row.line)
+    coordinates = parse_numbers(body, columns.coordinates, delimiter) * columns.factors
+    return PointList(coordinates, names), [row.line for row in body]
+
+
+def format_csv(points: PointList) -> str:
+    return _format(points, ",", with_header=True)
+
+
+def format_plain(points: PointList) -> str:
+    """Bare columns, which any program reads; a header only where there are names to announce."""
+    return _format(points, "\t", with_header=any(points.names))
+
+
+def _format(points: PointList, delimiter: str, *, with_header: bool) -> str:
+    rows = [list("xyz"[: points.coordinates.shape[1]]), *points.coordinates.tolist()]
+    if any(points.names):
+        # Last, where a name that starts with # cannot turn its line into a comment.
+        rows = [[*row, cell_for_name(name)] for row, name in zip(rows, ("name", *points.names), strict=True)]
+    return join_rows(rows if with_header else rows[1:], delimiter)
+
+
+def _find_header(rows: list[Row], start: int, delimiter: str, voxel_indices: bool) -> tuple[Row | None, Columns | None]:
+    """The header nearest above the first point, which is at `start` unless a title there has numbers in it."""
+    for index in (*range(start - 1, -1, -1), *range(start + 1, min(start + 20, len(rows)))):
+        row = rows[index]
+        if row.number_count or (index > start and (row.is_comment or is_number(rows[start].cells[0]))):
+            continue
+        if row.is_comment or delimiter == " ":
+            row = _split_again(row, rows[start], delimiter)
+        if columns := columns_of_header(row, voxel_indices=voxel_indices):
+            return row, columns
+    return None, None
+
+
+def _split_again(row: Row, first_point: Row, delimiter: str) -> Row:
+    """A commented or space-separated line as headings; none if it is a comment that does not fit the columns."""
+    if row.cells[0] == "#" and delimiter != " ":  # The heading of a column of point numbers.
+        return Row(row.line, ["number", *row.cells[1:]])
+    text = re.sub(r"^[#/%\s]*(columns\s*[:=])?", "", delimiter.join(row.cells), flags=re.IGNORECASE)
+    cells = re.split(r"[,;|\t]" if re.search(r"[,;|\t]", text) else r"\s+(?![(\[])", text.strip())
+    if row.cells[0] == "#" and len(cells) == len(first_point.cells) - 1:
+        cells = ["number", *cells]
+    fits = not row.is_comment or len(cells) == len(first_point.cells)
+    return Row(row.line, [cell.strip() for cell in cells] if fits else [])
+
+
+def _is_heading(row: Row, header: Row) -> bool:
+    """Whether a row below the header only repeats it, underlines it or says "mm"."""
+    return row.cells == header.cells or all(re.fullmatch(r"[(\[]?mm[)\]]?|-{3,}|={3,}|", cell) for cell in row.cells)
+
+
+def _check_widths(body: list[Row], header: Row) -> None:
+    """A row may lack trailing remarks. One that lacks a number may have lost any of them."""
+    numeric_width = max(
+        (column + 1 for row in body for column in row.filled if is_number(row.cells[column])), default=0
+    )
+    for row in body:
+        if row.filled[-1] >= len(header.cells):
+            raise UnusablePoints(
+                f"{_shown(row)} has {row.filled[-1] + 1} cells, but the header has {len(header.cells)}. "
+                "Use decimal points, and put quotation marks around names that contain the separator.",
+                row.line,
+            )
+    for row in body:
+        if len(row.cells) < numeric_width:
+            raise _ragged(row, len(row.cells), numeric_width)
+
+
+def _text_column(body: list[Row]) -> int | None:
+    """The first column, if it can only hold names."""
+    return 0 if body and not any(is_number(row.cell(0)) for row in body) else None
+
+
+def _infer_columns(body: list[Row]) -> Columns:
+    """Without a header, a row is two or three coordinates, with at most a name before or after them."""
+    used = body[0].filled
+    for row in body:
+        if row.filled != used:
+            raise _ragged(row, len(row.filled), len(used))
+    first, last = ([row.cells[column] for row in body] for column in (used[0], used[-1]))
+    if len(used) == 4 and (_counts_up(first) or _has_words(first)):
+        return Columns(used[1:], [1.0] * 3, name=used[0])
+    if len(used) == 4 and _has_words(last):
+        return Columns(used[:3], [1.0] * 3, name=used[3])
+    if len(used) == 3 and len(body) > 1 and all(_has_words([cell]) for cell in first):
+        return Columns(used[1:], [1.0] * 2, name=used[0])
+    if len(used) > 3:
+        raise UnusablePoints(f"{_shown(body[0])} has {len(used)} cells. {_ADD_HEADER}", body[0].line)
+    return Columns(used, [1.0] * len(used))
+
+
+def _counts_up(cells: list[str]) -> bool:
+    return len(cells) > 1 and any(cells == [str(start + step) for step in range(len(cells))] for start in (0, 1))
+
+
+def _has_words(cells: list[str]) -> bool:
+    return any(re.search(r"[^\W\d]", cell) and not is_number(cell) for cell in cells)
+
+
+def _check_titles(titles: list[Row], first_point: Row, columns: Columns, delimiter: str) -> None:
+    """Lines above the points are skipped, unless they could be a damaged point or a header in unknown terms."""
+    for row in titles:
+        suspects = columns.coordinates[:1] if delimiter == " " else columns.coordinates
+        if any(is_number(row.cell(column)) for column in suspects) or re.match(r"[+-]?\d+[.,]\d+[\s,;]", row.cells[0]):
+            raise UnusablePoints(
+                f"{_shown(row)} is not a whole point. Correct it, or start the line with # to skip it.", row.line
+            )
+    if (
+        titles
+        and all(titles[-1].cell(column) for column in columns.coordinates)
+        and (len(titles[-1].filled) <= len(first_point.filled))
+    ):
+        raise UnusablePoints(
+            f"{_shown(titles[-1])} does not say which column is which. Name them x, y and z, "
+            "or start the line with # if they are in that order.",
+            titles[-1].line,
+        )
+
+
+def _check_frame(preamble: list[Row]) -> None:
+    text = " ".join(cell for row in preamble for cell in row.cells)
+    for row in preamble:
+        if "LPS" not in text and re.search(r"(?<![A-Za-z])RAS(?![A-Za-z])|_ras\b", " ".join(row.cells)):
+            raise UnusablePoints(
+                "it mentions RAS, but x, y and z are read as LPS. If the points are RAS, head the columns r, a, s; "
+                "if not, remove the word.",
+                row.line,
+            )
+
+
+def _ragged(row: Row, found: int, expected: int) -> UnusablePoints:
+    return UnusablePoints(
+        f"{_shown(row)} does not line up with the other points ({found} cells against {expected}). "
+        "Correct it, or start the line with # to skip it.",
+        row.line,
+    )
+
+
+def _shown(row: Row) -> str:
+    return repr(" ".join(row.cells).strip()[:60])
