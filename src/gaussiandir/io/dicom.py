@@ -94,11 +94,13 @@ def _stack(slices: list[_Slice]) -> tuple[list[_Slice], Grid]:
     _check_alike(slices)
     steps, size = slices[0].steps, slices[0].size
     normal = np.cross(*unit_columns(steps).T)
+    # Before anything divides by the steps.
     checked_grid((*size, len(slices)), [*np.linalg.norm(steps, axis=0), 1], np.column_stack([steps, normal]), [0] * 3)
     slices = sorted(slices, key=lambda dicom_slice: float(dicom_slice.numbers("position", 3) @ normal))
     positions = np.array([dicom_slice.numbers("position", 3) for dicom_slice in slices])
     if len(slices) == 1:
-        advance = normal * (abs(slices[0].numbers("thickness", 1)[0]) or 1 if slices[0].tags.get("thickness") else 1)
+        thickness = slices[0].numbers("thickness", 1)[0] if slices[0].tags.get("thickness") else 0
+        advance = normal * (abs(thickness) or 1)
     else:
         advance = _even_advance(slices, positions, normal)
     axes = np.column_stack([steps, advance])
@@ -150,7 +152,9 @@ def _even_advance(slices: list[_Slice], positions: np.ndarray, normal: np.ndarra
 
 def _read_pixels(dicom_slice: _Slice) -> np.ndarray:
     tags, size = dicom_slice.tags, dicom_slice.size
-    if tags["pixel_bytes"] and 8 * int(tags["pixel_bytes"]) < math.prod(size) * int(tags.get("bits", 8)):
+    samples, bits = int(tags.get("samples", 1)), int(tags.get("bits", 0))
+    is_short = tags["pixel_bytes"] and 8 * int(tags["pixel_bytes"]) < math.prod(size) * bits
+    if is_short or samples not in (1, 3, 4) or bits not in (1, 8, 12, 16, 32, 64):
         raise damaged_file(dicom_slice.path)
     try:
         image = itk_images.file_reader(dicom_slice.path, "GDCMImageIO").Execute()

@@ -2,8 +2,6 @@
 
 import re
 
-import numpy as np
-
 from gaussiandir.io.point_cells import Row, parse_numbers, split_rows
 from gaussiandir.io.point_list import PointList, UnusablePoints
 
@@ -34,7 +32,7 @@ def parse_elastix(text: str) -> tuple[PointList, list[int]]:
             raise UnusablePoints(
                 f"{' '.join(row.cells)[:60]!r} has {len(row.cells)} values. Give every point 3, or 2 in 2D.", row.line
             )
-    coordinates: np.ndarray = parse_numbers(rows, range(len(rows[0].cells)), " ")
+    coordinates = parse_numbers(rows, range(len(rows[0].cells)), " ")
     return PointList(coordinates, ("",) * len(rows)), [row.line for row in rows]
 
 

@@ -11,6 +11,8 @@ from gaussiandir.io.image_checks import UnusableImage, check_components, checked
 
 
 def checked_grid_of(header: sitk.Image | sitk.ImageFileReader) -> Grid:
+    if header.GetPixelID() in (sitk.sitkComplexFloat32, sitk.sitkComplexFloat64):
+        raise complex_voxels()
     size = header.GetSize()
     direction = np.reshape(header.GetDirection(), (len(size), len(size)))
     return checked_grid(size, header.GetSpacing(), direction, header.GetOrigin())
@@ -19,8 +21,6 @@ def checked_grid_of(header: sitk.Image | sitk.ImageFileReader) -> Grid:
 def checked_volume(image: sitk.Image, *, vectors: bool) -> Volume:
     """A copy of `image` that shares no memory with it."""
     grid, components = checked_grid_of(image), image.GetNumberOfComponentsPerPixel()
-    if image.GetPixelID() in (sitk.sitkComplexFloat32, sitk.sitkComplexFloat64):
-        raise complex_voxels()
     if image.GetPixelID() in (sitk.sitkLabelUInt8, sitk.sitkLabelUInt16, sitk.sitkLabelUInt32, sitk.sitkLabelUInt64):
         raise UnusableImage("is a run-length label map. Convert it with SimpleITK.LabelMapToLabel.")
     check_components(components, vectors=vectors)

@@ -17,7 +17,7 @@ _ORTHOGONAL_WITHIN = 1e-4  # As in ITK.
 def stored_grid(header: np.ndarray, size: Sequence[int]) -> Grid:
     """The header's grid. Of two placements that differ, ITK takes the sform only if it is in the scanner's frame."""
     dimension = len(spatial_size(size))
-    spacing = np.abs(header["pixdim"][1:4].astype(float))
+    spacing = header["pixdim"][1:4].astype(float)  # A negative one flips its axis, as in ITK.
     if dimension == 3 and size[2] == 1 and spacing[2] == 0:
         spacing[2] = 1
     has_qform, has_sform = header["qform_code"] > 0, header["sform_code"] > 0

@@ -14,6 +14,7 @@ from gaussiandir.io.point_list import UnusablePoints
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d+)*\.?|[.,]\d+)(e[+-]?\d+)?|[+-]?(nan|inf|infinity)", re.IGNORECASE | re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _GROUPED = {".": re.compile(r"[+-]?\d{1,3}(,\d{3})+\.\d+"), ",": re.compile(r"[+-]?\d{1,3}(\.\d{3})+,\d+")}
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]|#N/?[AV]")  # Such as #REF!, in any language.
 _FORMULA = re.compile(r"'*[=+\-@]")
 
 
@@ -24,7 +25,7 @@ class Row:
 
     @property
     def is_comment(self) -> bool:
-        return self.cells[0].startswith(("#", "//", "%"))
+        return self.cells[0].startswith(("#", "//", "%")) and not _SPREADSHEET_ERROR.fullmatch(self.cells[0])
 
     @property
     def number_count(self) -> int:
@@ -68,13 +69,19 @@ def split_by_best_delimiter(text: str) -> tuple[list[Row], str]:
         except UnusablePoints as failure:
             failures.append(failure)
             continue
-        counts = [count for row in rows if not row.is_comment and (count := row.number_count) >= 2]
+        whole = [row for row in rows if not row.is_comment and not _starts_unsplit(row)]
+        counts = [count for row in whole if (count := row.number_count) >= 2]
         # Spaces and commas also occur inside cells, so the other delimiters win a tie.
         splits.append(((len(counts), delimiter not in " ,", sum(counts)), rows, delimiter))
     score, rows, delimiter = max(splits, key=lambda split: split[0], default=((0,), [], ""))
     if score[0] == 0 and failures:
         raise max(failures, key=lambda failure: failure.line or 0)
     return rows, delimiter
+
+
+def _starts_unsplit(row: Row) -> bool:
+    """Whether the first cell still holds several coordinates, so that the row's numbers come from a name."""
+    return not is_number(row.cells[0]) and bool(re.match(r"[+-]?\d+\.\d+[,\t][+-]?\d", row.cells[0]))
 
 
 def parse_numbers(rows: Sequence[Row], columns: Sequence[int], delimiter: str) -> np.ndarray:

@@ -16,7 +16,7 @@ from gaussiandir.io.point_header import Columns, columns_of_header
 from gaussiandir.io.point_list import PointList, UnusablePoints, unplaced_point
 
 _ADD_HEADER = "Put a header above the points that names the columns x, y and z."
-_SUMMARY = re.compile(r"(grand )?totals?|sum|mean|average|median|std?(dev)?|sd", re.IGNORECASE)
+_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|median|std|std?dev):?", re.IGNORECASE)
 
 
 def parse_table(text: str, *, voxel_indices: bool) -> tuple[PointList, list[int]]:
@@ -42,8 +42,8 @@ def parse_table(text: str, *, voxel_indices: bool) -> tuple[PointList, list[int]
     for row, name in zip(body, names, strict=True):
         if row.cell(columns.defined).lower() in ("0", "false"):
             raise unplaced_point(repr(name), row.line)
-        if _SUMMARY.fullmatch(name.rstrip(":")) and row is body[-1] and len(name) > 2:
-            raise UnusablePoints(f"{name!r} looks like a summary, not a point. Delete or rename it.", row.line)
+    if _SUMMARY.fullmatch(last := body[-1].cells[0]):
+        raise UnusablePoints(f"{last!r} looks like a summary, not a point. Delete or rename it.", body[-1].line)
     coordinates = parse_numbers(body, columns.coordinates, delimiter) * columns.factors
     return PointList(coordinates, names), [row.line for row in body]
 
@@ -92,7 +92,9 @@ def _split_again(row: Row, first_point: Row, delimiter: str) -> Row:
 
 def _is_heading(row: Row, header: Row) -> bool:
     """Whether a row below the header only repeats it, underlines it or says "mm"."""
-    return row.cells == header.cells or all(re.fullmatch(r"[(\[]?mm[)\]]?|-{3,}|={3,}|", cell) for cell in row.cells)
+    filled = [cell for cell in row.cells if cell not in ("", "-")]  # Dashes alone stand for a missing point.
+    is_decoration = bool(filled) and all(re.fullmatch(r"[(\[]?mm[)\]]?|[-=]{3,}", cell) for cell in filled)
+    return is_decoration or row.cells == header.cells
 
 
 def _check_widths(body: list[Row], header: Row) -> None:
@@ -164,9 +166,10 @@ def _check_titles(titles: list[Row], first_point: Row, columns: Columns, delimit
 
 
 def _check_frame(preamble: list[Row]) -> None:
-    text = " ".join(cell for row in preamble for cell in row.cells)
+    if any("LPS" in cell for row in preamble for cell in row.cells):
+        return
     for row in preamble:
-        if "LPS" not in text and re.search(r"(?<![A-Za-z])RAS(?![A-Za-z])|_ras\b", " ".join(row.cells)):
+        if re.search(r"(?<![A-Za-z])RAS(?![A-Za-z])|_ras\b", " ".join(row.cells)):
             raise UnusablePoints(
                 "it mentions RAS, but x, y and z are read as LPS. If the points are RAS, head the columns r, a, s; "
                 "if not, remove the word.",
