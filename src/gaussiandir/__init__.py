@@ -1,1 +1,40 @@
-"""Deformable image registration with Gaussian control points."""
+"""Deformable image registration with Gaussian control points.
+
+Only the names in `__all__` are public. Those that need Numba or SimpleITK are imported on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from gaussiandir.errors import Cancelled, InputError, RegistrationWarning
+from gaussiandir.settings import Settings
+from gaussiandir.version import __version__
+
+if TYPE_CHECKING:
+    from gaussiandir.workflows.evaluate import evaluate
+    from gaussiandir.workflows.register import register
+    from gaussiandir.workflows.result import Result, load
+
+__all__ = [
+    "Cancelled",
+    "InputError",
+    "RegistrationWarning",
+    "Result",
+    "Settings",
+    "__version__",
+    "evaluate",
+    "load",
+    "register",
+]
+
+_WORKFLOW_OF = {"Result": "result", "evaluate": "evaluate", "load": "result", "register": "register"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _WORKFLOW_OF:
+        raise AttributeError(f"module 'gaussiandir' has no attribute {name!r}")
+    return getattr(import_module(f"gaussiandir.workflows.{_WORKFLOW_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

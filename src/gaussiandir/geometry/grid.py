@@ -67,6 +67,11 @@ class Grid:
         counts = tuple(int(count) for count in np.asarray(shape))
         return replace(self, shape=counts, axes=self.axes * np.asarray(step), origin=self.index_to_world(start))
 
+    def moved(self, matrix: np.ndarray) -> Self:
+        """The grid after a 4×4 matrix has acted on the world."""
+        placed = matrix @ self.matrix
+        return replace(self, axes=placed[:3, :3], origin=placed[:3, 3])
+
     def matches(self, other: "Grid") -> bool:
         """Whether both grids have the same voxels, within a hundredth of one."""
         corners = np.vstack([np.zeros(3), np.diag(np.array(self.shape) - 1)])

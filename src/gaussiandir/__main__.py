@@ -1,0 +1,3 @@
+from gaussiandir.cli.main import run
+
+run()

@@ -1,0 +1,48 @@
+"""Write a result's displacement field, its inverse or its Jacobian map as images."""
+
+import argparse
+from contextlib import ExitStack
+from pathlib import Path
+
+from gaussiandir.cli import console, flags
+from gaussiandir.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_result(parser)
+    parser.add_argument(
+        "--field", type=Path, metavar="FILE", help="LPS vectors from each fixed voxel to its moving point"
+    )
+    parser.add_argument(
+        "--inverse-field", type=Path, metavar="FILE", help="LPS vectors from each moving voxel to its fixed point"
+    )
+    parser.add_argument(
+        "--jacobian", type=Path, metavar="FILE", help="each fixed voxel's volume in the moving image over its own"
+    )
+    flags.add_overwrite(parser)
+
+
+def execute(options: argparse.Namespace) -> int:
+    from gaussiandir.io.atomic import check_writable_file, whole_file
+    from gaussiandir.io.conversion import volume_of
+    from gaussiandir.io.images import check_image_suffix, write_image
+    from gaussiandir.workflows.result import files_behind, load
+
+    result = load(options.result)
+    offered = [
+        (options.field, result.displacement_field),
+        (options.inverse_field, lambda: result.displacement_field(on="moving")),
+        (options.jacobian, result.jacobian),
+    ]
+    wanted = [(path, make) for path, make in offered if path]
+    if not wanted or len({path.resolve() for path, _ in wanted}) < len(wanted):
+        raise InputError("Give one or more of --field, --inverse-field and --jacobian, each with a file of its own.")
+    for path, _ in wanted:
+        check_image_suffix(path)
+        check_writable_file(path, overwrite=options.overwrite, inputs=files_behind(result, options.result))
+    with ExitStack() as files:
+        for path, make in wanted:
+            write_image(volume_of(make()), files.enter_context(whole_file(path, overwrite=options.overwrite)))
+    print("Wrote " + ", ".join(str(path) for path, _ in wanted) + ".")
+    console.show_warnings(result.status, result.warnings)
+    return 0

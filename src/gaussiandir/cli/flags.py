@@ -1,0 +1,40 @@
+"""Flags that several commands share."""
+
+import argparse
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from gaussiandir.settings import AUTOMATIC, definitions
+
+
+def add_result(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("result", type=Path, metavar="DIR", help="the folder that `register` wrote")
+
+
+def add_overwrite(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="replace existing output")
+
+
+def add_voxel_indices(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--voxel-indices", action="store_true", help="points are 1-based column, row and slice, as DIR-Lab's are"
+    )
+
+
+def add_settings(parser: argparse.ArgumentParser, names: Iterable[str] | None = None) -> None:
+    parser.add_argument("--quiet", action="store_true", help="show no progress")
+    group = parser.add_argument_group("settings", "Defaults are those without a preset.")
+    for name in names or definitions():
+        setting = definitions()[name]
+        default = AUTOMATIC if setting.default is None else setting.default
+        group.add_argument(
+            "--" + name.replace("_", "-"),
+            default=argparse.SUPPRESS,
+            metavar="|".join(setting.choices) or ("N" if setting.kind is int else "X"),
+            help=f"{setting.help} ({setting.unit + '; ' if setting.unit else ''}default {default})",
+        )
+
+
+def given_settings(options: argparse.Namespace) -> dict[str, Any]:
+    return {name: value for name, value in vars(options).items() if name in definitions()}

@@ -1,0 +1,68 @@
+"""The entry point: picks a command, and turns every expected failure into a message and an exit status."""
+
+import argparse
+import gc
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from gaussiandir.cli import demo, evaluate, export, register, warp
+from gaussiandir.cli.console import BAD_INPUT, INTERRUPTED, say
+from gaussiandir.errors import InputError, RegistrationWarning
+from gaussiandir.version import __version__
+
+_COMMANDS = {"register": register, "warp": warp, "export": export, "evaluate": evaluate, "demo": demo}
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # An abbreviation that works today would break when a flag is added.
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="gaussiandir", description="Deformable image registration. Research software, not a medical device."
+    )
+    parser.add_argument("--version", action="version", version=f"gaussiandir {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, module in _COMMANDS.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        command.set_defaults(execute=module.execute)
+        module.add_arguments(command)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", RegistrationWarning)  # the summary shows them
+            warnings.showwarning = lambda message, *_, **__: say(f"WARNING: {message}")
+            options = _parser().parse_args(arguments)
+            return int(options.execute(options))
+    except InputError as error:
+        say(f"error: {error}")
+    except MemoryError:
+        say("error: There is not enough memory. Close other programs, or crop the images.")
+    except KeyboardInterrupt:
+        say("Stopped.")
+        return INTERRUPTED
+    return BAD_INPUT
+
+
+def run() -> NoReturn:
+    """`main`, in a process of its own."""
+    # Our matrices are tiny, and OpenBLAS's idle threads would spin against the kernels'.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Collecting garbage among Numba's many long-lived objects takes a tenth of a run.
+    gc.set_threshold(200_000)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

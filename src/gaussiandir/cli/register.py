@@ -1,0 +1,49 @@
+"""Register two images."""
+
+import argparse
+from pathlib import Path
+
+from gaussiandir.cli import console, flags
+from gaussiandir.quality import summary
+from gaussiandir.settings import preset_names
+from gaussiandir.workflows.configure import configured
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("fixed", type=Path, metavar="FIXED", help="NIfTI, NRRD, MetaImage or a DICOM series folder")
+    parser.add_argument("moving", type=Path, metavar="MOVING", help="the image that is warped onto FIXED")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="folder for the result")
+    parser.add_argument("--preset", metavar="NAME", help=f"settings for one kind of image: {', '.join(preset_names())}")
+    parser.add_argument("--fixed-mask", type=Path, metavar="M", help="compare only where this is above 0")
+    parser.add_argument("--moving-mask", type=Path, metavar="M", help="the same, in the moving image")
+    parser.add_argument("--initial-transform", type=Path, metavar="FILE", help="an ITK transform to start from")
+    parser.add_argument("--settings", type=Path, metavar="FILE", help="TOML, JSON or an earlier report.json")
+    flags.add_overwrite(parser)
+    flags.add_settings(parser)
+
+
+def execute(options: argparse.Namespace) -> int:
+    changes = flags.given_settings(options)
+    configured(options.preset, options.settings, changes)  # a mistake here need not wait for the imports below
+
+    from gaussiandir.io.atomic import check_writable_folder
+    from gaussiandir.workflows.register import register
+    from gaussiandir.workflows.result import RESULT_FILES
+
+    inputs = [path for path in (options.fixed, options.moving, options.fixed_mask, options.moving_mask) if path]
+    check_writable_folder(options.out, overwrite=options.overwrite, owned=RESULT_FILES, inputs=inputs)
+    with console.progress_bar(options.quiet) as progress:
+        result = register(
+            options.fixed,
+            options.moving,
+            preset=options.preset,
+            settings=options.settings,
+            fixed_mask=options.fixed_mask,
+            moving_mask=options.moving_mask,
+            initial_transform=options.initial_transform,
+            progress=progress,
+            **changes,
+        )
+        result.save(options.out, overwrite=options.overwrite)
+    console.show_rows([*summary.report_rows(result.report), ("Saved in", str(options.out))])
+    return console.show_warnings(result.status, result.warnings)

@@ -1,0 +1,1 @@
+"""What Numba kernels are built from."""

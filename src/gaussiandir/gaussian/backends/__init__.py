@@ -1,0 +1,1 @@
+"""The implementations of one optimisation step, and of the field."""

@@ -1,0 +1,73 @@
+"""What the optimiser asks of a backend."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from gaussiandir.gaussian.model import Gaussians
+
+LOCAL_NCC, GLOBAL_NCC, SQUARED_DIFFERENCES = range(3)
+SIMILARITIES = {"local-ncc": LOCAL_NCC, "ncc": GLOBAL_NCC, "ssd": SQUARED_DIFFERENCES}
+
+MOMENTUM_DECAY, VARIANCE_DECAY = 0.9, 0.99
+# Densities stop falling at two to this power, so that far from every Gaussian the weights are still defined.
+LEAST_POWER = -60
+# A weight fades to zero over this last share of the squared distance to the first neighbour left out.
+TAPER = 0.25
+
+
+class Objective(NamedTuple):
+    """The loss of one level. Arrays are contiguous, and float32 but for `cells`."""
+
+    bundles: np.ndarray  # as in `Samples`
+    cells: np.ndarray
+    moving: np.ndarray
+    moving_mask: np.ndarray  # shaped as `moving`, or empty
+    frame_to_moving: np.ndarray  # to indices of `moving`
+    similarity: int
+    variance: float  # of the fixed image's samples
+    variance_floor: float
+    smoothness: float  # per millimetre of a bundle's spread in displacement
+    slip: float  # the spread at which that penalty turns from quadratic to linear
+
+
+class AdamState(NamedTuple):
+    """float32 arrays shaped as the Gaussians' rows."""
+
+    rows: np.ndarray
+    rates: np.ndarray
+    lowest: np.ndarray
+    highest: np.ndarray
+    momentum: np.ndarray
+    variance: np.ndarray
+    gradient_squares: np.ndarray  # summed over steps
+
+
+@dataclass(frozen=True)
+class Steps:
+    """A run of steps during which every cell keeps its neighbours."""
+
+    neighbours: np.ndarray  # int32 (cells, K)
+    batches: np.ndarray  # int32 (steps, bundles in a batch)
+    rate_factors: np.ndarray  # float32 (steps,), Adam's bias correction included
+    epsilon: float
+
+
+class Backend(Protocol):
+    name: str
+    device: str
+
+    def gradient(
+        self, objective: Objective, gaussians: Gaussians, neighbours: np.ndarray, batch: np.ndarray
+    ) -> np.ndarray:
+        """The gradient of one batch's loss, summed over its bundles, shaped as the Gaussians' rows."""
+
+    def descend(self, objective: Objective, state: AdamState, steps: Steps) -> AdamState:
+        """The state after these steps of Adam."""
+
+    def blend(self, gaussians: Gaussians, count: int, anchors: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        """Displacements at each anchor plus each of sixteen offsets, shaped (anchors, 3, 16).
+
+        Each point blends its own `count` nearest Gaussians, tapered so that the field is continuous.
+        """

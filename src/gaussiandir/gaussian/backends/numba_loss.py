@@ -1,0 +1,158 @@
+"""The loss's gradient for one bundle at a time, in one fused pass. docs/method.md derives it."""
+
+import numpy as np
+
+from gaussiandir.compiled import lanes
+from gaussiandir.compiled.kernels import inlined
+from gaussiandir.compiled.lanes import Lanes, load, total
+from gaussiandir.compiled.trilinear import inside, interpolate
+from gaussiandir.compiled.vectors import Vector, apply_matrix, dot, minus, plus, times
+from gaussiandir.gaussian.backends.interface import GLOBAL_NCC, LEAST_POWER, LOCAL_NCC, Objective
+
+_ONE = np.float32(1)
+_PER_LANE = np.float32(1 / lanes.WIDTH)
+_EXPONENT_SCALE = np.float32(-0.5 / np.log(2))
+
+
+@inlined
+def centre_of(rows: np.ndarray, gaussian: int) -> Vector:
+    return rows[gaussian, 0], rows[gaussian, 1], rows[gaussian, 2]
+
+
+@inlined
+def translation_of(rows: np.ndarray, gaussian: int) -> Vector:
+    return rows[gaussian, 4], rows[gaussian, 5], rows[gaussian, 6]
+
+
+@inlined
+def density(squared_distance: Lanes, width: float) -> Lanes:
+    inverse = _ONE / width
+    power = lanes.maximum(squared_distance * (_EXPONENT_SCALE * inverse * inverse), LEAST_POWER)
+    return lanes.exp2(power) * (inverse * inverse * inverse)
+
+
+@inlined
+def points_of(bundles: np.ndarray, bundle: int) -> Vector:
+    return load(bundles, 4 * bundle), load(bundles, 4 * bundle + 1), load(bundles, 4 * bundle + 2)
+
+
+@inlined
+def _blend(rows: np.ndarray, near: np.ndarray, point: Vector, weights: np.ndarray) -> tuple[Vector, Lanes]:
+    """The displacement, and one over the sum of the weights, which are left in `weights`."""
+    weight_sum = lanes.splat(0)
+    motion = weight_sum, weight_sum, weight_sum
+    for n in range(len(near)):
+        gaussian = np.uint32(near[n])
+        offset = minus(point, centre_of(rows, gaussian))
+        weight = density(dot(offset, offset), rows[gaussian, 3])
+        lanes.store(weights, n, weight)
+        weight_sum += weight
+        motion = plus(motion, weight, translation_of(rows, gaussian))
+    share = 1 / weight_sum
+    return times(motion, share), share
+
+
+@inlined
+def _spread(
+    rows: np.ndarray,
+    near: np.ndarray,
+    point: Vector,
+    weights: np.ndarray,
+    motion: Vector,
+    pull: Vector,
+    gradient: np.ndarray,
+) -> None:
+    """Hand `pull`, the loss's gradient by the displacement over the sum of the weights, back to the Gaussians."""
+    along_motion = dot(pull, motion)
+    for n in range(len(near)):
+        gaussian = np.uint32(near[n])
+        weight, offset, inverse = load(weights, n), minus(point, centre_of(rows, gaussian)), _ONE / rows[gaussian, 3]
+        by_log_weight = weight * (dot(pull, translation_of(rows, gaussian)) - along_motion)
+        by_centre = times(offset, by_log_weight * (inverse * inverse))
+        by_width = (dot(by_centre, offset) - 3 * by_log_weight) * inverse
+        lanes.add_totals(gradient, gaussian, (*by_centre, by_width, *times(pull, weight), lanes.splat(0)))
+
+
+@inlined
+def look_up(moving: np.ndarray, mask: np.ndarray, matrix: np.ndarray, point: Vector) -> tuple[Lanes, Vector, Lanes]:
+    """The moving image's value, its slope along the frame's axes, and how much each point counts."""
+    index = apply_matrix(matrix, point)
+    value, slope = interpolate(moving, index)
+    counts = inside(moving, index)
+    if mask.size:
+        counts *= interpolate(mask, index)[0]
+    along_frame = (
+        dot(slope, (matrix[0, 0], matrix[1, 0], matrix[2, 0])),
+        dot(slope, (matrix[0, 1], matrix[1, 1], matrix[2, 1])),
+        dot(slope, (matrix[0, 2], matrix[1, 2], matrix[2, 2])),
+    )
+    return value, along_frame, counts
+
+
+@inlined
+def _by_local_correlation(fixed: Lanes, moving: Lanes, counts: Lanes, floor: float) -> Lanes:
+    count = total(counts)
+    share = _ONE / max(count, np.float32(1e-6))
+    fixed, moving = fixed - total(counts * fixed) * share, moving - total(counts * moving) * share
+    fixed_square, moving_square = total(counts * fixed * fixed) + floor, total(counts * moving * moving) + floor
+    slope = total(counts * fixed * moving) / moving_square
+    return (moving * slope - fixed) * counts * (count * _PER_LANE / np.sqrt(fixed_square * moving_square))
+
+
+@inlined
+def _by_roughness(motion: Vector, smoothness: float, slip: float) -> Vector:
+    deviation = minus(motion, times((total(motion[0]), total(motion[1]), total(motion[2])), _PER_LANE))
+    return times(
+        deviation, smoothness * _PER_LANE / np.sqrt(total(dot(deviation, deviation)) * _PER_LANE + slip * slip)
+    )
+
+
+@inlined
+def linear_terms(objective: Objective, moments: np.ndarray, bundles: int) -> Vector:
+    """Global measures' gradient by a moving value m, at a fixed value f, is a f + b m + c. These are a, b and c."""
+    if objective.similarity != GLOBAL_NCC:
+        scale = 2 * _PER_LANE / objective.variance
+        return -scale, scale, 0.0
+    count = f = m = ff = mm = fm = 0.0
+    for part in moments:
+        count, f, m, ff, mm, fm = count + part[0], f + part[1], m + part[2], ff + part[3], mm + part[4], fm + part[5]
+    count = max(count, 1e-6)
+    floor = objective.variance_floor * objective.variance * lanes.WIDTH
+    ff, mm, fm = ff - f * f / count + floor, mm - m * m / count + floor, fm - f * m / count
+    scale = bundles / np.sqrt(ff * mm)
+    return -scale, scale * fm / mm, scale * (f - m * fm / mm) / count
+
+
+@inlined
+def visit_bundles(
+    objective: Objective,
+    rows: np.ndarray,
+    neighbours: np.ndarray,
+    batch: np.ndarray,
+    measure_only: bool,
+    terms: Vector,
+    weights: np.ndarray,
+    moments: np.ndarray,
+    gradient: np.ndarray,
+) -> None:
+    """Add these bundles' gradient to `gradient`; or, for global correlation's first pass, only sum their moments."""
+    floor = np.float32(objective.variance_floor * objective.variance * lanes.WIDTH)
+    smoothness, slip = np.float32(objective.smoothness), np.float32(objective.slip)
+    for bundle in batch:
+        point, fixed = points_of(objective.bundles, bundle), load(objective.bundles, 4 * bundle + 3)
+        near = neighbours[objective.cells[bundle]]
+        motion, share = _blend(rows, near, point, weights)
+        moving, slope, counts = look_up(
+            objective.moving, objective.moving_mask, objective.frame_to_moving, plus(point, _ONE, motion)
+        )
+        if measure_only:
+            products = lanes.splat(1), fixed, moving, fixed * fixed, moving * moving, fixed * moving
+            for n in range(6):
+                moments[n] += total(counts * products[n])
+            continue
+        if objective.similarity == LOCAL_NCC:
+            by_value = _by_local_correlation(fixed, moving, counts, floor)
+        else:
+            by_value = (terms[0] * fixed + terms[1] * moving + terms[2]) * counts
+        pull = plus(_by_roughness(motion, smoothness, slip), by_value, slope)
+        _spread(rows, near, point, weights, motion, times(pull, share), gradient)

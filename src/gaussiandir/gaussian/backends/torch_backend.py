@@ -1,0 +1,156 @@
+"""The reference backend: the loss as plain torch, differentiated by autograd, on the CPU or on CUDA."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gaussiandir.compiled.kernels import thread_count
+from gaussiandir.gaussian.backends.interface import (
+    GLOBAL_NCC,
+    LEAST_POWER,
+    LOCAL_NCC,
+    MOMENTUM_DECAY,
+    TAPER,
+    VARIANCE_DECAY,
+    AdamState,
+    Objective,
+    Steps,
+)
+from gaussiandir.gaussian.model import CENTRE, TRANSLATION, WIDTH, Gaussians
+from gaussiandir.gaussian.neighbours import bucketed, nearest
+from gaussiandir.gaussian.sampling import BUNDLE
+
+_ANCHORS_AT_ONCE = 4096
+
+
+def _densities(squared_distances: Tensor, widths: Tensor) -> Tensor:
+    power = -0.5 * squared_distances / widths**2 / math.log(2)
+    return torch.exp2(power.clamp(min=LEAST_POWER)) / widths**3
+
+
+def _interpolate(volume: Tensor, indices: Tensor) -> Tensor:
+    """Trilinear, holding the edge's value. Unlike `grid_sample`, its gradient is deterministic on CUDA."""
+    last = indices.new_tensor(volume.shape) - 1
+    clamped = torch.clamp(indices, torch.zeros_like(last), last)
+    before = torch.minimum(clamped.detach().floor(), (last - 1).clamp(min=0))
+    fraction, value = clamped - before, torch.zeros_like(indices[..., 0])
+    for corner in indices.new_tensor(list(itertools.product((0, 1), repeat=3))):
+        weight = torch.lerp(1 - fraction, fraction, corner).unbind(-1)
+        value = (
+            value + weight[0] * weight[1] * weight[2] * volume[torch.minimum(before + corner, last).long().unbind(-1)]
+        )
+    return value
+
+
+def _correlation(fixed: Tensor, moving: Tensor, counts: Tensor, floor: float) -> Tensor:
+    """Along the last axis, with each point weighted by its count."""
+    share = counts / counts.sum(-1, keepdim=True).clamp(min=1e-6)
+    fixed, moving = (values - (share * values).sum(-1, keepdim=True) for values in (fixed, moving))
+    squares = ((counts * fixed**2).sum(-1) + floor) * ((counts * moving**2).sum(-1) + floor)
+    return (counts * fixed * moving).sum(-1) / squares.sqrt()
+
+
+class _Loss:
+    """An objective, with its arrays on the device."""
+
+    def __init__(self, objective: Objective, device: str) -> None:
+        self.objective = objective
+        self.bundles, self.cells, self.moving, self.mask, self.matrix = (
+            torch.as_tensor(np.asarray(array), device=device) for array in objective[:5]
+        )
+
+    def gradient(self, rows: Tensor, neighbours: Tensor, batch: Tensor) -> Tensor:
+        rows = rows.detach().requires_grad_()
+        points, fixed = self.bundles[batch, :3].transpose(1, 2), self.bundles[batch, 3]
+        near = rows[neighbours[self.cells[batch]]]
+        offsets = points[:, :, None] - near[:, None, :, CENTRE]
+        weights = _densities(offsets.square().sum(-1), near[:, None, :, WIDTH])
+        motion = weights / weights.sum(-1, keepdim=True) @ near[..., TRANSLATION]
+        loss = self._dissimilarity(fixed, points + motion) + self._roughness(motion)
+        return torch.autograd.grad(loss, rows)[0]
+
+    def _dissimilarity(self, fixed: Tensor, moved: Tensor) -> Tensor:
+        indices = moved @ self.matrix[:3, :3].T + self.matrix[:3, 3]
+        moving = _interpolate(self.moving, indices)
+        counts = ((indices >= -0.5) & (indices <= indices.new_tensor(self.moving.shape) - 0.5)).all(-1).float()
+        if self.mask.numel():
+            counts = counts * _interpolate(self.mask, indices.detach())
+        floor = self.objective.variance_floor * self.objective.variance * BUNDLE
+        if self.objective.similarity == LOCAL_NCC:
+            return -(counts.mean(-1) * _correlation(fixed, moving, counts, floor)).sum()
+        if self.objective.similarity == GLOBAL_NCC:
+            return -len(fixed) * _correlation(fixed.flatten(), moving.flatten(), counts.flatten(), floor)
+        return (counts * (moving - fixed) ** 2).mean(-1).sum() / self.objective.variance
+
+    def _roughness(self, motion: Tensor) -> Tensor:
+        spread = (motion - motion.mean(1, keepdim=True)).square().sum(-1).mean(-1)
+        return self.objective.smoothness * (spread + self.objective.slip**2).sqrt().sum()
+
+
+@contextmanager
+def _reproducible() -> Iterator[None]:
+    threads, deterministic = torch.get_num_threads(), torch.are_deterministic_algorithms_enabled()
+    warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
+    torch.set_num_threads(thread_count())
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        with torch.enable_grad():
+            yield
+    finally:
+        torch.set_num_threads(threads)
+        torch.use_deterministic_algorithms(deterministic, warn_only=warn_only)
+
+
+class TorchBackend:
+    name = "torch"
+
+    def __init__(self, device: str) -> None:
+        self.device = device
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.tensor(array, device=self.device)
+
+    @_reproducible()
+    def gradient(
+        self, objective: Objective, gaussians: Gaussians, neighbours: np.ndarray, batch: np.ndarray
+    ) -> np.ndarray:
+        return (
+            _Loss(objective, self.device)
+            .gradient(*map(self._tensor, (gaussians.rows, neighbours, batch)))
+            .cpu()
+            .numpy()
+        )
+
+    @_reproducible()
+    def descend(self, objective: Objective, state: AdamState, steps: Steps) -> AdamState:
+        loss, neighbours = _Loss(objective, self.device), self._tensor(steps.neighbours)
+        tensors = rows, rates, lowest, highest, momentum, variance, gradient_squares = [*map(self._tensor, state)]
+        for batch, rate_factor in zip(self._tensor(steps.batches), steps.rate_factors.tolist(), strict=True):
+            gradient = loss.gradient(rows, neighbours, batch)
+            momentum.lerp_(gradient, 1 - MOMENTUM_DECAY)
+            variance.lerp_(gradient**2, 1 - VARIANCE_DECAY)
+            gradient_squares += gradient**2
+            rows -= rate_factor * rates * momentum / (variance.sqrt() + steps.epsilon)
+            rows.clamp_(lowest, highest)
+        return AdamState(*(tensor.cpu().numpy() for tensor in tensors))
+
+    @_reproducible()
+    def blend(self, gaussians: Gaussians, count: int, anchors: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        rows, buckets = self._tensor(gaussians.rows), bucketed(gaussians.centres)
+        out = np.empty((len(anchors), 3, len(offsets)), np.float32)
+        for start in range(0, len(anchors), _ANCHORS_AT_ONCE):
+            points = (anchors[start : start + _ANCHORS_AT_ONCE, None] + offsets).reshape(-1, 3).astype(np.float32)
+            near = rows[self._tensor(nearest(buckets, points, count + 1)[0])]
+            squares = (self._tensor(points)[:, None] - near[..., CENTRE]).square().sum(-1)
+            weights = _densities(squares, near[..., WIDTH])
+            if len(gaussians) > count:
+                fade = ((1.0001 - squares / squares[:, -1:]) / TAPER).clamp(0, 1)
+                weights = weights * fade**2 * (3 - 2 * fade)
+            motion = (weights[..., None] * near[..., TRANSLATION]).sum(1) / weights.sum(1, keepdim=True)
+            out[start : start + _ANCHORS_AT_ONCE] = motion.reshape(-1, len(offsets), 3).transpose(1, 2).cpu().numpy()
+        return out

@@ -1,0 +1,79 @@
+"""Registration with Gaussian control points, from two volumes to one fold-free transform."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gaussiandir.gaussian.backends.interface import Backend
+from gaussiandir.gaussian.field import GaussianField
+from gaussiandir.gaussian.intensities import prepared
+from gaussiandir.gaussian.model import frame_to_world
+from gaussiandir.gaussian.parts import Part, whole_image
+from gaussiandir.gaussian.prealign import prealign
+from gaussiandir.gaussian.pyramid import fit_field
+from gaussiandir.gaussian.sliding import lungs_and_body, pushed_by
+from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.geometry.resample import resampled
+from gaussiandir.geometry.transform import Transform, apply
+from gaussiandir.geometry.unfold import covering_lattice, unfolded
+from gaussiandir.progress import Progress
+from gaussiandir.settings import Settings
+
+
+@dataclass(frozen=True)
+class Fit:
+    fixed_to_moving: Transform
+    parts: list[Part]
+    fields: list[GaussianField]
+
+
+def _claim_on(claim: Volume, nodes: Grid) -> np.ndarray:
+    """The claim at each node, held past the image's edge so that a lung that is cut off does not end there."""
+    margins = np.where(nodes.free_axes, np.ceil(2 * nodes.spacing / claim.grid.spacing), 0).astype(int)
+    padded = np.pad(claim.array, margins[:, None].repeat(2, axis=1), mode="edge")
+    return resampled(Volume(padded, claim.grid.lattice(-margins, 1, padded.shape)), nodes).array
+
+
+def _joined(parts: list[Part], fields: list[GaussianField], fixed: Grid, nodes: Grid) -> Volume:
+    """All parts' fields as one, in node units."""
+    first = apply(np.linalg.inv(frame_to_world(fixed)), nodes.origin)
+    motion, unclaimed = np.zeros((*nodes.shape, 3), np.float32), np.ones(nodes.shape, np.float32)
+    for part, field in zip(parts, fields, strict=True):
+        share = unclaimed if part is parts[-1] or part.claim is None else unclaimed * _claim_on(part.claim, nodes)
+        motion += share[..., None] * field.on_lattice(first, nodes.spacing, share > 0)
+        unclaimed = unclaimed - share
+    motion /= nodes.spacing.astype(np.float32)
+    return Volume(motion, nodes)
+
+
+def fit(
+    fixed: Volume,
+    moving: Volume,
+    fixed_mask: Volume | None,
+    moving_mask: Volume | None,
+    settings: Settings,
+    backend: Backend,
+    progress: Progress,
+) -> Fit:
+    """`settings` must be resolved. Masks are boolean, on any grid."""
+    assert settings.spacing and settings.field_spacing
+    random = np.random.default_rng(settings.seed)
+    progress.part(0, 0.1, "Preparing the images")
+    scans = prepared(fixed, fixed_mask, settings.spacing / 6), prepared(moving, moving_mask, settings.spacing / 6)
+    parts = (lungs_and_body if settings.sliding == "lungs" else whole_image)(*scans, settings)
+    del scans
+    outer = parts[-1]
+    affine = prealign(outer.fixed, outer.region, outer.moving, settings, random, progress.part(0.1, 0.15, "Aligning"))
+    fields: list[GaussianField] = []
+    for number, part in enumerate(parts):
+        stage = progress.part(
+            0.15 + 0.7 * number / len(parts), 0.15 + 0.7 * (number + 1) / len(parts), f"Fitting the {part.name}"
+        )
+        start = pushed_by(fields[0], parts[0].claim) if fields and parts[0].claim else None
+        fields.append(
+            fit_field(part.fixed.image, part.region, part.moving, affine, part.settings, backend, random, stage, start)
+        )
+    progress.part(0.85, 0.95, "Making the field")
+    field = _joined(parts, fields, fixed.grid, covering_lattice(fixed.grid, settings.field_spacing))
+    progress.part(0.95, 1, "Removing folds")
+    return Fit(Transform(affine, unfolded(field, settings.min_jacobian)), parts, fields)

@@ -1,0 +1,63 @@
+"""The settings that follow from an image, and the levels that follow from the settings."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gaussiandir.errors import InputError
+from gaussiandir.geometry.grid import Grid
+from gaussiandir.settings import Settings
+
+_LEVEL_RATIO = 1.65
+_MOST_FIELD_NODES = 30_000_000
+
+
+@dataclass(frozen=True)
+class Level:
+    spacing: float
+    blur: float
+    window: float
+    steps: int
+
+
+def typical_extent(grid: Grid) -> float:
+    """The side of a cube, or for one slice a square, as large as the image."""
+    return float(np.exp(np.log(grid.extent[grid.free_axes]).mean()))
+
+
+def resolved(settings: Settings, fixed: Grid) -> Settings:
+    """The settings with every automatic length and count filled in."""
+    voxels, extent = fixed.spacing[fixed.free_axes], typical_extent(fixed)
+    spacing = settings.spacing or max(4.5 * float(np.median(voxels)), extent / 40)
+    if spacing < voxels.min():
+        raise InputError(
+            f"A spacing of {spacing:g} mm is finer than the voxels ({voxels.min():.3g} mm). Raise the spacing."
+        )
+    field_spacing = settings.field_spacing or spacing / 2.25
+    if np.prod(fixed.extent / np.maximum(field_spacing, fixed.spacing) + 1) > _MOST_FIELD_NODES:
+        raise InputError(
+            f"A field_spacing of {field_spacing:.3g} mm needs over {_MOST_FIELD_NODES:,} nodes. Raise field_spacing."
+        )
+    return replace(
+        settings,
+        spacing=spacing,
+        levels=settings.levels or min(max(1 + round(math.log(extent / 4 / spacing, _LEVEL_RATIO)), 2), 10),
+        window=settings.window or 1.1 * spacing,
+        field_spacing=field_spacing,
+    )
+
+
+def levels(settings: Settings) -> list[Level]:
+    """From coarse to fine, for resolved settings. Blur and window grow with the spacing."""
+    assert settings.spacing and settings.levels and settings.window
+    extras = [settings.spacing * (_LEVEL_RATIO**level - 1) for level in reversed(range(settings.levels))]
+    return [
+        Level(
+            settings.spacing + extra,
+            extra / 8,
+            settings.window + 0.45 * extra,
+            settings.coarse_steps if extra else settings.steps,
+        )
+        for extra in extras
+    ]

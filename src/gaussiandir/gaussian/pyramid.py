@@ -1,0 +1,72 @@
+"""Fitting one field from coarse to fine."""
+
+import numpy as np
+
+from gaussiandir.compiled.trilinear import with_wide_rows
+from gaussiandir.gaussian.backends.interface import SIMILARITIES, Backend, Objective
+from gaussiandir.gaussian.density import left_uncovered, seeded
+from gaussiandir.gaussian.field import GaussianField
+from gaussiandir.gaussian.intensities import Scan
+from gaussiandir.gaussian.model import Gaussians, frame_to_world
+from gaussiandir.gaussian.optimiser import optimise
+from gaussiandir.gaussian.plan import levels
+from gaussiandir.gaussian.sampling import BUNDLE, Samples, draw_samples
+from gaussiandir.geometry.filters import coarsened
+from gaussiandir.geometry.grid import Volume
+from gaussiandir.progress import Progress
+from gaussiandir.settings import Settings
+
+# Drawing a bundle costs as much as using it, so each is used about this often.
+_REUSE = 8
+_MOST_BUNDLES = 200_000
+
+
+def objective_of(
+    samples: Samples, moving: Scan, frame_to_moving_world: np.ndarray, blur: float, window: float, settings: Settings
+) -> Objective:
+    image = coarsened(moving.image, blur)
+    mask = np.empty((0, 0, 0), np.float32) if moving.mask is None else coarsened(moving.mask, blur).array
+    return Objective(
+        bundles=samples.bundles,
+        cells=samples.cells,
+        moving=with_wide_rows(image.array),
+        moving_mask=with_wide_rows(mask),
+        frame_to_moving=(np.linalg.inv(image.grid.matrix) @ frame_to_moving_world).astype(np.float32),
+        similarity=SIMILARITIES[settings.similarity],
+        variance=max(float(samples.bundles[::4, 3].var()), 1e-6),
+        variance_floor=settings.variance_floor,
+        # Under a strain s, the displacements within a window spread by about s × window / 2.
+        smoothness=settings.smoothness * 10 / window,
+        slip=settings.slip * window / 2,
+    )
+
+
+def fit_field(
+    fixed: Volume,
+    region: Volume,
+    moving: Scan,
+    affine: np.ndarray,
+    settings: Settings,
+    backend: Backend,
+    random: np.random.Generator,
+    progress: Progress,
+    start: GaussianField | None = None,
+) -> GaussianField:
+    """The field u for which moving(affine(x + u(x))) best matches fixed(x) in the region. It begins as `start`."""
+    plan, field = levels(settings), None
+    ends = np.cumsum([0, *(level.steps for level in plan)]) / sum(level.steps for level in plan)
+    for number, level in enumerate(plan):
+        part = progress.part(ends[number], ends[number + 1], f"{progress.stage}, level {number + 1} of {len(plan)}")
+        bundles = int(np.clip(level.steps * settings.batch_size / BUNDLE / _REUSE, 4096, _MOST_BUNDLES))
+        samples = draw_samples(coarsened(fixed, level.blur), region, level.window, bundles, random)
+        objective = objective_of(
+            samples, moving, affine @ frame_to_world(fixed.grid), level.blur, level.window, settings
+        )
+        learning = seeded(samples, level.spacing, settings, field or start)
+        resting = left_uncovered(field.gaussians, learning, level.spacing) if field else Gaussians(learning.rows[:0])
+        gaussians = optimise(
+            learning, resting, objective, samples, level, settings, fixed.grid.free_axes, backend, random, part
+        )
+        field = GaussianField(gaussians, settings.neighbours, backend)
+    assert field is not None
+    return field

@@ -1,0 +1,179 @@
+"""Removing folds from a displacement field, whose vectors are in node units."""
+
+import numpy as np
+
+from gaussiandir.compiled.kernels import inlined, kernel, prange, serial_kernel
+from gaussiandir.compiled.vectors import Vector, cross, determinant, dot, minus, plus, times, vector_at
+from gaussiandir.geometry.filters import blurred
+from gaussiandir.geometry.grid import Grid, Volume
+
+_SWEEPS, _GENTLE_SWEEPS = 300, 60
+# Mending aims this much above the limit, or neighbouring cells would hand a fold back and forth for long.
+_OVERSHOOT = 1.5
+
+Cell = tuple[int, int, int]
+
+
+@inlined
+def _node(field: np.ndarray, cell: Cell, corner: int) -> Cell:
+    """A cell's corner, numbered by bits: 4 along slices, 2 along rows, 1 along columns."""
+    return (
+        min(cell[0] + (corner >> 2), field.shape[0] - 1),
+        min(cell[1] + (corner >> 1 & 1), field.shape[1] - 1),
+        min(cell[2] + (corner & 1), field.shape[2] - 1),
+    )
+
+
+@inlined
+def _edge(field: np.ndarray, cell: Cell, corner: int, bit: int) -> Vector:
+    """The deformed edge that runs through a corner along the axis `bit`."""
+    a, b = _node(field, cell, corner & ~bit), _node(field, cell, corner | bit)
+    stretch = minus(vector_at(field, b[0], b[1], b[2]), vector_at(field, a[0], a[1], a[2]))
+    return stretch[0] + (bit >> 2), stretch[1] + (bit >> 1 & 1), stretch[2] + (bit & 1)
+
+
+@inlined
+def _nudge(field: np.ndarray, cell: Cell, corner: int, scale: float, direction: Vector) -> None:
+    """Move a node, unless it is on the border, which has to stay at rest."""
+    node = _node(field, cell, corner)
+    for axis in range(3):
+        if field.shape[axis] > 1 and (node[axis] == 0 or node[axis] == field.shape[axis] - 1):
+            return
+    for axis in range(3):
+        if field.shape[axis] > 1:
+            field[node[0], node[1], node[2], axis] += scale * direction[axis]
+
+
+@inlined
+def _open_corners(field: np.ndarray, cell: Cell, limit: float) -> bool:
+    """Lift each corner's determinant to the limit by the smallest move of its nodes, which leaves sliding alone."""
+    changed = False
+    for corner in range(8):
+        a, b, c = _edge(field, cell, corner, 4), _edge(field, cell, corner, 2), _edge(field, cell, corner, 1)
+        volume = determinant(a, b, c)
+        if volume < limit:
+            changed = True
+            by_a = times(cross(b, c), -1.0 if corner & 4 else 1.0)
+            by_b = times(cross(c, a), -1.0 if corner & 2 else 1.0)
+            by_c = times(cross(a, b), -1.0 if corner & 1 else 1.0)
+            by_all = plus(plus(by_a, 1.0, by_b), 1.0, by_c)
+            steepness = dot(by_a, by_a) + dot(by_b, by_b) + dot(by_c, by_c) + dot(by_all, by_all)
+            scale = (_OVERSHOOT * limit - volume) / (steepness + 0.01)
+            _nudge(field, cell, corner ^ 4, scale, by_a)
+            _nudge(field, cell, corner ^ 2, scale, by_b)
+            _nudge(field, cell, corner ^ 1, scale, by_c)
+            _nudge(field, cell, corner, -scale, by_all)
+    return changed
+
+
+@inlined
+def _is_twisted(field: np.ndarray, cell: Cell, coefficients: np.ndarray) -> bool:
+    """Whether a cell may fold between its corners.
+
+    The determinant is quadratic along each axis, and no smaller than the least of its 27 Bernstein coefficients.
+    """
+    for n in range(27):
+        coefficients[n] = 0
+    for p in (0, 1, 2, 3):
+        a = _edge(field, cell, p, 4)
+        for q in (0, 1, 4, 5):
+            normal = cross(a, _edge(field, cell, q, 2))
+            for r in (0, 2, 4, 6):
+                place = 9 * ((q >> 2) + (r >> 2)) + 3 * ((p >> 1) + (r >> 1 & 1)) + (p & 1) + (q & 1)
+                coefficients[place] += dot(normal, _edge(field, cell, r, 1))
+    least = coefficients[0]
+    for n in range(27):
+        least = min(least, coefficients[n])
+    return least <= 0
+
+
+@inlined
+def _relax(field: np.ndarray, cell: Cell, amount: float) -> None:
+    """Draw a cell's displacements toward their mean."""
+    mean = (0.0, 0.0, 0.0)
+    for corner in range(8):
+        k, j, i = _node(field, cell, corner)
+        mean = plus(mean, 1 / 8, vector_at(field, k, j, i))
+    for corner in range(8):
+        k, j, i = _node(field, cell, corner)
+        _nudge(field, cell, corner, amount, minus(mean, vector_at(field, k, j, i)))
+
+
+@kernel
+def _mark_strained(field: np.ndarray, limit: float, marked: np.ndarray) -> None:
+    """Mark cells that could be under the limit: with strain s in all, no determinant is below 1 − s."""
+    slices, rows, columns = marked.shape
+    for row in prange(slices * rows):
+        k, j = np.int64(row) // rows, np.int64(row) % rows
+        for i in range(columns):
+            strain = 0.0
+            for bit in (4, 2, 1):
+                most = 0.0
+                for corner in range(8):
+                    if not corner & bit:
+                        stretch = minus(_edge(field, (k, j, i), corner, bit), (bit >> 2, bit >> 1 & 1, bit & 1))
+                        most = max(most, dot(stretch, stretch))
+                strain += np.sqrt(most)
+            marked[k, j, i] = strain > 1 - limit
+
+
+@serial_kernel
+def _sweep(
+    field: np.ndarray, cells: np.ndarray, limit: float, relaxation: float, again: np.ndarray, scratch: np.ndarray
+) -> None:
+    """Mend the listed cells in turn, and mark those that have to be looked at again."""
+    slices, rows, columns = again.shape
+    for number in cells:
+        cell = number // (rows * columns), number // columns % rows, number % columns
+        opened = _open_corners(field, cell, limit)
+        if opened or _is_twisted(field, cell, scratch):
+            _relax(field, cell, relaxation if opened else max(relaxation, 0.1))
+            for k in range(max(cell[0] - 1, 0), min(cell[0] + 2, slices)):
+                for j in range(max(cell[1] - 1, 0), min(cell[1] + 2, rows)):
+                    for i in range(max(cell[2] - 1, 0), min(cell[2] + 2, columns)):
+                        again[k, j, i] = True
+
+
+def _mend(field: np.ndarray, limit: float) -> bool:
+    marked = np.empty(np.maximum(np.array(field.shape[:3]) - 1, 1), bool)
+    _mark_strained(field, limit, marked)
+    for sweep in range(_SWEEPS):
+        cells = np.flatnonzero(marked)
+        if not len(cells):
+            return True
+        marked[:] = False
+        _sweep(field, cells, limit, min(sweep / _GENTLE_SWEEPS, 1) ** 2 * 0.5, marked, np.empty(27))
+    return False
+
+
+def _with_resting_border(field: Volume) -> Volume:
+    """The field, continued outward and faded to zero slowly enough not to fold, so that it has no edge."""
+    array, free = field.array, field.grid.free_axes
+    margins = [
+        [int(np.ceil(2 * np.abs(np.take(array, end, axis)).max())) + 1 if free[axis] else 0 for end in (0, -1)]
+        for axis in range(3)
+    ]
+    padded = np.pad(array, [*margins, [0, 0]], mode="linear_ramp")
+    return Volume(padded, field.grid.lattice([-before for before, _ in margins], 1, padded.shape[:3]))
+
+
+def unfolded(field: Volume, limit: float) -> Volume:
+    """A nearby field that fades to zero beyond the given grid and is one-to-one everywhere.
+
+    Its Jacobian determinant is at least `limit` at every corner of every cell, and positive in between.
+    """
+    while True:
+        padded = _with_resting_border(field)
+        if _mend(padded.array, limit):
+            return padded
+        # Too tangled for local repair. Blurring and shrinking must end in a field that passes.
+        smoother = blurred(field, 2 * field.grid.spacing)
+        field = Volume(smoother.array * np.float32(0.95), field.grid)
+
+
+def covering_lattice(grid: Grid, spacing: float) -> Grid:
+    """Nodes about `spacing` apart, but no closer than the voxels, that reach one node beyond them on every side."""
+    step = np.maximum(spacing / grid.spacing, 1)
+    counts = np.ceil((np.array(grid.shape) - 1) / step - 1e-6) + 3
+    free = grid.free_axes
+    return grid.lattice(np.where(free, -step, 0), np.where(free, step, 1), np.where(free, counts, 1))

@@ -1,0 +1,53 @@
+"""report.json, which also records the two images' grids."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gaussiandir.errors import InputError
+from gaussiandir.geometry.grid import Grid
+
+FORMAT_VERSION = 1
+
+
+def describe_grid(grid: Grid) -> dict[str, Any]:
+    """In ITK's terms and order, always with three axes."""
+    return {
+        "dimension": grid.dimension,
+        "size": list(grid.shape[::-1]),
+        "spacing": grid.spacing[::-1].tolist(),
+        "origin": grid.origin.tolist(),
+        "direction": (grid.axes / grid.spacing)[:, ::-1].ravel().tolist(),
+    }
+
+
+def described_grid(entry: dict[str, Any]) -> Grid:
+    axes = np.reshape(entry["direction"], (3, 3)) * entry["spacing"]
+    return Grid(
+        tuple(map(int, entry["size"][::-1])), axes[:, ::-1].copy(), np.array(entry["origin"], float), entry["dimension"]
+    )
+
+
+def write_report(report: dict[str, Any], path: Path) -> None:
+    path.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
+
+
+def read_report(path: Path) -> dict[str, Any]:
+    try:
+        report = json.loads(path.read_text(encoding="utf-8-sig"))
+        is_newer = report["format_version"] > FORMAT_VERSION
+        if not is_newer:
+            for role in ("fixed", "moving"):
+                described_grid(report[role])
+            report["status"], report["warnings"]
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise InputError(
+            f"{path.parent} holds no result. Give the folder that `gaussiandir register --out` wrote."
+        ) from error
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is unreadable or damaged. Copy it again, or register again.") from error
+    if is_newer:
+        raise InputError(f"{path} was written by a newer GaussianDIR. Upgrade to open it.")
+    return dict(report)

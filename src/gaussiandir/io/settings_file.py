@@ -1,0 +1,39 @@
+"""Settings files: TOML or JSON, with one entry a setting. A result's report.json serves as one."""
+
+import json
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from gaussiandir.errors import InputError
+
+FORMAT_VERSION = 1
+
+
+def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The file's entries by name, not yet checked. One of them may be `preset`."""
+    path = Path(path)
+    is_json = path.suffix.lower() == ".json"
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        entries = json.loads(text) if is_json else tomllib.loads(text)
+    except OSError as error:
+        raise InputError(f"The settings file {path} cannot be read: {error.strerror}. Check the path.") from error
+    except (ValueError, RecursionError) as error:
+        example = '{"steps": 500, "similarity": "ssd"}' if is_json else 'steps = 500 or similarity = "ssd", one a line'
+        raise InputError(
+            f"The settings file {path} is not valid {'JSON' if is_json else 'TOML'}: {error}. "
+            f"Write it in UTF-8 as {example}."
+        ) from error
+    if not isinstance(entries, dict):
+        raise InputError(f'The settings file {path} holds no named settings. Write them as {{"steps": 500}}.')
+    entries = {name.strip().lower(): value for name, value in entries.items()}
+    if entries.pop("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+        raise InputError(f"The settings file {path} is from a newer GaussianDIR. Upgrade to use it.")
+    if not isinstance(entries.get("settings"), dict):
+        return entries
+    if "versions" in entries:  # a report
+        return {"preset": entries.get("preset"), **entries["settings"]}
+    table = entries.pop("settings")
+    return entries | table

@@ -1,0 +1,83 @@
+"""Transforms as plain ITK objects and files: an affine transform composed with a displacement field."""
+
+import os
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import SimpleITK as sitk
+
+from gaussiandir.errors import InputError
+from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.geometry.transform import Transform
+from gaussiandir.io.conversion import image_of, volume_of
+
+TransformSource: TypeAlias = str | os.PathLike[str] | sitk.Transform
+
+
+def read_itk_transform(source: TransformSource, role: str) -> sitk.Transform:
+    if isinstance(source, sitk.Transform):
+        return source
+    if not Path(source).is_file():
+        raise InputError(f"The {role} {source} is not a file. Check the path.")
+    try:
+        return sitk.ReadTransform(os.fspath(source))
+    except RuntimeError as error:
+        raise InputError(
+            f"The {role} {source} cannot be read. Give an ITK transform (.h5, .tfm or .mat) that is not an inverted grid."
+        ) from error
+
+
+def linear_matrix(transform: sitk.Transform) -> np.ndarray:
+    """The 4×4 matrix of a linear transform."""
+    size, matrix = transform.GetDimension(), np.eye(4)
+    matrix[:size, 3] = transform.TransformPoint([0.0] * size)
+    matrix[:size, :size] = (
+        np.array([transform.TransformPoint(unit) for unit in np.eye(size).tolist()]) - matrix[:size, 3]
+    ).T
+    return matrix
+
+
+def itk_displacements(transform: sitk.Transform, grid: Grid) -> np.ndarray:
+    """The motion of each voxel, shaped (*grid.shape, 3)."""
+    sampler = sitk.TransformToDisplacementFieldFilter()
+    sampler.SetReferenceImage(image_of(Volume(np.zeros(grid.shape, np.uint8), grid)))
+    return np.pad(volume_of(sampler.Execute(transform)).array, [(0, 0)] * 3 + [(0, 3 - grid.dimension)])
+
+
+def to_itk(transform: Transform) -> sitk.CompositeTransform:
+    assert not transform.backward, "ITK needs an explicit field"
+    grid = transform.field.grid
+    size = grid.dimension
+    affine = sitk.AffineTransform(transform.affine[:size, :size].ravel().tolist(), transform.affine[:size, 3].tolist())
+    vectors = (transform.field.array.reshape(-1, 3) @ grid.axes[:size].T).reshape(*grid.shape, size)
+    # ITK applies the last one first.
+    return sitk.CompositeTransform([affine, sitk.DisplacementFieldTransform(image_of(Volume(vectors, grid)))])
+
+
+def write_transform(transform: Transform, path: Path) -> None:
+    try:
+        sitk.WriteTransform(to_itk(transform), str(path))
+    except RuntimeError as error:
+        raise InputError(
+            f"Cannot write {path}. Check the free space and permissions, or choose another place."
+        ) from error
+
+
+def read_transform(path: Path) -> Transform:
+    """A transform as `write_transform` leaves it."""
+    try:
+        composite = sitk.CompositeTransform(sitk.ReadTransform(str(path)))
+        if composite.GetNumberOfTransforms() != 2:
+            raise RuntimeError("not an affine transform and a field")
+        linear = sitk.AffineTransform(composite.GetNthTransform(0))
+        field = volume_of(sitk.DisplacementFieldTransform(composite.GetNthTransform(1)).GetDisplacementField())
+    except RuntimeError as error:
+        raise InputError(
+            f"{path} is missing, damaged, or not GaussianDIR's. Copy it again, or register again."
+        ) from error
+    size = field.grid.dimension
+    in_nodes = field.array.reshape(-1, size) @ np.linalg.inv(field.grid.axes)[:, :size].T
+    return Transform(
+        linear_matrix(linear), Volume(in_nodes.astype(np.float32).reshape(*field.grid.shape, 3), field.grid)
+    )

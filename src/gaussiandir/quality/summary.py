@@ -1,0 +1,46 @@
+"""Reports and scores as a few named lines, for any front end to show."""
+
+from collections.abc import Mapping
+from typing import Any
+
+Row = tuple[str, str]
+
+
+def jacobian_row(jacobian: Mapping[str, float]) -> Row:
+    folded = jacobian["folded_percent"]
+    folding = f"{folded:.2g}% of the voxels folded" if folded else "no folding"
+    return "Jacobian", f"{jacobian['min']:.2f} to {jacobian['max']:.2f}, {folding}"
+
+
+def report_rows(report: Mapping[str, Any]) -> list[Row]:
+    similarity = "{before:.2f} before, {after:.2f} after (local correlation in the {part})"
+    time = "{timings[total]:.1f} s ({gaussians} Gaussians, {backend} on {device}, threads: {threads})"
+    return [
+        ("Status", report["status"]),
+        ("Similarity", similarity.format_map(report["similarity"])),
+        jacobian_row(report["jacobian"]),
+        ("Largest motion", f"{report['largest_motion']:.3g} mm"),
+        ("Time", time.format_map(report)),
+    ]
+
+
+def score_rows(scores: Mapping[str, Any]) -> list[Row]:
+    rows = []
+    if error := scores.get("landmark_error"):
+        before = scores["landmark_error_before"]["mean"]
+        rows += [
+            ("Landmark error", f"{error['mean']:.2f} mm, from {before:.2f} mm before ({error['count']} points)"),
+            ("", "SD {std:.2f}, median {median:.2f}, 95% within {p95:.2f}, worst {max:.2f} mm".format_map(error)),
+            ("", f"{scores['landmark_error_rounded']['mean']:.2f} mm with the motion rounded to voxels"),
+        ]
+    if overlap := scores.get("overlap"):
+        rows.append(("Dice", f"{overlap['mean_dice']:.3f}, from {scores['overlap_before']['mean_dice']:.3f} before"))
+        surface = (
+            "surface distance {mean_surface_distance:.2f} mm, 95% within {hausdorff_95:.2f}, worst {hausdorff:.2f}"
+        )
+        for label, own in overlap["labels"].items():
+            distances = "lost in warping" if own["hausdorff"] is None else surface.format_map(own)
+            rows.append((f"  label {label}", f"{own['dice']:.3f}, {distances}"))
+        if scores["unpaired_labels"]:
+            rows.append(("  not scored", ", ".join(map(str, scores["unpaired_labels"])) + " (in one map only)"))
+    return rows

@@ -1,0 +1,64 @@
+"""Starting from a transform that the user already has: the moving image is put through it first."""
+
+from dataclasses import replace
+
+import numpy as np
+import SimpleITK as sitk
+
+from gaussiandir.errors import InputError
+from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.geometry.resample import values_at
+from gaussiandir.geometry.transform import Transform, apply, slabs
+from gaussiandir.geometry.unfold import covering_lattice, unfolded
+from gaussiandir.io.transforms import TransformSource, itk_displacements, linear_matrix, read_itk_transform, to_itk
+from gaussiandir.settings import Settings
+from gaussiandir.workflows.inputs import Inputs
+
+
+class InitialTransform:
+    """Any ITK transform from fixed points to moving points."""
+
+    def __init__(self, source: TransformSource, dimension: int) -> None:
+        self._transform = read_itk_transform(source, "initial transform")
+        if self._transform.GetDimension() != dimension:
+            raise InputError(
+                f"The images are {dimension}D, but the initial transform is not. Give one for these images."
+            )
+        self._matrix = linear_matrix(self._transform) if self._transform.IsLinear() else None
+        if self._matrix is not None and not (np.isfinite(self._matrix).all() and np.linalg.det(self._matrix) > 1e-9):
+            raise InputError("The initial transform mirrors or flattens the image. Give one that does not.")
+
+    def applied(self, inputs: Inputs) -> Inputs:
+        moving, mask = inputs.moving, inputs.moving_mask
+        if self._matrix is not None:
+            grid = moving.grid.moved(np.linalg.inv(self._matrix))
+            return replace(inputs, moving=Volume(moving.array, grid), moving_mask=mask and Volume(mask.array, grid))
+        pulled = self._pulled(moving, inputs.fixed.grid)
+        if np.isnan(pulled.array).all():
+            raise InputError(
+                "The initial transform leaves the images without overlap. Check that it maps fixed to moving."
+            )
+        mask = mask and Volume(self._pulled(mask, pulled.grid).array >= 0.5, pulled.grid)
+        return replace(inputs, moving=pulled, moving_mask=mask)
+
+    def after(self, found: Transform, fixed: Grid, settings: Settings) -> Transform:
+        """One transform that does `found`, and then this one."""
+        if self._matrix is not None:
+            return Transform(self._matrix @ found.affine, found.field)
+        assert settings.field_spacing
+        nodes = covering_lattice(fixed, settings.field_spacing)
+        points = nodes.points()
+        moved = points + itk_displacements(sitk.CompositeTransform([self._transform, to_itk(found)]), nodes)
+        # The mean motion goes into the affine part, so that the field has less far to fade at its border.
+        affine = found.affine.copy()
+        affine[:3, 3] += (moved - apply(affine, points)).mean(axis=(0, 1, 2))
+        vectors = (nodes.moved(affine).world_to_index(moved) - nodes.world_to_index(points)) * nodes.free_axes
+        return Transform(affine, unfolded(Volume(vectors.astype(np.float32), nodes), settings.min_jacobian))
+
+    def _pulled(self, volume: Volume, onto: Grid) -> Volume:
+        """NaN, which the engine leaves out, wherever the volume does not reach."""
+        source, out = np.ascontiguousarray(volume.array, np.float32), np.empty(onto.shape, np.float32)
+        for where, piece, _ in slabs(onto):
+            moved = piece.points() + itk_displacements(self._transform, piece)
+            out[where] = values_at(source, volume.grid.world_to_index(moved), np.nan)
+        return Volume(out, onto)

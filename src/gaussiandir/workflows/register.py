@@ -1,0 +1,142 @@
+"""Registering two images, from the files to the result."""
+
+import platform
+import sys
+import time
+import warnings
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+
+from gaussiandir.compiled.kernels import limited_threads, on_compilation
+from gaussiandir.errors import RegistrationWarning
+from gaussiandir.gaussian import engine
+from gaussiandir.gaussian.backends.choice import choose_backend
+from gaussiandir.gaussian.model import frame_to_world
+from gaussiandir.gaussian.plan import resolved
+from gaussiandir.geometry.grid import Grid
+from gaussiandir.geometry.transform import apply
+from gaussiandir.io import report as report_file
+from gaussiandir.io.control_points import ControlPoints
+from gaussiandir.io.images import ImageSource
+from gaussiandir.io.transforms import TransformSource
+from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
+from gaussiandir.version import __version__
+from gaussiandir.workflows.assessment import assess
+from gaussiandir.workflows.configure import SettingsSource, configured
+from gaussiandir.workflows.initial import InitialTransform
+from gaussiandir.workflows.inputs import path_of, read_inputs
+from gaussiandir.workflows.result import Result
+from gaussiandir.workflows.warp import warped_volume
+
+_COMPILING = "compiling for this computer, on the first run only"
+
+
+class _Stopwatch:
+    """Passes progress on to the caller, and notes how long each stage takes."""
+
+    def __init__(self, callback: ProgressCallback | None, cancel: CancelCallback | None) -> None:
+        self._callback, self._cancel = callback, cancel
+        self._started = self._since = time.perf_counter()
+        self._fraction, self._stage = 0.0, ""
+        self._seconds: dict[str, float] = {}
+
+    def __call__(self, fraction: float, stage: str) -> None:
+        now, name = time.perf_counter(), self._stage.split(",")[0].lower()
+        if name:
+            self._seconds[name] = self._seconds.get(name, 0) + now - self._since
+        self._since, self._fraction, self._stage = now, fraction, stage
+        if self._callback is not None:
+            self._callback(fraction, stage)
+
+    def announce_compiling(self) -> None:
+        Progress(self._callback, self._cancel, f"{self._stage} ({_COMPILING})").reach(self._fraction)
+
+    def timings(self) -> dict[str, float]:
+        return {name: round(s, 3) for name, s in (self._seconds | {"total": self._since - self._started}).items()}
+
+
+def _control_points(fit: engine.Fit, affine: np.ndarray, fixed: Grid) -> ControlPoints:
+    sets, to_world = [field.gaussians for field in fit.fields], frame_to_world(fixed)
+    return ControlPoints(
+        centres=apply(to_world, np.concatenate([each.centres for each in sets])),
+        widths=np.concatenate([each.widths for each in sets]).astype(float),
+        translations=np.concatenate([each.translations for each in sets]) @ to_world[:3, :3].T,
+        parts=np.repeat([part.name for part in fit.parts], [len(each) for each in sets]),
+        affine=affine,
+    )
+
+
+def _versions(backend: str) -> dict[str, str]:
+    libraries = {name: str(sys.modules[name].__version__) for name in {"numpy": 0, "numba": 0, backend: 0}}
+    return {
+        "gaussiandir": __version__,
+        "python": platform.python_version(),
+        "SimpleITK": sitk.Version.VersionString(),
+    } | libraries
+
+
+def register(
+    fixed: ImageSource,
+    moving: ImageSource,
+    *,
+    preset: str | None = None,
+    settings: SettingsSource | None = None,
+    fixed_mask: ImageSource | None = None,
+    moving_mask: ImageSource | None = None,
+    initial_transform: TransformSource | None = None,
+    progress: ProgressCallback | None = None,
+    cancel: CancelCallback | None = None,
+    **changes: Any,
+) -> Result:
+    """Find the transform from `fixed` points to `moving` points. Images are paths or SimpleITK images.
+
+    `settings` (a file, a dict or a `Settings`) overrides the preset, and keywords such as `steps=400` override both.
+    `initial_transform` (an ITK file or object) is where the fit starts; the result includes it.
+    `progress(fraction, stage)` is called as the work goes on. Once `cancel()` is true, `Cancelled` is raised.
+    Bad input raises `InputError`; a result that should not be trusted comes with a `RegistrationWarning`.
+    """
+    preset, chosen = configured(preset, settings, changes)
+    backend, stopwatch = choose_backend(chosen), _Stopwatch(progress, cancel)
+    whole = Progress(stopwatch, cancel)
+    with limited_threads(chosen.threads) as threads, on_compilation(stopwatch.announce_compiling):
+        whole.part(0, 0.05, "Reading the images")
+        inputs = read_inputs(fixed, moving, fixed_mask, moving_mask, threads)
+        grids = inputs.fixed.grid, inputs.moving.grid
+        chosen = resolved(chosen, grids[0])
+        initial = None if initial_transform is None else InitialTransform(initial_transform, grids[0].dimension)
+        placed = initial.applied(inputs) if initial else inputs
+        fitting = whole.part(0.05, 0.9, "Preparing the images")
+        fit = engine.fit(placed.fixed, placed.moving, placed.fixed_mask, placed.moving_mask, chosen, backend, fitting)
+        whole.part(0.9, 0.95, "Checking the result")
+        transform = initial.after(fit.fixed_to_moving, grids[0], chosen) if initial else fit.fixed_to_moving
+        measured, gaussians = assess(fit, transform, grids[0]), _control_points(fit, transform.affine, grids[0])
+        del fit, placed
+        whole.part(0.95, 1, "Warping the image")
+        warped = warped_volume(inputs.moving, grids[0], transform, must_overlap=False)
+        whole.part(1, 1, "Done")
+    report = {
+        "format_version": report_file.FORMAT_VERSION,
+        **measured,
+        "method": "gaussian",
+        "gaussians": len(gaussians),
+        "fixed": {"path": path_of(fixed), "mask": path_of(fixed_mask), **report_file.describe_grid(grids[0])},
+        "moving": {"path": path_of(moving), "mask": path_of(moving_mask), **report_file.describe_grid(grids[1])},
+        "initial_transform": path_of(initial_transform) or bool(initial),
+        "preset": preset,
+        "settings": asdict(chosen),
+        "seed": chosen.seed,
+        "backend": backend.name,
+        "device": backend.device,
+        "threads": threads,
+        "versions": _versions(backend.name),
+        "timings": stopwatch.timings(),
+    }
+    for message in report["warnings"]:
+        warnings.warn(message, RegistrationWarning, stacklevel=2)
+    fixed_image = inputs.fixed
+    return Result(
+        transform, report, gaussians, lambda: warped, lambda: warped_volume(fixed_image, grids[1], transform.inverse())
+    )

@@ -1,0 +1,178 @@
+"""The result of any registration."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import ArrayLike
+
+from gaussiandir.errors import InputError
+from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.geometry.inversion import explicit_inverse
+from gaussiandir.geometry.jacobian import jacobian_determinants, jacobian_summary
+from gaussiandir.geometry.transform import Transform
+from gaussiandir.io.atomic import check_writable_folder, whole_folder
+from gaussiandir.io.control_points import ControlPoints, read_control_points, write_control_points
+from gaussiandir.io.conversion import image_of
+from gaussiandir.io.images import ImageSource, read_grid, read_image, write_image
+from gaussiandir.io.report import described_grid, read_report, write_report
+from gaussiandir.io.transforms import read_transform, to_itk, write_transform
+from gaussiandir.workflows.warp import carried_points, warped_volume
+
+RESULT_FILES = TRANSFORM, WARPED, GAUSSIANS, REPORT = "transform.h5", "warped.nii.gz", "gaussians.npz", "report.json"
+
+Space = Literal["fixed", "moving"]
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """A transform with the two grids that it joins."""
+
+    fixed_to_moving: Transform
+    fixed: Grid
+    moving: Grid
+
+    def starting_from(self, space: str) -> tuple[Transform, Grid]:
+        """The transform out of one image's world, and that image's grid."""
+        if space not in ("fixed", "moving"):
+            raise InputError(f"There is no space called {space!r}. Use 'fixed' or 'moving'.")
+        return (self.fixed_to_moving, self.fixed) if space == "fixed" else (self.fixed_to_moving.inverse(), self.moving)
+
+
+class Result:
+    """A registration. Get one from `gaussiandir.register` or `gaussiandir.load`.
+
+    Points are LPS millimetres, shaped (n, 3) or (3,), or with two coordinates for 2D images.
+    """
+
+    def __init__(
+        self,
+        transform: Transform,
+        report: dict[str, Any],
+        gaussians: ControlPoints | None,
+        warped: Callable[[], Volume] | None,
+        warped_back: Callable[[], Volume] | None = None,
+    ) -> None:
+        self.report = report
+        self.gaussians = gaussians
+        self._geometry = Geometry(transform, described_grid(report["fixed"]), described_grid(report["moving"]))
+        self._warped, self._warped_back = warped and cache(warped), warped_back
+
+    def __repr__(self) -> str:
+        return f"<GaussianDIR result: {self.status}, {len(self.warnings)} warnings>"
+
+    @property
+    def status(self) -> str:
+        """One of "ok", "doubtful" and "failed"; `warnings` gives the reasons."""
+        return str(self.report["status"])
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(self.report["warnings"])
+
+    @property
+    def transform(self) -> sitk.Transform:
+        """From fixed points to moving points, as `SimpleITK.Resample` wants it."""
+        return to_itk(self._geometry.fixed_to_moving)
+
+    @property
+    def warped(self) -> sitk.Image:
+        """The moving image on the fixed grid."""
+        if self._warped is None:
+            raise InputError("This result does not hold its moving image. Pass that to warp_image.")
+        return image_of(self._warped())
+
+    def fixed_to_moving(self, points: ArrayLike) -> np.ndarray:
+        return carried_points(points, *self._geometry.starting_from("fixed"))
+
+    def moving_to_fixed(self, points: ArrayLike) -> np.ndarray:
+        return carried_points(points, *self._geometry.starting_from("moving"))
+
+    def warp_image(
+        self,
+        image: ImageSource,
+        *,
+        to: Space = "fixed",
+        reference: ImageSource | None = None,
+        fill: float | None = None,
+    ) -> sitk.Image:
+        """An image from the other space, interpolated linearly onto the grid of `to`, or of `reference`.
+
+        Voxels that come from outside it get `fill`, by default its lowest value.
+        """
+        return self._warp(image, to, reference, labels=False, fill=fill)
+
+    def warp_labels(
+        self, labels: ImageSource, *, to: Space = "fixed", reference: ImageSource | None = None
+    ) -> sitk.Image:
+        """As `warp_image`, but each voxel takes the nearest label, and 0 from outside."""
+        return self._warp(labels, to, reference, labels=True, fill=None)
+
+    def displacement_field(self, *, on: Space = "fixed") -> sitk.Image:
+        """For each voxel of one image, the vector to its place in the other. `on="moving"` is the inverse field."""
+        transform, grid = self._geometry.starting_from(on)
+        return image_of(Volume(transform.displacements(grid).array[..., : grid.dimension], grid))
+
+    def jacobian(self) -> sitk.Image:
+        """For each fixed voxel, its volume in the moving image over its own."""
+        return image_of(jacobian_determinants(*self._geometry.starting_from("fixed")))
+
+    def inverse(self) -> "Result":
+        """The same registration with fixed and moving swapped. It has no Gaussians."""
+        transform = explicit_inverse(self._geometry.fixed_to_moving, self._geometry.moving)
+        report = self.report | {
+            "fixed": self.report["moving"],
+            "moving": self.report["fixed"],
+            "inverted": not self.report.get("inverted", False),
+            "jacobian": jacobian_summary(jacobian_determinants(transform, self._geometry.moving)),
+        }
+        return Result(transform, report, None, self._warped_back, self._warped)
+
+    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write transform.h5, warped.nii.gz, gaussians.npz and report.json, all or none."""
+        check_writable_folder(folder, overwrite=overwrite, owned=RESULT_FILES, inputs=_registered_files(self))
+        with whole_folder(folder, overwrite=overwrite, owned=RESULT_FILES) as staging:
+            write_transform(self._geometry.fixed_to_moving, staging / TRANSFORM)
+            if self._warped is not None:
+                write_image(self._warped(), staging / WARPED)
+            if self.gaussians is not None:
+                write_control_points(self.gaussians, staging / GAUSSIANS)
+            write_report(self.report, staging / REPORT)
+
+    def _warp(
+        self, source: ImageSource, to: str, reference: ImageSource | None, *, labels: bool, fill: float | None
+    ) -> sitk.Image:
+        transform, grid = self._geometry.starting_from(to)
+        volume = read_image(source, "label map" if labels else "image to warp", vectors=not labels)
+        onto = grid if reference is None else read_grid(reference, "reference image")
+        return image_of(warped_volume(volume, onto, transform, labels=labels, fill=fill))
+
+
+def geometry_of(result: Result) -> Geometry:
+    """The geometry behind a result, for this package's own use."""
+    return result._geometry
+
+
+def _registered_files(result: Result) -> list[Path]:
+    return [
+        Path(path) for role in ("fixed", "moving") for key in ("path", "mask") if (path := result.report[role].get(key))
+    ]
+
+
+def files_behind(result: Result, folder: Path) -> list[Path]:
+    """The files that nothing derived from a saved result may replace."""
+    return [*_registered_files(result), *(folder / name for name in RESULT_FILES)]
+
+
+def load(folder: str | os.PathLike[str]) -> Result:
+    """Open a saved result."""
+    folder = Path(folder).absolute()
+    report = read_report(folder / REPORT)
+    gaussians = read_control_points(folder / GAUSSIANS) if (folder / GAUSSIANS).exists() else None
+    warped = (lambda: read_image(folder / WARPED, "warped image")) if (folder / WARPED).exists() else None
+    return Result(read_transform(folder / TRANSFORM), report, gaussians, warped)

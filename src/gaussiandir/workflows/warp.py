@@ -1,0 +1,71 @@
+"""Carrying users' images and points through a transform."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gaussiandir.errors import InputError
+from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.geometry.resample import resampled
+from gaussiandir.geometry.transform import Transform
+
+
+def carried_points(points: ArrayLike, transform: Transform, grid: Grid) -> np.ndarray:
+    try:
+        given = np.asarray(points, float)
+    except (TypeError, ValueError) as error:
+        raise InputError("The points are not an array of numbers. Give one row of coordinates for each.") from error
+    if given.shape[-1:] != (grid.dimension,) or not np.isfinite(given).all():
+        raise InputError(
+            f"The images are {grid.dimension}D, so each point needs {grid.dimension} finite coordinates; "
+            f"these are shaped {given.shape}. Check the points."
+        )
+    flat = np.pad(given.reshape(-1, grid.dimension), [(0, 0), (0, 3 - grid.dimension)])
+    return transform.map_points(flat)[:, : grid.dimension].reshape(given.shape)
+
+
+def outside_warning(points: np.ndarray, grid: Grid, role: str) -> list[str]:
+    """Points in another frame or unit would be carried without complaint, so say when they miss their image."""
+    if points.shape[-1] != grid.dimension:
+        return []
+    outside = np.count_nonzero(~grid.contains(np.pad(points, [(0, 0), (0, 3 - grid.dimension)])))
+    return [
+        f"{outside} of {len(points)} points lie outside the {role} image, where the motion is not known. Check that "
+        "they belong to it, and are in LPS millimetres rather than RAS or voxel indices."
+    ] * bool(outside)
+
+
+def _overlaps(source: Grid, onto: Grid, transform: Transform) -> bool:
+    def lands(start: Grid, end: Grid, mapping: Transform) -> bool:
+        counts = np.minimum(start.shape, 12)
+        probes = start.lattice((0, 0, 0), np.array(start.shape) / counts, counts).points().reshape(-1, 3)
+        return bool(end.contains(mapping.map_points(probes)).any())
+
+    return lands(onto, source, transform) or lands(source, onto, transform.inverse())
+
+
+def warped_volume(
+    volume: Volume,
+    onto: Grid,
+    transform: Transform,
+    *,
+    labels: bool = False,
+    fill: float | None = None,
+    must_overlap: bool = True,
+) -> Volume:
+    """`transform` takes the points of `onto` to the volume's. Voxels that are not finite count as outside it."""
+    array, dimension = volume.array, transform.field.grid.dimension
+    if {volume.grid.dimension, onto.dimension} != {dimension}:
+        raise InputError(f"The registration is {dimension}D, but this image is not. Give a {dimension}D image.")
+    if must_overlap and not _overlaps(volume.grid, onto, transform):
+        raise InputError(
+            "No part of this image lands on the target grid. Check that it belongs with the image it is warped from, "
+            "and the direction (--to)."
+        )
+    known = np.isfinite(array) if array.dtype.kind == "f" else np.True_
+    if fill is None:
+        fill = 0 if labels or not known.any() else (array if known.all() else array[known]).min()
+    elif array.dtype.kind != "f" and not (np.iinfo(array.dtype).min <= fill <= np.iinfo(array.dtype).max):
+        raise InputError(f"The image's type, {array.dtype}, cannot hold the fill value {fill:g}. Choose another.")
+    if not known.all():
+        array = np.where(known, array, array.dtype.type(fill))
+    return resampled(Volume(array, volume.grid), onto, transform, nearest=labels, fill=fill)
