@@ -49,12 +49,16 @@ def test_itk_reads_what_is_written(tmp_path, name, suffix):
 
 
 @pytest.mark.parametrize("suffix", SINGLE_FILES)
-def test_shear_and_nan_survive_under_an_upper_case_non_ascii_name(tmp_path, suffix):
-    volume = noise_volume(sheared_grid(0.005), "float32")
+@pytest.mark.parametrize("case", [str.upper, str.title])
+def test_shear_and_nan_under_a_non_ascii_name_in_any_case(tmp_path, suffix, case):
+    is_nifti = suffix.startswith(".nii")
+    volume = noise_volume(oblique_grid() if is_nifti else sheared_grid(0.005), "float32")
     volume.array[1, 2, 3:5] = np.nan, np.inf
-    path = tmp_path / f"肺 Größe{suffix.upper()}"
+    path = tmp_path / f"肺 Größe{case(suffix)}"
     write_image(volume, path)
     assert list(tmp_path.iterdir()) == [path]
+    if is_nifti:
+        volume.array[1, 2, 3:5] = 0  # As ITK reads them.
     assert_same_volume(read_image(str(path), "image"), volume)
 
 
@@ -183,6 +187,28 @@ def test_unwritable_names(tmp_path, name, message):
     with pytest.raises(InputError, match=message):
         write_image(noise_volume(), tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("suffix", SINGLE_FILES)
+def test_full_disk_is_reported_although_itk_is_silent(tmp_path, monkeypatch, suffix):
+    write_whole = sitk.WriteImage
+
+    def write_part(image, name, **options):
+        write_whole(image, name, **options)
+        os.truncate(name, 5000)
+
+    monkeypatch.setattr(sitk, "WriteImage", write_part)
+    with pytest.raises(InputError, match=r"Cannot write .* is full"):
+        write_image(noise_volume(), tmp_path / f"image{suffix}")
+    assert not list(tmp_path.iterdir())
+
+
+def test_stderr_works_again_after_a_refusal(tmp_path, capfd):
+    (tmp_path / "image.mha").write_text("ElementDataFile = LOCAL\n")
+    with pytest.raises(InputError, match="damaged"):
+        read_image(tmp_path / "image.mha", "image")
+    os.write(2, b"heard")
+    assert capfd.readouterr().err == "heard"
 
 
 @pytest.mark.parametrize("name", ["lung/dirlab04_T00.nii.gz", "t1-pd/pd.nii.gz", "lung-followup/baseline.mha"])

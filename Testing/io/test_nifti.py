@@ -17,6 +17,7 @@ FIELDS = {
     "intent": (68, "h"),
     "datatype": (70, "h"),
     "pixdim": (80, "f"),
+    "offset": (108, "f"),
     "scale": (112, "f"),
     "units": (123, "B"),
     "codes": (252, "h"),
@@ -83,20 +84,49 @@ def test_colour_voxels(tmp_path):
     assert_same_volume(read_image(path, "image", vectors=True), read_with_itk(path))
 
 
-def test_sheared_sform_that_itk_refuses_is_read_exactly(tmp_path):
+def test_slightly_sheared_sform_that_itk_refuses_is_read(tmp_path):
     grid = sheared_grid(0.01)
     path = edited(tmp_path / "image.nii.gz", codes=[0, 2], srow=sform_of(grid))
     with pytest.raises(RuntimeError, match="orthonormal"):
         sitk.ReadImage(path)
-    assert_same_volume(read_image(path, "image"), noise_volume(grid))
+    volume = read_image(path, "image")
+    np.testing.assert_array_equal(volume.array, noise_volume().array)
+    np.testing.assert_allclose(volume.grid.points(), grid.points(), atol=0.25)
 
 
-def test_strong_shear_is_kept_with_a_warning_and_itk_can_still_open_it(tmp_path):
+def test_slightly_sheared_sform_beside_a_qform_is_placed_as_itk_does(tmp_path):
+    path = edited(tmp_path / "image.nii", srow=sform_of(sheared_grid(0.01)))
+    assert_same_volume(read_image(path, "image"), read_with_itk(path))
+
+
+@pytest.mark.parametrize("codes", [(0, 2), (1, 1)])
+def test_strongly_sheared_sform_is_refused(tmp_path, codes):
+    with pytest.raises(InputError, match=r"sheared axes.* mm off.*NRRD"):
+        read_grid(edited(tmp_path / "image.nii", codes=codes, srow=sform_of(sheared_grid(0.4))), "image")
+
+
+@pytest.mark.filterwarnings("error")
+def test_shear_is_dropped_in_writing_with_a_warning_if_it_matters(tmp_path, capfd):
+    write_image(noise_volume(sheared_grid(0.005)), tmp_path / "image.nii")
     volume = noise_volume(sheared_grid(0.4))
     with pytest.warns(UserWarning, match="ignore shear"):
         write_image(volume, tmp_path / "image.nii")
-    assert_same_volume(read_image(tmp_path / "image.nii", "image"), volume)
+    assert capfd.readouterr().err == ""
+    assert_same_volume(read_image(tmp_path / "image.nii", "image"), read_with_itk(tmp_path / "image.nii"))
     np.testing.assert_array_equal(read_with_itk(tmp_path / "image.nii").array, volume.array)
+
+
+def test_voxels_do_not_come_from_an_unpacked_namesake(tmp_path):
+    write_image(noise_volume(), tmp_path / "image.nii.gz")
+    write_image(noise_volume(dtype="float32"), tmp_path / "image.nii")
+    assert_same_volume(read_image(tmp_path / "image.nii.gz", "image"), noise_volume())
+
+
+def test_voxels_follow_an_extension(tmp_path):
+    data = bytearray(edited(tmp_path / "image.nii", offset=[384]).read_bytes())
+    data[348:352] = struct.pack("<3i24s", 1, 32, 6, b"a comment")
+    (tmp_path / "image.nii").write_bytes(data)
+    assert_same_volume(read_image(tmp_path / "image.nii", "image"), noise_volume())
 
 
 @pytest.mark.parametrize("degrees", [(0, 0, 0), (180, 0, 0), (0, 180, 0), (0, 0, 180), (90, 0, 90), (130, -70, 160)])
@@ -129,8 +159,8 @@ def test_big_endian_file(tmp_path):
         ({"dim": [3, 30000, 30000, 30000]}, "30000×30000×30000 voxels, more than the limit"),
         ({"dim": [3, 1000, 1000, 1000]}, "calls for 2,000,000,352 bytes"),
         ({"dim": [3, 31, -26, 20]}, "damaged header"),
-        ({"dim": [9]}, "damaged NIfTI header"),
-        ({"datatype": [1]}, "unknown voxel type"),
+        ({"dim": [9]}, "header that is cut off or damaged"),
+        ({"datatype": [1]}, "header that is cut off or damaged"),
         ({"pixdim": [0]}, "spacing of 0 × 1.5 × 2.5"),
         ({"pixdim": [np.nan]}, "spacing of nan"),
         ({"srow": [0] * 12, "codes": [0, 1]}, "singular|spacing of 0"),

@@ -10,11 +10,12 @@ import SimpleITK as sitk
 
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.io import itk_images
-from gaussiandir.io.dicom_tags import damaged_file, is_dicom, read_tags
+from gaussiandir.io.dicom_tags import check_pixel_data, damaged_file, is_dicom, read_tags, sop_class
 from gaussiandir.io.image_checks import UnusableImage, check_components, checked_grid, unit_columns
 
 _CONVERT = "Convert it to NIfTI or NRRD first, for example with 3D Slicer or dcm2niix."
 _COMPANION_MODALITIES = ("RTDOSE", "RTIMAGE", "SEG")  # Planning systems export these beside the scan.
+_SCAN_CLASSES = {f"1.2.840.10008.5.1.4.1.1.{number}" for number in (2, 4, 128)}  # CT, MR and PET.
 _POSITION_TOLERANCE = 0.05  # Of a voxel: scanners round positions.
 
 
@@ -68,10 +69,10 @@ def _find_series(folder: Path) -> list[_Slice]:
         for entry in entries
         if entry.is_file() and (entry.suffix.lower() == ".dcm" or is_dicom(entry))
     ]
-    images = [file for file in files if "pixel_bytes" in file.tags]
-    image_classes = {image.tags["sop_class"] for image in images}
+    images = [file for file in files if file.tags]
+    image_classes = _SCAN_CLASSES | {sop_class(image.path) for image in images}
     for file in files:
-        if "pixel_bytes" not in file.tags and any(name.startswith(file.tags["sop_class"]) for name in image_classes):
+        if not file.tags and any(name.startswith(sop_class(file.path)) for name in image_classes):
             raise damaged_file(file.path)
     if not images:
         inner = [entry.name for entry in entries if entry.is_dir()]
@@ -152,16 +153,9 @@ def _even_advance(slices: list[_Slice], positions: np.ndarray, normal: np.ndarra
 
 def _read_pixels(dicom_slice: _Slice) -> np.ndarray:
     tags, size = dicom_slice.tags, dicom_slice.size
-    samples, bits = int(tags.get("samples", 1)), int(tags.get("bits", 0))
-    is_short = tags["pixel_bytes"] and 8 * int(tags["pixel_bytes"]) < math.prod(size) * bits
-    if is_short or samples not in (1, 3, 4) or bits not in (1, 8, 12, 16, 32, 64):
-        raise damaged_file(dicom_slice.path)
-    try:
+    check_pixel_data(dicom_slice.path, math.prod(size) * int(tags.get("bits") or 0) // 8)
+    with itk_images.calling_itk(f"has a slice that cannot be decoded, {dicom_slice.path.name}", _CONVERT):
         image = itk_images.file_reader(dicom_slice.path, "GDCMImageIO").Execute()
-    except RuntimeError as error:
-        raise UnusableImage(
-            f"has a slice that cannot be decoded, {dicom_slice.path.name} ({itk_images.reason(error)}). {_CONVERT}"
-        ) from error
     if image.GetSize() != (*size, 1):
         raise damaged_file(dicom_slice.path)
     return sitk.GetArrayFromImage(image)[0]

@@ -41,9 +41,7 @@ def checked_grid(size: Sequence[int], spacing: ArrayLike, direction: ArrayLike, 
     steps = np.asarray(spacing, float)[:dimension]
     cosines = np.asarray(direction, float)[:dimension, :dimension]
     start = np.asarray(origin, float)[:dimension]
-    if not np.all((np.abs(steps) > 1e-12) & (np.abs(steps) < 1e12)):
-        shown = " × ".join(f"{step:g}" for step in steps)
-        raise UnusableImage(f"has a voxel spacing of {shown} mm. Put the true spacing in its header.")
+    check_spacing(steps)
     if not np.all(np.abs(cosines) < 1e12) or abs(np.linalg.det(unit_columns(cosines))) < 1e-3:
         raise UnusableImage("has a direction matrix that is singular or not finite. Correct it in the header.")
     if not np.all(np.isfinite(start)):
@@ -54,16 +52,18 @@ def checked_grid(size: Sequence[int], spacing: ArrayLike, direction: ArrayLike, 
     return Grid((*counts, 1)[2::-1], axes[:, ::-1].copy(), corner, dimension)
 
 
+def check_spacing(steps: np.ndarray) -> None:
+    if not np.all((np.abs(steps) > 1e-12) & (np.abs(steps) < 1e12)):
+        shown = " × ".join(f"{step:g}" for step in steps)
+        raise UnusableImage(f"has a voxel spacing of {shown} mm. Put the true spacing in its header.")
+
+
 def check_components(components: int, *, vectors: bool) -> None:
     if components > 1 and not vectors:
         raise UnusableImage(
             f"has {components} values in each voxel (colours, vectors or time points). "
             "Convert it to grey, or save one component, and give that."
         )
-
-
-def complex_voxels() -> UnusableImage:
-    return UnusableImage("has complex voxels. Save their magnitude and give that.")
 
 
 def unit_columns(matrix: np.ndarray) -> np.ndarray:

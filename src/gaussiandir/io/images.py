@@ -1,5 +1,6 @@
 """Reading and writing images, with one clear message for each way in which that can fail."""
 
+import errno
 import os
 import stat
 from collections.abc import Iterator
@@ -7,15 +8,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol, TypeAlias
 
-import numpy as np
 import SimpleITK as sitk
 
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid, Volume
-from gaussiandir.io import dicom, itk_images, metaimage, nifti, nrrd
+from gaussiandir.io import dicom, itk_images, nifti, text_headers
 from gaussiandir.io.atomic import write_failure
 from gaussiandir.io.dicom_tags import is_dicom
 from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage
+from gaussiandir.io.image_writer import write_volume
 
 ImageSource: TypeAlias = str | os.PathLike[str] | sitk.Image
 
@@ -27,19 +28,10 @@ class _Reader(Protocol):
 
 
 _READERS: dict[str, _Reader] = {
-    ".nii": nifti,
-    ".nii.gz": nifti,
-    ".nrrd": nrrd,
-    ".nhdr": nrrd,
-    ".mha": metaimage,
-    ".mhd": metaimage,
+    **dict.fromkeys((".nii", ".nii.gz"), nifti),
+    **dict.fromkeys((".nrrd", ".nhdr", ".mha", ".mhd"), text_headers),
 }
-_WRITERS = {
-    ".nii": nifti.write_volume,
-    ".nii.gz": nifti.write_volume,
-    ".nrrd": nrrd.write_volume,
-    ".mha": metaimage.write_volume,
-}
+_WRITABLE = (".nii", ".nii.gz", ".nrrd", ".mha")
 
 
 def read_image(source: ImageSource, role: str, *, vectors: bool = False) -> Volume:
@@ -65,10 +57,10 @@ def write_image(volume: Volume, path: str | os.PathLike[str]) -> None:
     """Write one file, in the format that its suffix names. Equal volumes give equal bytes."""
     path = Path(path)
     check_image_suffix(path)
-    dtype = volume.array.dtype
-    stored_type = {"bool": "u1", "float16": "<f4"}.get(dtype.name, dtype.newbyteorder("<").str)
     try:
-        _WRITERS[_suffix(path)](Volume(np.ascontiguousarray(volume.array, stored_type), volume.grid), path)
+        write_volume(volume, path, _suffix(path))
+    except UnusableImage as error:
+        raise InputError(f"Cannot write {path}: {error}") from error
     except OSError as error:
         raise write_failure(path, error) from error
 
@@ -76,7 +68,7 @@ def write_image(volume: Volume, path: str | os.PathLike[str]) -> None:
 def check_image_suffix(path: str | os.PathLike[str]) -> None:
     """Refuse, before any work is done, a name that `write_image` would refuse."""
     suffix = _suffix(Path(path))
-    if suffix not in _WRITERS:
+    if suffix not in _WRITABLE:
         cause = f"{suffix} would need a second file for the voxels" if suffix else "its suffix names no image format"
         raise InputError(f"Cannot write {path}: {cause}. End the name in .nii.gz, .nii, .nrrd or .mha.")
 
@@ -112,6 +104,8 @@ def _explaining_failures(source: ImageSource, role: str) -> Iterator[None]:
     except (FileNotFoundError, NotADirectoryError) as error:
         raise InputError(f"{subject} does not exist. Check the path.") from error
     except OSError as error:
-        raise InputError(f"{subject} cannot be read: {error.strerror}. Check the path and its permissions.") from error
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        remedy = "Free some space in the temporary folder" if is_full else "Check the path and its permissions"
+        raise InputError(f"{subject} cannot be read: {error.strerror}. {remedy}.") from error
     except MemoryError as error:
         raise InputError(f"{subject} does not fit in memory. Crop or downsample it.") from error

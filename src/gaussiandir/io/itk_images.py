@@ -1,18 +1,26 @@
 """Checked grids and volumes from SimpleITK's images and readers."""
 
+import math
+import os
 import re
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
 from gaussiandir.geometry.grid import Grid, Volume
-from gaussiandir.io.image_checks import UnusableImage, check_components, checked_grid, complex_voxels
+from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage, check_components, checked_grid
+
+_ITK_LOCK = threading.Lock()  # The NIfTI and NRRD libraries keep global state, and stderr is global too.
+_STDERR = 2
 
 
 def checked_grid_of(header: sitk.Image | sitk.ImageFileReader) -> Grid:
     if header.GetPixelID() in (sitk.sitkComplexFloat32, sitk.sitkComplexFloat64):
-        raise complex_voxels()
+        raise UnusableImage("has complex voxels. Save their magnitude and give that.")
     size = header.GetSize()
     direction = np.reshape(header.GetDirection(), (len(size), len(size)))
     return checked_grid(size, header.GetSpacing(), direction, header.GetOrigin())
@@ -37,7 +45,45 @@ def file_reader(path: Path, image_io: str) -> sitk.ImageFileReader:
     return reader
 
 
-def reason(error: RuntimeError) -> str:
+def header_reader(path: Path, image_io: str) -> sitk.ImageFileReader:
+    reader = file_reader(path, image_io)
+    with calling_itk("has a header that is cut off or damaged"):
+        reader.ReadImageInformation()
+    return reader
+
+
+def read_volume(reader: sitk.ImageFileReader, *, vectors: bool) -> Volume:
+    check_components(reader.GetNumberOfComponents(), vectors=vectors)
+    with calling_itk("is cut off or damaged"):
+        image = reader.Execute()
+    return checked_volume(image, vectors=vectors)
+
+
+def voxel_count(reader: sitk.ImageFileReader) -> int:
+    return math.prod(checked_grid_of(reader).shape)
+
+
+def voxel_bytes(reader: sitk.ImageFileReader) -> int:
+    return reader.GetNumberOfComponents() * sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
+
+
+@contextmanager
+def calling_itk(fault: str, remedy: str = FETCH_AGAIN) -> Iterator[None]:
+    """Turn ITK's exception into one message. Its C libraries print theirs, so stderr is closed to them meanwhile."""
+    with _ITK_LOCK, ExitStack() as restore:
+        with suppress(OSError), Path(os.devnull).open("wb") as nowhere:  # A windowed program may have no stderr.
+            restore.callback(os.close, stderr := os.dup(_STDERR))
+            restore.callback(os.dup2, stderr, _STDERR)
+            os.dup2(nowhere.fileno(), _STDERR)
+        try:
+            yield
+        except RuntimeError as error:
+            raise UnusableImage(f"{fault} ({_reason(error)}). {remedy}") from error
+
+
+def _reason(error: RuntimeError) -> str:
     """The last line of an ITK exception, without the names of the code that raised it."""
     line = str(error).strip().rpartition("\n")[2]
+    if line.startswith("Reason:") or "not recognized as" in line:  # A stale errno, or the name of a temporary copy.
+        return "ITK cannot parse it"
     return re.sub(r"^(\[nrrd\] \w+:|ITK ERROR: \w+\(\w+\):|sitk::ERROR:)", "", line).strip(" .")[:160]

@@ -31,7 +31,7 @@ def test_compression_is_told_by_content(tmp_path, plain_bytes):
 
 def test_file_that_was_cut_off_before_it_was_compressed(tmp_path, plain_bytes):
     (tmp_path / "image.nii.gz").write_bytes(gzip.compress(plain_bytes[:-2]))
-    with pytest.raises(InputError, match="calls for 32,240 bytes, but it holds only 32,238"):
+    with pytest.raises(InputError, match="calls for 32,592 bytes, but it holds at most 32,590"):
         read_image(tmp_path / "image.nii.gz", "image")
 
 
@@ -49,7 +49,7 @@ def test_bytes_depend_on_neither_name_nor_thread_count(tmp_path, suffix):
     assert_same_volume(read_with_itk(tmp_path / f"3{suffix}"), volume)
 
 
-def test_reading_holds_one_copy_of_the_voxels(tmp_path):
+def test_reading_holds_one_copy_of_the_voxels_beside_itks(tmp_path):
     volume = noise_volume(oblique_grid(shape=(40, 256, 256)), "float64")
     volume.array[1:] = 0
     write_image(volume, tmp_path / "image.nii.gz")

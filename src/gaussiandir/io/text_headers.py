@@ -1,0 +1,83 @@
+"""Guards around ITK's readers of NRRD and MetaImage, the formats whose voxels follow a text header."""
+
+import os
+import re
+from pathlib import Path
+
+import SimpleITK as sitk
+
+from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.io import itk_images
+from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage
+from gaussiandir.io.stored_voxels import check_capacity, check_length, stored_blocks
+
+_MAX_HEADER_BYTES = 2**24
+
+
+def read_grid(path: Path) -> Grid:
+    return itk_images.checked_grid_of(checked_reader(path, whole=False))
+
+
+def read_volume(path: Path, *, vectors: bool) -> Volume:
+    return itk_images.read_volume(checked_reader(path, whole=True), vectors=vectors)
+
+
+def checked_reader(path: Path, *, whole: bool) -> sitk.ImageFileReader:
+    """A reader of a file that is large enough for its header. With `whole`, compressed voxels are verified too."""
+    is_nrrd = path.suffix.lower() in (".nrrd", ".nhdr")
+    fields, start = _header_fields(path, is_nrrd=is_nrrd)
+    _check_spacing(fields)
+    data_file, name = path, fields.get("datafile" if is_nrrd else "elementdatafile", "LOCAL")
+    if name.upper() != "LOCAL":
+        data_file, start = _detached_file(path, name), 0
+    reader = itk_images.header_reader(path, "NrrdImageIO" if is_nrrd else "MetaImageIO")
+    needed = itk_images.voxel_count(reader) * itk_images.voxel_bytes(reader)
+    encoding = fields.get("encoding", "raw").lower()
+    deflated = encoding in ("gz", "gzip") or _is_true(fields.get("compresseddata", "False"))
+    if not (deflated or encoding == "raw") or not _is_true(fields.get("binarydata", "True")):
+        needed = itk_images.voxel_count(reader)  # As text, a voxel may take as little as one character.
+    if fields.get("headersize", "").isdecimal():
+        start = int(fields["headersize"]) or start
+    check_capacity(data_file, start, needed, deflated=deflated)
+    if whole and deflated and fields.get("lineskip", "0") == "0":
+        check_length(sum(map(len, stored_blocks(data_file, start, deflated=True))), needed)
+    return reader
+
+
+def _header_fields(path: Path, *, is_nrrd: bool) -> tuple[dict[str, str], int]:
+    """The header's fields, named in lower case without spaces, and the position of the byte after it."""
+    fields: dict[str, str] = {}
+    with path.open("rb") as file:
+        if is_nrrd and not file.readline(16).startswith(b"NRRD"):
+            raise UnusableImage(f"is not a NRRD file, despite its name. {FETCH_AGAIN}")
+        while file.tell() < _MAX_HEADER_BYTES and "elementdatafile" not in fields:
+            line = file.readline(_MAX_HEADER_BYTES)
+            if not (line.strip() if is_nrrd else line):
+                break
+            name, _, value = os.fsdecode(line).partition(": " if is_nrrd else "=")
+            fields[name.replace(" ", "").lower()] = value.strip()
+        if not is_nrrd and "elementdatafile" not in fields:
+            raise UnusableImage(f"is not a MetaImage file, or is cut off within its header. {FETCH_AGAIN}")
+        return fields, file.tell()
+
+
+def _check_spacing(fields: dict[str, str]) -> None:
+    """ITK puts 1 mm or 0 mm for a spacing that it cannot parse. In NRRD, NaN is right for an axis outside space."""
+    steps = re.findall(r"\(.*?\)", fields.get("spacedirections", "")) or fields.get("spacings", "").split()[-2:]
+    if any("nan" in step.lower() for step in steps):
+        raise UnusableImage("has a voxel spacing of NaN. Put the true spacing in its header.")
+    if re.search(r"[^-+.\deE\s]", spacing := fields.get("elementspacing", "")):
+        shown = " × ".join(spacing[:60].split())
+        raise UnusableImage(f"has a voxel spacing of {shown} mm. Put the true spacing in its header.")
+
+
+def _detached_file(header: Path, name: str) -> Path:
+    if (path := header.parent / name).is_file():
+        return path
+    if name.startswith("LIST") or "%" in name:
+        raise UnusableImage("spreads its voxels over several files. Save it as one .nii.gz, .nrrd or .mha file.")
+    raise UnusableImage(f"is a header whose data file, {path}, is missing. Keep the two together.")
+
+
+def _is_true(flag: str) -> bool:
+    return flag.startswith(("T", "t", "1"))
