@@ -1,4 +1,18 @@
+import pytest
 from hypothesis import settings
+from synthetic import QUICK, KnownPair, rigid
+
+import gaussiandir
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def pair():
+    return KnownPair(affine=rigid((3, -4, 5), (4, -3, 2)))
+
+
+@pytest.fixture(scope="session")
+def registered(pair):
+    return gaussiandir.register(pair.fixed, pair.moving, **QUICK)

@@ -1,5 +1,7 @@
 """Removing folds from a displacement field, whose vectors are in node units."""
 
+import math
+
 import numpy as np
 
 from gaussiandir.compiled.kernels import inlined, kernel, prange, serial_kernel
@@ -8,6 +10,9 @@ from gaussiandir.geometry.filters import blurred
 from gaussiandir.geometry.grid import Grid, Volume
 
 _SWEEPS, _GENTLE_SWEEPS = 300, 60
+_ATTEMPTS = 30
+# Work and memory stay in proportion to the field, give or take a small number of nodes.
+_VISITS_PER_NODE, _SMALL = 15, 300_000
 # Mending aims this much above the limit, or neighbouring cells would hand a fold back and forth for long.
 _OVERSHOOT = 1.5
 
@@ -134,27 +139,22 @@ def _sweep(
                         again[k, j, i] = True
 
 
-def _mend(field: np.ndarray, limit: float) -> bool:
+def _mend(field: np.ndarray, limit: float, visits_left: int) -> bool:
     marked = np.empty(np.maximum(np.array(field.shape[:3]) - 1, 1), bool)
     _mark_strained(field, limit, marked)
     for sweep in range(_SWEEPS):
         cells = np.flatnonzero(marked)
-        if not len(cells):
-            return True
+        if not len(cells) or (visits_left := visits_left - len(cells)) < 0:
+            break
         marked[:] = False
         _sweep(field, cells, limit, min(sweep / _GENTLE_SWEEPS, 1) ** 2 * 0.5, marked, np.empty(27))
-    return False
+    return not marked.any()
 
 
-def _with_resting_border(field: Volume) -> Volume:
-    """The field, continued outward and faded to zero slowly enough not to fold, so that it has no edge."""
-    array, free = field.array, field.grid.free_axes
-    margins = [
-        [int(np.ceil(2 * np.abs(np.take(array, end, axis)).max())) + 1 if free[axis] else 0 for end in (0, -1)]
-        for axis in range(3)
-    ]
-    padded = np.pad(array, [*margins, [0, 0]], mode="linear_ramp")
-    return Volume(padded, field.grid.lattice([-before for before, _ in margins], 1, padded.shape[:3]))
+def _margins(field: Volume) -> np.ndarray:
+    """How many nodes each side needs, for its motion to fade to zero without folding."""
+    largest = [[np.abs(np.take(field.array, end, axis)).max() for end in (0, -1)] for axis in range(3)]
+    return (np.ceil(2 * np.array(largest)).astype(int) + 1) * field.grid.free_axes[:, None]
 
 
 def unfolded(field: Volume, limit: float) -> Volume:
@@ -162,13 +162,17 @@ def unfolded(field: Volume, limit: float) -> Volume:
 
     Its Jacobian determinant is at least `limit` at every corner of every cell, and positive in between.
     """
-    while True:
-        padded = _with_resting_border(field)
-        if _mend(padded.array, limit):
-            return padded
-        # Too tangled for local repair. Blurring and shrinking must end in a field that passes.
-        smoother = blurred(field, 2 * field.grid.spacing)
-        field = Volume(smoother.array * np.float32(0.95), field.grid)
+    nodes = math.prod(field.grid.shape)
+    for attempt in range(1, _ATTEMPTS):
+        margins = _margins(field)
+        if math.prod((margins.sum(axis=1) + field.grid.shape).tolist()) < 8 * nodes + _SMALL:
+            padded = np.pad(field.array, [*margins, [0, 0]], mode="linear_ramp")
+            if _mend(padded, limit, _VISITS_PER_NODE * nodes + 10 * _SMALL):
+                return Volume(padded, field.grid.lattice(-margins[:, 0], 1, padded.shape[:3]))
+        # Too tangled for local repair. Ever more blurring and shrinking ends in a field that passes.
+        smoother = blurred(field, attempt * field.grid.spacing)
+        field = Volume(smoother.array * np.float32(0.9 ** (attempt - 1)), field.grid)
+    raise FloatingPointError("the field is not finite")
 
 
 def covering_lattice(grid: Grid, spacing: float) -> Grid:

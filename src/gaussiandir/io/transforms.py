@@ -24,7 +24,7 @@ def read_itk_transform(source: TransformSource, role: str) -> sitk.Transform:
         return sitk.ReadTransform(os.fspath(source))
     except RuntimeError as error:
         raise InputError(
-            f"The {role} {source} cannot be read. Give an ITK transform (.h5, .tfm or .mat) that is not an inverted grid."
+            f"The {role} {source} cannot be read. Give an ITK transform (.h5, .tfm or .mat), not an inverted grid."
         ) from error
 
 

@@ -36,7 +36,8 @@ def run_demo(
         fixed, moving = files.pop("fixed"), files.pop("moving")
 
         def registering(fraction: float, stage: str) -> None:
-            whole.part(0.2 + 0.6 * fraction, 0.8, stage)
+            if fraction < 1:
+                whole.part(0.2 + 0.6 * fraction, 0.8, stage)
 
         result = register(fixed, moving, preset="lung-ct", progress=registering, **changes)
         whole.part(0.8, 1, "Scoring and drawing")

@@ -49,11 +49,17 @@ class InitialTransform:
         nodes = covering_lattice(fixed, settings.field_spacing)
         points = nodes.points()
         moved = points + itk_displacements(sitk.CompositeTransform([self._transform, to_itk(found)]), nodes)
-        # The mean motion goes into the affine part, so that the field has less far to fade at its border.
-        affine = found.affine.copy()
-        affine[:3, 3] += (moved - apply(affine, points)).mean(axis=(0, 1, 2))
-        vectors = (nodes.moved(affine).world_to_index(moved) - nodes.world_to_index(points)) * nodes.free_axes
-        return Transform(affine, unfolded(Volume(vectors.astype(np.float32), nodes), settings.min_jacobian))
+        # What is linear goes into the affine part, so that the field has little to fade out at its border.
+        offsets, motion = (points - nodes.centre).reshape(-1, 3), (moved - points).reshape(-1, 3)
+        affine = np.eye(4)
+        affine[:3, :3] += np.linalg.lstsq(offsets, motion, rcond=1e-6)[0].T
+        affine[:3, 3] = nodes.centre + motion.mean(axis=0) - apply(affine, nodes.centre)
+        if np.linalg.det(affine) > 1e-9:
+            vectors = (nodes.moved(affine).world_to_index(moved) - nodes.world_to_index(points)) * nodes.free_axes
+            joined = Transform(affine, unfolded(Volume(vectors.astype(np.float32), nodes), settings.min_jacobian))
+            if np.median(np.linalg.norm(joined.map_grid(nodes) - moved, axis=-1)) < 0.05 * settings.field_spacing:
+                return joined
+        raise InputError("The initial transform folds too much to build on. Use a smoother one, or none.")
 
     def _pulled(self, volume: Volume, onto: Grid) -> Volume:
         """NaN, which the engine leaves out, wherever the volume does not reach."""

@@ -1,0 +1,21 @@
+import subprocess
+import sys
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("code", "unwanted"),
+    [
+        ("import gaussiandir; gaussiandir.Settings.from_preset('lung-ct')", {"numba", "torch", "SimpleITK"}),
+        ("from gaussiandir.cli.main import _parser; _parser().format_help()", {"numba", "torch", "SimpleITK"}),
+        ("import gaussiandir.gaussian.engine", {"torch", "SimpleITK"}),
+        ("import gaussiandir; gaussiandir.register", {"torch", "matplotlib"}),
+    ],
+)
+def test_heavy_libraries_load_only_when_needed(code, unwanted):
+    loaded = subprocess.check_output(
+        [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True
+    ).split()
+    assert "gaussiandir" in loaded
+    assert not unwanted & set(loaded)

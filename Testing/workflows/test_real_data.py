@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from support import real_data
+
+import gaussiandir
+
+
+def lung_pair(case, moving_case=None):
+    return real_data(f"lung/dirlab{case}_T00.nii.gz"), real_data(f"lung/dirlab{moving_case or case}_T50.nii.gz")
+
+
+def landmark_error(result, fixed, moving):
+    transform = result.transform
+    start, true = (np.loadtxt(real_data(name), delimiter=",", skiprows=1) for name in (fixed, moving))
+    return np.linalg.norm([transform.TransformPoint(point.tolist()) for point in start] - true, axis=1).mean()
+
+
+@pytest.fixture(scope="module")
+def lungs():
+    return {case: gaussiandir.register(*lung_pair(case), preset="lung-ct") for case in ("01", "02", "04", "05", "09")}
+
+
+def test_lung_accuracy_without_folds(lungs):
+    errors = [
+        landmark_error(result, f"lung/dirlab{case}_T00.csv", f"lung/dirlab{case}_T50.csv")
+        for case, result in lungs.items()
+    ]
+    assert np.mean(errors) <= 1.15
+    assert {(result.status, result.report["jacobian"]["folded_percent"]) for result in lungs.values()} == {("ok", 0)}
+
+
+def test_bone_stays_while_the_lung_slides(lungs):
+    fixed, moving = (sitk.GetArrayFromImage(sitk.ReadImage(path)) for path in lung_pair("04"))
+    motion = np.linalg.norm(sitk.GetArrayFromImage(lungs["04"].displacement_field()), axis=-1)
+    assert motion[(fixed >= 200) & (moving >= 200)].mean() <= 1
+
+
+def test_the_exported_inverse_undoes_the_transform(lungs):
+    result, fixed = lungs["04"], sitk.ReadImage(lung_pair("04")[0])
+    inverse = sitk.DisplacementFieldTransform(sitk.Cast(result.displacement_field(on="moving"), sitk.sitkVectorFloat64))
+    grid = fixed.GetSize(), fixed.GetOrigin(), fixed.GetSpacing(), fixed.GetDirection()
+    missed = sitk.TransformToDisplacementField(
+        sitk.CompositeTransform([inverse, result.transform]), sitk.sitkVectorFloat32, *grid
+    )
+    assert np.linalg.norm(sitk.GetArrayFromImage(missed), axis=-1)[sitk.GetArrayFromImage(fixed) > -950].mean() < 0.1
+
+
+def test_a_follow_up_on_another_grid():
+    images = real_data("lung-followup/baseline.mha"), real_data("lung-followup/followup.mha")
+    result = gaussiandir.register(*images, preset="lung-ct")
+    assert landmark_error(result, "lung-followup/baseline.csv", "lung-followup/followup.csv") < 1.5
+
+
+def test_mouse_brains_need_no_preset():
+    result = gaussiandir.register(real_data("mouse-mri/mouse10.nii.gz"), real_data("mouse-mri/mouse15.nii.gz"))
+    labels = {
+        f"{role}_labels": real_data(f"mouse-mri/mouse{n}_labels.nii.gz") for role, n in (("fixed", 10), ("moving", 15))
+    }
+    assert gaussiandir.evaluate(result, **labels)["overlap"]["mean_dice"] > 0.84
+    assert result.status != "failed"
+
+
+def test_two_patients_or_two_organs_fail_loudly():
+    with pytest.warns(gaussiandir.RegistrationWarning):
+        assert gaussiandir.register(*lung_pair("01", "02"), preset="lung-ct").status == "failed"
+    with pytest.warns(gaussiandir.RegistrationWarning):
+        assert gaussiandir.register(lung_pair("01")[0], real_data("brain-mri/a.nii.gz")).status == "failed"
