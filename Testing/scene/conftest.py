@@ -1,0 +1,1 @@
+from slicer_runtime.fixtures import *  # noqa: F403

@@ -1,0 +1,45 @@
+"""Stand-ins for the module manager and for the entries of `slicer.modules`."""
+
+import qt
+import slicer
+
+from slicer_runtime.pythonqt import stand_in
+from slicer_runtime.signals import declare
+
+
+class Module:
+    def __init__(self, name, logic, path=""):
+        self.name = name
+        self.path = str(path)
+        self._logic = logic
+
+    def logic(self):
+        return self._logic
+
+
+@stand_in
+class ModuleManager(qt.QObject):
+    def __init__(self):
+        super().__init__()
+        self._modules = {}
+        declare(self, "moduleAboutToBeUnloaded(QString)")
+
+    def module(self, name):
+        return self._modules.get(name)
+
+    def modulesNames(self):
+        return tuple(self._modules)
+
+
+def register(module):
+    slicer.app.moduleManager()._modules[module.name] = module
+    setattr(slicer.modules, module.name.lower(), module)
+    return module
+
+
+def unregister(module):
+    manager = slicer.app.moduleManager()
+    manager.moduleAboutToBeUnloaded(module.name)
+    del manager._modules[module.name]
+    for name in (module.name.lower(), f"{module.name}Instance", f"{module.name}Widget"):
+        vars(slicer.modules).pop(name, None)
