@@ -59,7 +59,7 @@ def fit(
     assert settings.spacing and settings.field_spacing
     random = np.random.default_rng(settings.seed)
     progress.part(0, 0.1, "Preparing the images")
-    scans = prepared(fixed, fixed_mask, settings.spacing / 6), prepared(moving, moving_mask, settings.spacing / 6)
+    scans = prepared(fixed, fixed_mask, settings.spacing), prepared(moving, moving_mask, settings.spacing)
     parts = (lungs_and_body if settings.sliding == "lungs" else whole_image)(*scans, settings)
     del scans
     outer = parts[-1]

@@ -9,6 +9,7 @@ from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.resample import mask_on
 
 _RANGE_SAMPLES = 200_000
+_VOXELS_PER_SPACING = 6
 
 
 @dataclass(frozen=True)
@@ -62,11 +63,15 @@ def _without_gaps(image: Volume) -> Scan:
     return Scan(Volume(filled, image.grid), None if usable.all() else Volume(usable, image.grid))
 
 
-def prepared(image: Volume, mask: Volume | None, finest_detail: float) -> Scan:
-    """A finite float32 image with voxels no finer than is of use, and the mask on its grid."""
+def prepared(image: Volume, mask: Volume | None, gaussian_spacing: float) -> Scan:
+    """A finite float32 image with voxels no finer than Gaussians this far apart need, and the mask on its grid."""
     scan = _without_gaps(image)
     grid = image.grid
-    steps = np.clip((finest_detail / grid.spacing).astype(int), 1, np.maximum(np.array(grid.shape) // 16, 1))
+    steps = np.clip(
+        (gaussian_spacing / _VOXELS_PER_SPACING / grid.spacing).astype(int),
+        1,
+        np.maximum(np.array(grid.shape) // 16, 1),
+    )
     working = blurred(scan.image, np.where(steps > 1, 0.4 * steps * grid.spacing, 0), steps)
     masks = [mask_on(each, working.grid) for each in (scan.mask, mask) if each is not None]
     return Scan(working, Volume(np.logical_and.reduce(masks), working.grid) if masks else None)

@@ -6,7 +6,7 @@ import numpy as np
 
 from gaussiandir.errors import InputError
 from gaussiandir.gaussian.field import GaussianField
-from gaussiandir.gaussian.intensities import Scan
+from gaussiandir.gaussian.intensities import Scan, prepared
 from gaussiandir.gaussian.lungs import find_lungs
 from gaussiandir.gaussian.model import Gaussians
 from gaussiandir.gaussian.parts import Part, surroundings, windowed_pair
@@ -68,6 +68,8 @@ def lungs_and_body(fixed: Scan, moving: Scan, settings: Settings) -> list[Part]:
     settings = _body_settings(settings)
     fixed = _for_body(fixed, found) if fixed.mask else fixed
     moving = _for_body(moving, _lungs_of(moving, "moving")) if moving.mask else moving
+    assert settings.spacing
+    fixed, moving = (prepared(scan.image, scan.mask, settings.spacing) for scan in (fixed, moving))
     fixed, moving = windowed_pair(fixed, moving, settings)
     body = mask_on(fixed.mask or surroundings(fixed.image, 4.0), grid) & (nearness < 0.3)
     if body.any():

@@ -1,0 +1,59 @@
+"""A registration as it lives in a scene: a transform node that refers to everything else, so that it is saved whole."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from gaussiandir.errors import InputError
+
+FORMAT_VERSION = 1
+VERSION, REPORT = "GaussianDIR.FormatVersion", "GaussianDIR.Report"
+FIXED, MOVING, WARPED, JACOBIAN, MAGNITUDE, GAUSSIANS = (
+    f"GaussianDIR.{role}" for role in ("Fixed", "Moving", "Warped", "Jacobian", "Magnitude", "Gaussians")
+)
+# Columns of the Gaussians' table, in RAS millimetres. The motion is the whole of it, the linear stage included.
+GAUSSIAN_COLUMNS = "r", "a", "s", "width", "motion_r", "motion_a", "motion_s", "part"
+
+Node = Any
+
+
+@dataclass(frozen=True)
+class SceneResult:
+    """The transform's FromParent takes fixed points to moving points, both as displayed, in the world's RAS.
+
+    Each other node is None if it was not asked for, or has been deleted.
+    """
+
+    transform: Node
+
+    def __post_init__(self) -> None:
+        if int(self.transform.GetAttribute(VERSION) or 0) > FORMAT_VERSION:
+            raise InputError("This result was made by a newer GaussianDIR. Update the extension to use it.")
+
+    @property
+    def report(self) -> dict[str, Any]:
+        return dict(json.loads(self.transform.GetAttribute(REPORT)))
+
+    @property
+    def fixed(self) -> Node:
+        return self.transform.GetNodeReference(FIXED)
+
+    @property
+    def moving(self) -> Node:
+        return self.transform.GetNodeReference(MOVING)
+
+    @property
+    def warped(self) -> Node:
+        return self.transform.GetNodeReference(WARPED)
+
+    @property
+    def jacobian(self) -> Node:
+        return self.transform.GetNodeReference(JACOBIAN)
+
+    @property
+    def magnitude(self) -> Node:
+        return self.transform.GetNodeReference(MAGNITUDE)
+
+    @property
+    def gaussians(self) -> Node:
+        return self.transform.GetNodeReference(GAUSSIANS)
