@@ -1,0 +1,446 @@
+<?xml version="1.0" encoding="utf-8"?>
+<!-- Written by scripts/write_batch_xml.py from gaussiandir/cli/batch_parameters.py. Edit that instead. -->
+<executable>
+  <category>Registration</category>
+  <title>GaussianDIR Batch</title>
+  <description>Deformable registration with Gaussian control points. Parent transforms of the inputs are ignored: harden them first, or use the GaussianDIR panel, which registers volumes as they are displayed. Research software, not a medical device.</description>
+  <version>0.1.0</version>
+  <license>Apache-2.0</license>
+  <contributor>The GaussianDIR contributors</contributor>
+  <parameters>
+    <label>Inputs</label>
+    <description>What to register. Parent transforms are ignored.</description>
+    <image>
+      <name>fixedVolume</name>
+      <label>Fixed volume</label>
+      <description>The image that stays where it is.</description>
+      <index>0</index>
+      <channel>input</channel>
+    </image>
+    <image>
+      <name>movingVolume</name>
+      <label>Moving volume</label>
+      <description>The image that is warped onto the fixed one.</description>
+      <index>1</index>
+      <channel>input</channel>
+    </image>
+    <image type="label">
+      <name>fixedMask</name>
+      <label>Fixed mask</label>
+      <description>Compare only where this is above 0.</description>
+      <longflag>fixedMask</longflag>
+      <channel>input</channel>
+    </image>
+    <image type="label">
+      <name>movingMask</name>
+      <label>Moving mask</label>
+      <description>The same, in the moving image.</description>
+      <longflag>movingMask</longflag>
+      <channel>input</channel>
+    </image>
+    <transform fileExtensions=".h5">
+      <name>initialTransform</name>
+      <label>Initial transform</label>
+      <description>Where to start. The result includes it.</description>
+      <longflag>initialTransform</longflag>
+      <channel>input</channel>
+    </transform>
+    <pointfile fileExtensions=".mrk.json" coordinateSystem="lps" multiple="true">
+      <name>fixedPoints</name>
+      <label>Fixed landmarks</label>
+      <description>They score the result, and do not guide it.</description>
+      <longflag>fixedPoints</longflag>
+      <channel>input</channel>
+    </pointfile>
+    <pointfile fileExtensions=".mrk.json" coordinateSystem="lps" multiple="true">
+      <name>movingPoints</name>
+      <label>Moving landmarks</label>
+      <description>The same landmarks, in the same order.</description>
+      <longflag>movingPoints</longflag>
+      <channel>input</channel>
+    </pointfile>
+  </parameters>
+  <parameters>
+    <label>Preset</label>
+    <description>A settings file overrides the preset, and single settings override both.</description>
+    <string-enumeration>
+      <name>preset</name>
+      <label>Preset</label>
+      <description>Settings for one kind of image.</description>
+      <longflag>preset</longflag>
+      <channel>input</channel>
+      <default>none</default>
+      <element>none</element>
+      <element>lung-ct</element>
+    </string-enumeration>
+    <file fileExtensions=".toml,.json">
+      <name>settingsFile</name>
+      <label>Settings file</label>
+      <description>TOML, JSON or an earlier report.</description>
+      <longflag>settingsFile</longflag>
+      <channel>input</channel>
+    </file>
+  </parameters>
+  <parameters>
+    <label>Outputs</label>
+    <description>Choose at least one.</description>
+    <transform fileExtensions=".h5">
+      <name>outputTransform</name>
+      <label>Transform</label>
+      <description>Aligns the moving volume when that is put under it. In ITK's terms, from fixed points to moving points.</description>
+      <longflag>outputTransform</longflag>
+      <channel>output</channel>
+    </transform>
+    <image>
+      <name>outputVolume</name>
+      <label>Warped volume</label>
+      <description>The moving image on the fixed grid.</description>
+      <longflag>outputVolume</longflag>
+      <channel>output</channel>
+    </image>
+    <image>
+      <name>outputJacobian</name>
+      <label>Jacobian map</label>
+      <description>Each fixed voxel's volume in the moving image over its own.</description>
+      <longflag>outputJacobian</longflag>
+      <channel>output</channel>
+    </image>
+    <image>
+      <name>outputMagnitude</name>
+      <label>Displacement magnitude</label>
+      <description>How far each fixed voxel moves, in mm.</description>
+      <longflag>outputMagnitude</longflag>
+      <channel>output</channel>
+    </image>
+    <pointfile fileExtensions=".mrk.json" coordinateSystem="lps" multiple="true">
+      <name>outputControlPoints</name>
+      <label>Control points</label>
+      <description>The Gaussians' centres in the fixed image.</description>
+      <longflag>outputControlPoints</longflag>
+      <channel>output</channel>
+    </pointfile>
+    <table fileExtensions=".tsv">
+      <name>outputLandmarkErrors</name>
+      <label>Landmark errors</label>
+      <description>Each landmark's error in mm, worst first. Needs both lists of landmarks.</description>
+      <longflag>outputLandmarkErrors</longflag>
+      <channel>output</channel>
+    </table>
+    <file fileExtensions=".json">
+      <name>outputReport</name>
+      <label>Report file</label>
+      <description>The verdict, settings and timings.</description>
+      <longflag>outputReport</longflag>
+      <channel>output</channel>
+    </file>
+    <file fileExtensions=".npz">
+      <name>outputGaussians</name>
+      <label>Gaussians file</label>
+      <description>Their centres, widths and translations, for NumPy.</description>
+      <longflag>outputGaussians</longflag>
+      <channel>output</channel>
+    </file>
+  </parameters>
+  <parameters>
+    <label>Saving</label>
+    <description>When to write the outputs.</description>
+    <boolean>
+      <name>overwrite</name>
+      <label>Replace files</label>
+      <description>Replace output files that exist.</description>
+      <longflag>overwrite</longflag>
+      <default>false</default>
+    </boolean>
+    <boolean>
+      <name>keepFailed</name>
+      <label>Keep a failed result</label>
+      <description>Write the outputs, and finish without an error, even if the registration is judged to have failed.</description>
+      <longflag>keepFailed</longflag>
+      <default>false</default>
+    </boolean>
+  </parameters>
+  <parameters advanced="true">
+    <label>Settings</label>
+    <description>A setting that is left empty, or at 'preset', is as the preset and the settings file say.</description>
+    <string-enumeration>
+      <name>prealign</name>
+      <label>Prealign</label>
+      <description>The linear alignment that comes first. Without a preset: affine.</description>
+      <longflag>prealign</longflag>
+      <default>preset</default>
+      <element>preset</element>
+      <element>affine</element>
+      <element>rigid</element>
+      <element>none</element>
+    </string-enumeration>
+    <string-enumeration>
+      <name>similarity</name>
+      <label>Similarity</label>
+      <description>Local correlation, global correlation or squared differences. Without a preset: local-ncc.</description>
+      <longflag>similarity</longflag>
+      <default>preset</default>
+      <element>preset</element>
+      <element>local-ncc</element>
+      <element>ncc</element>
+      <element>ssd</element>
+    </string-enumeration>
+    <string-enumeration>
+      <name>sliding</name>
+      <label>Sliding</label>
+      <description>Organs that are found in CT and fitted apart from what they slide along. Without a preset: none.</description>
+      <longflag>sliding</longflag>
+      <default>preset</default>
+      <element>preset</element>
+      <element>none</element>
+      <element>lungs</element>
+    </string-enumeration>
+    <string>
+      <name>intensityMin</name>
+      <label>Intensity min</label>
+      <description>Darker voxels count as this value: a number from -1e+30 to 1e+30 (image units). Without a preset: auto.</description>
+      <longflag>intensityMin</longflag>
+    </string>
+    <string>
+      <name>intensityMax</name>
+      <label>Intensity max</label>
+      <description>Brighter voxels count as this value: a number from -1e+30 to 1e+30 (image units). Without a preset: auto.</description>
+      <longflag>intensityMax</longflag>
+    </string>
+    <string>
+      <name>sharpen</name>
+      <label>Sharpen</label>
+      <description>Strength of an unsharp mask that offsets interpolation's blur: a number from 0 to 3. Without a preset: 0.0.</description>
+      <longflag>sharpen</longflag>
+    </string>
+    <string>
+      <name>window</name>
+      <label>Window</label>
+      <description>Side of the cells that samples are drawn and correlated in: a number from 1e-06 to 10000 (mm). Without a preset: auto.</description>
+      <longflag>window</longflag>
+    </string>
+    <string>
+      <name>varianceFloor</name>
+      <label>Variance floor</label>
+      <description>Cells flatter than this count less: a number from 1e-06 to 1 (of the variance). Without a preset: 0.002.</description>
+      <longflag>varianceFloor</longflag>
+    </string>
+    <string>
+      <name>spacing</name>
+      <label>Spacing</label>
+      <description>Distance between Gaussians at the finest level: a number from 1e-06 to 10000 (mm). Without a preset: auto.</description>
+      <longflag>spacing</longflag>
+    </string>
+    <string>
+      <name>levels</name>
+      <label>Levels</label>
+      <description>Number of coarse-to-fine levels: a whole number from 1 to 10. Without a preset: auto.</description>
+      <longflag>levels</longflag>
+    </string>
+    <string>
+      <name>width</name>
+      <label>Width</label>
+      <description>Standard deviation that a Gaussian starts with: a number from 0.3 to 1 (of the spacing). Without a preset: 0.6.</description>
+      <longflag>width</longflag>
+    </string>
+    <string>
+      <name>neighbours</name>
+      <label>Neighbours</label>
+      <description>K: how many nearest Gaussians move a point: a whole number from 4 to 64 (Gaussians). Without a preset: 24.</description>
+      <longflag>neighbours</longflag>
+    </string>
+    <string>
+      <name>smoothness</name>
+      <label>Smoothness</label>
+      <description>Weight of the penalty on the field's variation: a number from 0 to 100. Without a preset: 0.15.</description>
+      <longflag>smoothness</longflag>
+    </string>
+    <string>
+      <name>slip</name>
+      <label>Slip</label>
+      <description>Strain above which that penalty grows only linearly: a number from 0.001 to 100 (mm per mm). Without a preset: 0.3.</description>
+      <longflag>slip</longflag>
+    </string>
+    <string>
+      <name>steps</name>
+      <label>Steps</label>
+      <description>Optimisation steps at the finest level: a whole number from 1 to 100000. Without a preset: 800.</description>
+      <longflag>steps</longflag>
+    </string>
+    <string>
+      <name>coarseSteps</name>
+      <label>Coarse steps</label>
+      <description>Optimisation steps at each other level: a whole number from 1 to 100000. Without a preset: 150.</description>
+      <longflag>coarseSteps</longflag>
+    </string>
+    <string>
+      <name>batchSize</name>
+      <label>Batch size</label>
+      <description>Random samples in each step: a whole number from 256 to 1000000 (points). Without a preset: 10240.</description>
+      <longflag>batchSize</longflag>
+    </string>
+    <string>
+      <name>translationRate</name>
+      <label>Translation rate</label>
+      <description>Learning rate of translations: a number from 0 to 1 (of the spacing). Without a preset: 0.015.</description>
+      <longflag>translationRate</longflag>
+    </string>
+    <string>
+      <name>centreRate</name>
+      <label>Centre rate</label>
+      <description>Learning rate of centres: a number from 0 to 1 (of the spacing). Without a preset: 0.003.</description>
+      <longflag>centreRate</longflag>
+    </string>
+    <string>
+      <name>widthRate</name>
+      <label>Width rate</label>
+      <description>Learning rate of widths: a number from 0 to 1 (of the width). Without a preset: 0.002.</description>
+      <longflag>widthRate</longflag>
+    </string>
+    <string>
+      <name>warmUp</name>
+      <label>Warm up</label>
+      <description>How long the rates rise before their cosine decay: a number from 0 to 1 (of the steps). Without a preset: 0.05.</description>
+      <longflag>warmUp</longflag>
+    </string>
+    <string>
+      <name>densityInterval</name>
+      <label>Density interval</label>
+      <description>How often to clone and prune; 0 for never: a whole number from 0 to 100000 (steps). Without a preset: 100.</description>
+      <longflag>densityInterval</longflag>
+    </string>
+    <string>
+      <name>cloneThreshold</name>
+      <label>Clone threshold</label>
+      <description>Gradient norm above which a Gaussian is cloned: a number from 1 to 1000000 (of the mean). Without a preset: 3.0.</description>
+      <longflag>cloneThreshold</longflag>
+    </string>
+    <string>
+      <name>pruneThreshold</name>
+      <label>Prune threshold</label>
+      <description>Gradient norm below which a Gaussian is pruned: a number from 0 to 1 (of the mean). Without a preset: 0.02.</description>
+      <longflag>pruneThreshold</longflag>
+    </string>
+    <string>
+      <name>maxGaussians</name>
+      <label>Max gaussians</label>
+      <description>Most Gaussians that one level may have: a whole number from 8 to 1000000. Without a preset: 100000.</description>
+      <longflag>maxGaussians</longflag>
+    </string>
+    <string>
+      <name>fieldSpacing</name>
+      <label>Field spacing</label>
+      <description>Distance between nodes of the saved field: a number from 1e-06 to 10000 (mm). Without a preset: auto.</description>
+      <longflag>fieldSpacing</longflag>
+    </string>
+    <string>
+      <name>minJacobian</name>
+      <label>Min jacobian</label>
+      <description>The field is relaxed where it compresses more than this: a number from 0.01 to 0.5. Without a preset: 0.1.</description>
+      <longflag>minJacobian</longflag>
+    </string>
+    <string-enumeration>
+      <name>backend</name>
+      <label>Backend</label>
+      <description>What computes the steps; auto is Numba, or torch on CUDA. Without a preset: auto.</description>
+      <longflag>backend</longflag>
+      <default>preset</default>
+      <element>preset</element>
+      <element>auto</element>
+      <element>numba</element>
+      <element>torch</element>
+    </string-enumeration>
+    <string-enumeration>
+      <name>device</name>
+      <label>Device</label>
+      <description>Where to compute; auto is the CPU, or a GPU if the torch backend finds one. Without a preset: auto.</description>
+      <longflag>device</longflag>
+      <default>preset</default>
+      <element>preset</element>
+      <element>auto</element>
+      <element>cpu</element>
+      <element>cuda</element>
+    </string-enumeration>
+    <string>
+      <name>threads</name>
+      <label>Threads</label>
+      <description>Most CPU threads to use: a whole number from 1 to 1024. Without a preset: auto.</description>
+      <longflag>threads</longflag>
+    </string>
+    <string>
+      <name>seed</name>
+      <label>Seed</label>
+      <description>The same seed and thread count give the same result: a whole number from 0 to 4294967295. Without a preset: 0.</description>
+      <longflag>seed</longflag>
+    </string>
+  </parameters>
+  <parameters>
+    <label>Verdict</label>
+    <description>Filled in when the registration ends.</description>
+    <string>
+      <name>status</name>
+      <label>Status</label>
+      <description>ok, doubtful or failed.</description>
+      <channel>output</channel>
+    </string>
+    <string>
+      <name>warnings</name>
+      <label>Warnings</label>
+      <description>Why the result needs a look, or 'none'.</description>
+      <channel>output</channel>
+    </string>
+    <double>
+      <name>similarityBefore</name>
+      <label>Similarity before</label>
+      <description>Local correlation.</description>
+      <channel>output</channel>
+      <default>0.000</default>
+    </double>
+    <double>
+      <name>similarityAfter</name>
+      <label>Similarity after</label>
+      <description>Local correlation.</description>
+      <channel>output</channel>
+      <default>0.000</default>
+    </double>
+    <double>
+      <name>foldedPercent</name>
+      <label>Folded voxels (%)</label>
+      <description>Where the Jacobian is not positive.</description>
+      <channel>output</channel>
+      <default>0.000</default>
+    </double>
+    <double>
+      <name>largestMotion</name>
+      <label>Largest motion (mm)</label>
+      <description>Of any fixed voxel.</description>
+      <channel>output</channel>
+      <default>0.000</default>
+    </double>
+    <string>
+      <name>meanLandmarkErrorBefore</name>
+      <label>Landmark error before (mm)</label>
+      <description>The mean, or nan without any.</description>
+      <channel>output</channel>
+    </string>
+    <string>
+      <name>meanLandmarkError</name>
+      <label>Landmark error (mm)</label>
+      <description>The mean, or nan without any.</description>
+      <channel>output</channel>
+    </string>
+    <integer>
+      <name>gaussianCount</name>
+      <label>Gaussians</label>
+      <description>How many the finest level has.</description>
+      <channel>output</channel>
+      <default>0</default>
+    </integer>
+    <double>
+      <name>seconds</name>
+      <label>Time (s)</label>
+      <description>Without start-up and saving.</description>
+      <channel>output</channel>
+      <default>0.000</default>
+    </double>
+  </parameters>
+</executable>

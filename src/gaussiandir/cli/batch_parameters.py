@@ -1,0 +1,183 @@
+"""The batch module's parameters, defined once for Slicer's XML and for the argument parser."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from gaussiandir.settings import AUTOMATIC, Definition, definitions, preset_names
+
+NO_PRESET, AS_PRESET = "none", "preset"
+DESCRIPTION = (
+    "Deformable registration with Gaussian control points. Parent transforms of the inputs are ignored: harden them "
+    "first, or use the GaussianDIR panel, which registers volumes as they are displayed. "
+    "Research software, not a medical device."
+)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """`tag` and `attributes` are those of Slicer's XML. The name is the flag too, unless there is an `index`."""
+
+    tag: str
+    name: str
+    label: str
+    help: str
+    attributes: Mapping[str, str] = field(default_factory=dict)
+    default: str | None = None
+    choices: tuple[str, ...] = ()
+    index: int | None = None
+
+
+@dataclass(frozen=True)
+class Group:
+    label: str
+    help: str
+    parameters: tuple[Parameter, ...]
+    channel: str = ""
+    advanced: bool = False
+
+
+def parameter_name(setting: str) -> str:
+    """
+    >>> parameter_name("batch_size")
+    'batchSize'
+    """
+    first, *rest = setting.split("_")
+    return first + "".join(word.capitalize() for word in rest)
+
+
+def _setting(name: str, definition: Definition) -> Parameter:
+    # Slicer passes every number and every choice, touched or not, and leaves out only empty text.
+    label = name.replace("_", " ").capitalize()
+    default = AUTOMATIC if definition.default is None else definition.default
+    if definition.choices:
+        help = f"{definition.help}. Without a preset: {default}."
+        choices = (AS_PRESET, *definition.choices)
+        return Parameter("string-enumeration", parameter_name(name), label, help, default=AS_PRESET, choices=choices)
+    help = f"{definition.help}: {definition.allowed}. Without a preset: {default}."
+    return Parameter("string", parameter_name(name), label, help)
+
+
+_LABELS = {"type": "label"}
+_TRANSFORM = {"fileExtensions": ".h5"}
+_POINTS = {"fileExtensions": ".mrk.json", "coordinateSystem": "lps", "multiple": "true"}
+
+INPUTS = Group(
+    "Inputs",
+    "What to register. Parent transforms are ignored.",
+    (
+        Parameter("image", "fixedVolume", "Fixed volume", "The image that stays where it is.", index=0),
+        Parameter("image", "movingVolume", "Moving volume", "The image that is warped onto the fixed one.", index=1),
+        Parameter("image", "fixedMask", "Fixed mask", "Compare only where this is above 0.", _LABELS),
+        Parameter("image", "movingMask", "Moving mask", "The same, in the moving image.", _LABELS),
+        Parameter(
+            "transform", "initialTransform", "Initial transform", "Where to start. The result includes it.", _TRANSFORM
+        ),
+        Parameter(
+            "pointfile", "fixedPoints", "Fixed landmarks", "They score the result, and do not guide it.", _POINTS
+        ),
+        Parameter("pointfile", "movingPoints", "Moving landmarks", "The same landmarks, in the same order.", _POINTS),
+    ),
+    channel="input",
+)
+PRESET = Group(
+    "Preset",
+    "A settings file overrides the preset, and single settings override both.",
+    (
+        Parameter(
+            "string-enumeration",
+            "preset",
+            "Preset",
+            "Settings for one kind of image.",
+            default=NO_PRESET,
+            choices=(NO_PRESET, *preset_names()),
+        ),
+        Parameter(
+            "file",
+            "settingsFile",
+            "Settings file",
+            "TOML, JSON or an earlier report.",
+            {"fileExtensions": ".toml,.json"},
+        ),
+    ),
+    channel="input",
+)
+OUTPUTS = Group(
+    "Outputs",
+    "Choose at least one.",
+    (
+        Parameter(
+            "transform",
+            "outputTransform",
+            "Transform",
+            "Aligns the moving volume when that is put under it. In ITK's terms, from fixed points to moving points.",
+            _TRANSFORM,
+        ),
+        Parameter("image", "outputVolume", "Warped volume", "The moving image on the fixed grid."),
+        Parameter(
+            "image", "outputJacobian", "Jacobian map", "Each fixed voxel's volume in the moving image over its own."
+        ),
+        Parameter("image", "outputMagnitude", "Displacement magnitude", "How far each fixed voxel moves, in mm."),
+        Parameter(
+            "pointfile", "outputControlPoints", "Control points", "The Gaussians' centres in the fixed image.", _POINTS
+        ),
+        Parameter(
+            "table",
+            "outputLandmarkErrors",
+            "Landmark errors",
+            "Each landmark's error in mm, worst first. Needs both lists of landmarks.",
+            {"fileExtensions": ".tsv"},
+        ),
+        Parameter(
+            "file", "outputReport", "Report file", "The verdict, settings and timings.", {"fileExtensions": ".json"}
+        ),
+        Parameter(
+            "file",
+            "outputGaussians",
+            "Gaussians file",
+            "Their centres, widths and translations, for NumPy.",
+            {"fileExtensions": ".npz"},
+        ),
+    ),
+    channel="output",
+)
+SWITCHES = Group(
+    "Saving",
+    "When to write the outputs.",
+    (
+        Parameter("boolean", "overwrite", "Replace files", "Replace output files that exist.", default="false"),
+        Parameter(
+            "boolean",
+            "keepFailed",
+            "Keep a failed result",
+            "Write the outputs, and finish without an error, even if the registration is judged to have failed.",
+            default="false",
+        ),
+    ),
+)
+SETTINGS = Group(
+    "Settings",
+    f"A setting that is left empty, or at '{AS_PRESET}', is as the preset and the settings file say.",
+    tuple(_setting(name, definition) for name, definition in definitions().items()),
+    advanced=True,
+)
+RETURNED = Group(
+    "Verdict",
+    "Filled in when the registration ends.",
+    (
+        Parameter("string", "status", "Status", "ok, doubtful or failed."),
+        Parameter("string", "warnings", "Warnings", "Why the result needs a look, or 'none'."),
+        Parameter("double", "similarityBefore", "Similarity before", "Local correlation.", default="0.000"),
+        Parameter("double", "similarityAfter", "Similarity after", "Local correlation.", default="0.000"),
+        Parameter(
+            "double", "foldedPercent", "Folded voxels (%)", "Where the Jacobian is not positive.", default="0.000"
+        ),
+        Parameter("double", "largestMotion", "Largest motion (mm)", "Of any fixed voxel.", default="0.000"),
+        # Text, because Slicer's number boxes cannot show that there is no value.
+        Parameter("string", "meanLandmarkErrorBefore", "Landmark error before (mm)", "The mean, or nan without any."),
+        Parameter("string", "meanLandmarkError", "Landmark error (mm)", "The mean, or nan without any."),
+        Parameter("integer", "gaussianCount", "Gaussians", "How many the finest level has.", default="0"),
+        Parameter("double", "seconds", "Time (s)", "Without start-up and saving.", default="0.000"),
+    ),
+    channel="output",
+)
+GIVEN = INPUTS, PRESET, OUTPUTS, SWITCHES, SETTINGS

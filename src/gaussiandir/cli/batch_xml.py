@@ -1,0 +1,45 @@
+"""The XML from which Slicer builds the batch module's form and its command line."""
+
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+from gaussiandir.cli.batch_parameters import DESCRIPTION, GIVEN, RETURNED, Group, Parameter
+from gaussiandir.version import __version__
+
+_HEADER = (
+    '<?xml version="1.0" encoding="utf-8"?>\n'
+    "<!-- Written by scripts/write_batch_xml.py from gaussiandir/cli/batch_parameters.py. Edit that instead. -->\n"
+)
+
+
+def module_description() -> str:
+    root = Element("executable")
+    _add_texts(root, category="Registration", title="GaussianDIR Batch", description=DESCRIPTION)
+    _add_texts(root, version=__version__, license="Apache-2.0", contributor="The GaussianDIR contributors")
+    for group in (*GIVEN, RETURNED):
+        box = ElementTree.SubElement(root, "parameters", {"advanced": "true"} if group.advanced else {})
+        _add_texts(box, label=group.label, description=group.help)
+        box.extend([_element(parameter, group) for parameter in group.parameters])
+    ElementTree.indent(root)
+    return _HEADER + ElementTree.tostring(root, encoding="unicode") + "\n"
+
+
+def _element(parameter: Parameter, group: Group) -> Element:
+    element = Element(parameter.tag, dict(parameter.attributes))
+    _add_texts(element, name=parameter.name, label=parameter.label, description=parameter.help)
+    if parameter.index is not None:
+        _add_texts(element, index=str(parameter.index))
+    elif group is not RETURNED:
+        _add_texts(element, longflag=parameter.name)
+    if group.channel:
+        _add_texts(element, channel=group.channel)
+    if parameter.default is not None:
+        _add_texts(element, default=parameter.default)
+    for choice in parameter.choices:
+        _add_texts(element, element=choice)
+    return element
+
+
+def _add_texts(parent: Element, /, **texts: str) -> None:
+    for tag, text in texts.items():
+        ElementTree.SubElement(parent, tag).text = text

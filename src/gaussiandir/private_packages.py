@@ -1,0 +1,46 @@
+"""The folder of Python packages that the Slicer extension installs for its worker process alone."""
+
+import hashlib
+import os
+import sys
+import sysconfig
+from importlib import metadata
+from pathlib import Path
+
+HOME_VARIABLE = "GAUSSIANDIR_PACKAGES"
+# What a registration imports. matplotlib and tqdm serve only the `gaussiandir` command.
+WORKER_REQUIREMENTS = "numba>=0.61", "numpy>=1.26", "scipy>=1.13", "SimpleITK>=2.5"
+
+
+def private_folder() -> Path:
+    """Its name follows from this Python and its own packages, which the private ones were chosen to suit.
+
+    So Slicer and its `PythonSlicer` agree on it, and a Slicer whose packages have changed gets a new one.
+    """
+    own = [_own_version(name) for name in ("numba", "numpy", "scipy", "SimpleITK")]
+    digest = hashlib.sha256(repr([sysconfig.get_platform(), *own]).encode()).hexdigest()
+    return _home() / f"{sys.implementation.cache_tag}-{digest[:10]}"
+
+
+def use_private_packages() -> None:
+    """For the worker, before it imports numpy. Never for Slicer's own process."""
+    if (folder := private_folder()).is_dir():
+        sys.path.insert(0, str(folder))
+
+
+def _own_version(name: str) -> str | None:
+    places = [place for place in sys.path if Path(place).parent != _home()]
+    return next((found.version for found in metadata.distributions(name=name, path=places)), None)
+
+
+def _home() -> Path:
+    if chosen := os.environ.get(HOME_VARIABLE):
+        return Path(chosen).expanduser().absolute()
+    if sys.platform == "win32":
+        data = os.environ.get("LOCALAPPDATA") or "~/AppData/Local"
+    elif sys.platform == "darwin":
+        data = "~/Library/Application Support"
+    else:
+        data = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
+    # Unlike Path's, this expanduser does not raise for an account without a home, as in some containers.
+    return Path(os.path.expanduser(data), "GaussianDIR", "packages")  # noqa: PTH111

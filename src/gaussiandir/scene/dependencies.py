@@ -1,0 +1,127 @@
+"""Installing what the worker process needs on first use, after asking, and without changing Slicer's own packages."""
+
+import json
+import shutil
+import subprocess
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from importlib import metadata
+from importlib.machinery import PathFinder
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import slicer
+from packaging.requirements import Requirement
+
+from gaussiandir.errors import InputError
+from gaussiandir.private_packages import HOME_VARIABLE, WORKER_REQUIREMENTS, private_folder
+
+# Slicer has no compiler, and without this pip would try to build a release that has no wheel for this computer.
+_PIP_OPTIONS = "--only-binary", ":all:", "--disable-pip-version-check"
+# The window handles events while pip runs, so a second click can arrive.
+_INSTALLING = threading.Lock()
+
+
+def missing_packages() -> list[str]:
+    """The packages that the worker lacks, or has in a version that cannot work. It imports none of them."""
+    return _missing_with(private_folder())
+
+
+def ensure_installed(*, ask: bool = True) -> None:
+    """Install the missing packages into the private folder, or raise `InputError`. `ask=False` is consent."""
+    if not (missing := missing_packages()):
+        return
+    if not _INSTALLING.acquire(blocking=False):
+        raise InputError("GaussianDIR's Python packages are being installed. Wait until that has finished.")
+    try:
+        names, folder = ", ".join(missing), private_folder()
+        if ask:
+            _get_consent(names, folder)
+        _install_explaining_failures(names, folder)
+    finally:
+        _INSTALLING.release()
+
+
+def _get_consent(names: str, folder: Path) -> None:
+    if slicer.util.mainWindow() is None:
+        raise InputError(
+            f"GaussianDIR needs {names}, and has no window in which to ask. To agree to the download, run this once: "
+            "from gaussiandir.scene.dependencies import ensure_installed; ensure_installed(ask=False)"
+        )
+    question = (
+        f"GaussianDIR needs to download {names} with pip, once. That takes about 200 MB of disk space.\n\n"
+        "It goes into a folder of its own, and Slicer's own packages stay as they are. Install it now?"
+    )
+    if not slicer.util.confirmOkCancelDisplay(question, "GaussianDIR", detailedText=f"Folder: {folder}"):
+        raise InputError(f"GaussianDIR cannot register without {names}. Nothing was installed. Try again to install.")
+
+
+def _install_explaining_failures(names: str, folder: Path) -> None:
+    try:
+        _install(folder)
+    except subprocess.CalledProcessError as error:
+        raise InputError(
+            f"pip could not install {names}, and nothing was changed. Check the internet connection, the proxy "
+            "settings and the free disk space, then try again."
+        ) from error
+    except OSError as error:
+        raise InputError(
+            f"{names} could not be installed in {folder.parent}: {error.strerror or error}. Check the free space "
+            f"and permissions, or name another folder in the environment variable {HOME_VARIABLE}."
+        ) from error
+
+
+def _install(folder: Path) -> None:
+    """The folder gets its name only once it is complete."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".partial-", dir=folder.parent, ignore_cleanup_errors=True) as scratch:
+        staging = Path(scratch, "packages")
+        staging.mkdir()
+        if releases := _releases_needed(Path(scratch, "plan.json")):
+            slicer.util.pip_install([*_PIP_OPTIONS, "--no-deps", "--no-user", "--target", str(staging), *releases])
+        if still_missing := _missing_with(staging):
+            raise InputError(f"pip finished without a usable {', '.join(still_missing)}, and nothing was changed.")
+        if _missing_with(folder):  # another Slicer may have installed them meanwhile
+            shutil.rmtree(folder, ignore_errors=True)
+            staging.rename(folder)
+
+
+def _releases_needed(plan: Path) -> list[str]:
+    """What pip would add or replace in Slicer. So a numpy is among them only if Numba cannot use Slicer's."""
+    wanted = [text for text in WORKER_REQUIREMENTS if not _is_built_in(Requirement(text).name, sys.path)]
+    slicer.util.pip_install([*_PIP_OPTIONS, "--dry-run", "--report", str(plan), *wanted])
+    releases = json.loads(plan.read_text(encoding="utf-8"))["install"]
+    return ["{name}=={version}".format_map(release["metadata"]) for release in releases]
+
+
+def _missing_with(folder: Path) -> list[str]:
+    places = [str(folder), *sys.path]
+    return [each.name for each in _applicable(WORKER_REQUIREMENTS) if not _is_usable(each, places)]
+
+
+def _is_usable(requirement: Requirement, places: list[str]) -> bool:
+    """Its own requirements count too: each Numba refuses to start with a numpy newer than it knows."""
+    found = _distribution(requirement.name, places)
+    its_own = _applicable(found.requires or []) if found else ()
+    return all(_is_met(each, places) for each in (requirement, *its_own))
+
+
+def _is_met(requirement: Requirement, places: list[str]) -> bool:
+    if found := _distribution(requirement.name, places):
+        return requirement.specifier.contains(found.version, prereleases=True)
+    return _is_built_in(requirement.name, places)
+
+
+def _is_built_in(name: str, places: list[str]) -> bool:
+    """Whether it is there although pip has no record of it, as can be so in a custom build of Slicer."""
+    spec = None if _distribution(name, places) else PathFinder.find_spec(name, places)
+    return spec is not None and spec.origin is not None
+
+
+def _distribution(name: str, places: list[str]) -> metadata.Distribution | None:
+    return next(iter(metadata.distributions(name=name, path=places)), None)
+
+
+def _applicable(texts: Iterable[str]) -> Iterator[Requirement]:
+    return (each for each in map(Requirement, texts) if each.marker is None or each.marker.evaluate({"extra": ""}))
