@@ -7,7 +7,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +46,16 @@ def ours(job: Job, preset: str | None) -> Outcome:
     return sitk.ReadTransform(job.scratch / "transform.h5"), seconds
 
 
+def measure(
+    program: Callable[[Job], Outcome], pair: dict[str, str], threads: int, lungs: bool, affine: bool
+) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as scratch:
+        transform, seconds = program(
+            Job(Path(pair["fixed"]), Path(pair["moving"]), Path(scratch), threads, lungs, affine)
+        )
+    return scores(pair, transform, ct=lungs) | {"seconds": seconds}
+
+
 def print_table(results: dict[str, list[dict[str, float]]]) -> None:
     columns = list(dict.fromkeys(column for rows in reversed(results.values()) for row in rows for column in row))
     means = {
@@ -66,7 +79,7 @@ def main() -> None:
     parser.add_argument("--affine", action="store_true", help="the peers start with an affine stage")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     options = parser.parse_args()
-    os.environ["OMP_NUM_THREADS"] = str(options.threads)
+    os.environ["OMP_NUM_THREADS"] = os.environ["ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"] = str(options.threads)
     pairs, lungs = read_pairs(options.pairs), options.preset == "lung-ct"
     programs = {name: PEERS[name] for name in options.peers if is_installed(name)}
     if missing := [name for name in options.peers if name not in programs]:
@@ -74,10 +87,9 @@ def main() -> None:
     programs["GaussianDIR"] = partial(ours, preset=options.preset)
 
     def run(name: str, pair: dict[str, str]) -> dict[str, float]:
-        with tempfile.TemporaryDirectory() as scratch:
-            job = Job(Path(pair["fixed"]), Path(pair["moving"]), Path(scratch), options.threads, lungs, options.affine)
-            transform, seconds = programs[name](job)
-        return scores(pair, transform, ct=lungs) | {"seconds": seconds}
+        # A process each, so that no program inherits the threads or libraries of another.
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+            return process.submit(measure, programs[name], pair, options.threads, lungs, options.affine).result()
 
     run("GaussianDIR", pairs[0])  # fills the compilation cache
     results = {"before": [scores(pair, sitk.AffineTransform(3), ct=False) for pair in pairs]}

@@ -72,7 +72,7 @@ def elastix(job: Job) -> Outcome:
     import itk
 
     fixed, moving = itk.imread(job.fixed, itk.F), itk.imread(job.moving, itk.F)
-    stages, options = itk.ParameterObject.New(), {"number_of_threads": job.threads}
+    stages, options = itk.ParameterObject.New(), {}
     quiet = {"WriteResultImage": ["false"]}
     if job.affine:
         centred = {"AutomaticTransformInitialization": ["true"]}

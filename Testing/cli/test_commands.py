@@ -142,3 +142,11 @@ def test_ctrl_c_stops_cleanly(stage, tmp_path):
         assert process.stderr.read().strip().endswith("Stopped.")
     assert process.returncode == 130
     assert not Path("stopped").exists()
+
+
+def test_the_manual_s_python_example_runs():
+    manual = (Path(__file__).parents[2] / "docs/python.md").read_text(encoding="utf-8")
+    names = {}
+    exec(manual.split("```python")[1].split("```")[0], names)
+    assert names["scores"]["landmark_error"]["mean"] < 0.3
+    np.testing.assert_allclose(names["back"], [[31, -54, 120]], atol=0.01)
