@@ -7,6 +7,7 @@ from matplotlib import colormaps
 def add_file_colour_tables(scene):
     for name in ("Viridis", "Magma", "Inferno", "Plasma"):
         _add(scene, name, [(*colour, 1) for colour in colormaps[name.lower()].colors])
+    _add(scene, "DivergingBlueRed", [colormaps["coolwarm"](index) for index in range(256)])
     # Label maps need these to be drawn at all. The hues are not the desktop's.
     labels = [(0, 0, 0, 0)] + [colormaps["tab20"](index % 20) for index in range(255)]
     for name in ("GenericColors", "GenericAnatomyColors"):

@@ -127,6 +127,7 @@ class Desktop:
         assert slicer.util.saveScene(str(path), {})
         self.scene.Clear(0)
         slicer.util.loadScene(str(path), {})
+        self.wait_until(lambda: True)
 
     def render(self, view, png=None, size=None):
         """The RGB pixels of "Red", "Yellow", "Green" or "3D", top row first. `size` is (width, height)."""

@@ -6,7 +6,6 @@ import types
 import slicer
 
 from slicer_runtime import cli, ctk_widgets, node_selector, sample_data, scripted_bases, scripted_module
-from slicer_runtime.segment_selector import qMRMLSegmentSelectorWidget
 
 
 def _publish(name, source=None, names=()):
@@ -29,7 +28,6 @@ def install():
     for cls in (
         node_selector.qMRMLWidget,
         node_selector.qMRMLNodeComboBox,
-        qMRMLSegmentSelectorWidget,
         scripted_module.qSlicerScriptedLoadableModule,
         scripted_module.qSlicerScriptedLoadableModuleWidget,
     ):

@@ -119,10 +119,14 @@ class qMRMLNodeComboBox(qt.QWidget):
         return self._current
 
     def setCurrentNode(self, node):
+        """The real one sends Enter to its menu to reach a listed node, which counts as a user's choice."""
+        is_new = node in self._nodes and node is not self._current
         self._select(node if node in self._nodes else None)
+        if is_new:
+            self.nodeActivated(node)
 
     def setCurrentNodeID(self, node_id):
-        self._select(next((node for node in self._nodes if node.GetID() == node_id), None))
+        self.setCurrentNode(next((node for node in self._nodes if node.GetID() == node_id), None))
 
     currentNodeID = property(lambda self: self._current.GetID() if self._current else "", setCurrentNodeID)
 

@@ -30,16 +30,3 @@ def test_an_optional_node_selector_waits_to_be_told(scene):
     assert selector.currentNodeID == ""
     with pytest.raises(AttributeError):
         selector.noneEnable = True
-
-
-def test_the_segment_selector_follows_the_segments(scene):
-    selector, seen = slicer.qMRMLSegmentSelectorWidget(), []
-    selector.setMRMLScene(scene)
-    selector.connect("currentSegmentChanged(QString)", seen.append)
-    node = scene.AddNewNodeByClass("vtkMRMLSegmentationNode")
-    for name in ("left", "right"):
-        node.GetSegmentation().AddEmptySegment(name)
-    selector.setCurrentSegmentID("right")
-    node.RemoveSegment("right")
-    assert selector.currentNode() is node
-    assert seen == ["left", "right", "left"]

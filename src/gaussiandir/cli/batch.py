@@ -82,7 +82,7 @@ def _execute(request: Request) -> int:
         moving_mask=inputs.get("movingMask"),
         initial_transform=inputs.get("initialTransform"),
         progress=advance,
-        **request.changes,  # type: ignore[arg-type]
+        **request.changes,
     )
     scores = landmarks.scores(result) if landmarks else {"warnings": result.warnings}
     keep = result.status != "failed" or request.keep_failed

@@ -65,11 +65,12 @@ def write_outputs(
         "outputJacobian": lambda path: write_image(volume_of(result.jacobian()), path),
         "outputMagnitude": lambda path: write_image(_magnitude(result), path),
         "outputControlPoints": partial(write_points, PointList(gaussians.centres, ("",) * len(gaussians))),
-        "outputLandmarkErrors": lambda path: landmarks and landmarks.write_table(result, path),
         "outputReport": partial(write_report, result.report),
         "outputGaussians": partial(write_control_points, gaussians),
         RETURN_FILE: lambda path: path.write_text(_returned(result.report, scores), encoding="utf-8", newline="\n"),
     }
+    if landmarks is not None:
+        writers["outputLandmarkErrors"] = partial(landmarks.write_table, result)
     files = _files_to_write(request)
     with ExitStack() as pending:
         for done, (name, path) in enumerate(files.items()):

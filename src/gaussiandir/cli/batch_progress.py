@@ -3,8 +3,6 @@
 import sys
 from html import escape
 
-STAGE_PREFIX = "Stage: "
-
 
 class SlicerProgress:
     """Slicer's own progress bar reads the tags. Python cannot read their text, so each stage has a plain line too."""
@@ -16,7 +14,7 @@ class SlicerProgress:
     def __call__(self, fraction: float, stage: str) -> None:
         if stage != self._stage:
             self._stage = stage
-            print(f"{STAGE_PREFIX}{stage}", flush=True)
+            print(f"Stage: {stage}", flush=True)
             self._tag("filter-comment", stage)
         if (percent := round(100 * fraction)) > self._percent:
             self._percent = percent

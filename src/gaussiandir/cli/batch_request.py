@@ -22,7 +22,7 @@ class Request:
     inputs: dict[str, Path]
     outputs: dict[str, Path]
     preset: str | None
-    changes: dict[str, str]
+    changes: dict[str, Any]
     overwrite: bool
     keep_failed: bool
     return_file: Path | None

@@ -1,0 +1,79 @@
+"""The GaussianDIR module of 3D Slicer. The work is in the package `gaussiandir.scene`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import qt
+import slicer
+from slicer.ScriptedLoadableModule import (
+    ScriptedLoadableModule,
+    ScriptedLoadableModuleTest,
+    ScriptedLoadableModuleWidget,
+)
+
+_HERE = Path(__file__).resolve().parent
+
+# An installed extension has the package beside this file, and a checkout has it in src.
+for _folder in (_HERE, _HERE.parent / "src"):
+    if (_folder / "gaussiandir" / "__init__.py").is_file():
+        if str(_folder) not in sys.path:
+            sys.path.insert(0, str(_folder))
+        break
+
+from gaussiandir.scene.displays.reopening import watch_loading  # noqa: E402
+from gaussiandir.scene.logic import RegistrationLogic  # noqa: E402
+from gaussiandir.scene.panel.panel import NOTICE, Panel  # noqa: E402
+from gaussiandir.scene.sample_data import register_sample  # noqa: E402
+from gaussiandir.scene.self_test import phantom_errors  # noqa: E402
+
+
+def _icon() -> str | None:
+    icons = (folder / "Resources" / "Icons" / "GaussianDIR.png" for folder in (_HERE, _HERE.parent))
+    return next((str(icon) for icon in icons if icon.is_file()), None)
+
+
+def _on_startup() -> None:
+    watch_loading()
+    register_sample(lambda: GaussianDIRModuleLogic().load_phantom(), _icon())
+
+
+class GaussianDIRModule(ScriptedLoadableModule):
+    def __init__(self, parent: Any) -> None:
+        super().__init__(parent)
+        parent.title = "GaussianDIR"
+        parent.categories = ["Registration"]
+        parent.dependencies = []
+        parent.contributors = ["The GaussianDIR project"]
+        parent.helpText = (
+            "Deformable registration with Gaussian control points. Choose a fixed volume, a moving volume and a "
+            f"preset, and press Register. {NOTICE}"
+        )
+        if icon := _icon():
+            parent.icon = qt.QIcon(icon)
+        slicer.app.connect("startupCompleted()", _on_startup)
+
+
+class GaussianDIRModuleLogic(RegistrationLogic):
+    """Slicer names the parameter node after this class."""
+
+
+class GaussianDIRModuleWidget(ScriptedLoadableModuleWidget):
+    def setup(self) -> None:
+        super().setup()
+        self.logic = GaussianDIRModuleLogic()
+        self.panel = Panel(self.logic, self.layout)
+
+    def enter(self) -> None:
+        self.panel.refresh()
+
+    def cleanup(self) -> None:
+        self.panel.close()
+
+
+class GaussianDIRModuleTest(ScriptedLoadableModuleTest):
+    def runTest(self) -> None:
+        slicer.mrmlScene.Clear(0)
+        before, after = phantom_errors(GaussianDIRModuleLogic())
+        self.assertLess(after, 1.0)
+        self.delayDisplay(f"The phantom's landmark error fell from {before:.1f} mm to {after:.2f} mm")

@@ -1,0 +1,11 @@
+# Stands in for Slicer's packaging step, which needs these.
+foreach(field HOMEPAGE CATEGORY CONTRIBUTORS DESCRIPTION ICONURL SCREENSHOTURLS DEPENDS)
+  if(NOT EXTENSION_${field})
+    message(FATAL_ERROR "EXTENSION_${field} is not set")
+  endif()
+endforeach()
+foreach(path IN ITEMS "${EXTENSION_README_FILE}" "${EXTENSION_LICENSE_FILE}")
+  if(NOT EXISTS "${path}")
+    message(FATAL_ERROR "'${path}' does not exist")
+  endif()
+endforeach()

@@ -1,0 +1,56 @@
+"""Copies of what was drawn on the moving volume, carried to the fixed one."""
+
+from gaussiandir.errors import InputError
+from gaussiandir.io.report import described_grid
+from gaussiandir.scene.nodes import add_named, in_ras, is_in_scene, is_under, to_world
+from gaussiandir.scene.reslice import ijk_matrix, resampled
+from gaussiandir.scene.scene_result import Node, SceneResult
+
+CARRIED_TYPES = (
+    "vtkMRMLSegmentationNode",
+    "vtkMRMLModelNode",
+    "vtkMRMLMarkupsFiducialNode",
+    "vtkMRMLMarkupsCurveNode",
+    "vtkMRMLMarkupsLineNode",
+    "vtkMRMLScalarVolumeNode",
+)
+
+
+def _check(node: Node, result: SceneResult) -> None:
+    if not is_in_scene(node) or not any(map(node.IsA, CARRIED_TYPES)):
+        raise InputError("Choose a segmentation, model, point list or volume that lies on the moving volume.")
+    if is_under(node, result.transform) or node in (result.fixed, result.warped, result.jacobian, result.magnitude):
+        raise InputError(f"“{node.GetName()}” is already on the fixed volume.")
+    if node.IsA("vtkMRMLVolumeNode"):
+        image = node.GetImageData()
+        if image is None or image.GetPointData().GetScalars() is None:
+            raise InputError(f"“{node.GetName()}” is empty or holds tensors, so it cannot be carried.")
+    elif node.IsA("vtkMRMLModelNode") and node.GetMesh() is None:
+        raise InputError(f"“{node.GetName()}” is empty, so it cannot be carried.")
+
+
+def carried_copy(node: Node, result: SceneResult) -> Node:
+    """Always a new node, since the user may have corrected an earlier copy."""
+    _check(node, result)
+    target = "the fixed volume" if result.fixed is None else result.fixed.GetName()
+    copy = add_named(node.GetClassName(), f"{node.GetName()} on {target}")
+    if node.IsA("vtkMRMLVolumeNode"):
+        grid = in_ras(described_grid(result.report["fixed"]))
+        fixed_to_own = result.transform.GetTransformFromParent(), to_world(node).GetInverse()
+        copy.SetIJKToRASMatrix(ijk_matrix(grid))
+        copy.SetAndObserveImageData(resampled(node, grid, *fixed_to_own))
+    else:
+        own_to_fixed = to_world(node)
+        own_to_fixed.PostMultiply()
+        own_to_fixed.Concatenate(result.transform.GetTransformToParent())
+        copy.CopyContent(node)
+        copy.ApplyTransform(own_to_fixed)
+    if node.IsA("vtkMRMLSegmentationNode") and result.fixed is not None:
+        copy.SetReferenceImageGeometryParameterFromVolumeNode(result.fixed)
+    copy.CreateDefaultDisplayNodes()
+    if node.GetDisplayNode() is not None:
+        copy.GetDisplayNode().CopyContent(node.GetDisplayNode())
+        if colours := node.GetDisplayNode().GetColorNodeID():
+            copy.GetDisplayNode().SetAndObserveColorNodeID(colours)
+        copy.GetDisplayNode().SetVisibility(True)
+    return copy

@@ -1,0 +1,66 @@
+"""Colour tables, and the legends that explain them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import slicer
+from numpy.typing import ArrayLike
+
+from gaussiandir.scene.displays.node_group import NodeGroup
+from gaussiandir.scene.scene_result import Node
+
+Colour = tuple[float, float, float]
+RED, GREEN, BLUE = (1.0, 0.15, 0.12), (0.15, 0.85, 0.25), (0.15, 0.4, 1.0)
+# A corner for each legend, as fractions of the view, so that all can be on at once.
+TOP_LEFT, TOP_RIGHT, BOTTOM_LEFT, BOTTOM_RIGHT = (0.02, 0.88), (0.98, 0.88), (0.02, 0.08), (0.98, 0.08)
+
+
+def ramp(stops: Sequence[Colour], count: int = 256) -> np.ndarray:
+    places = np.linspace(0, len(stops) - 1, count)
+    return np.column_stack([np.interp(places, range(len(stops)), channel) for channel in np.transpose(stops)])
+
+
+def round_up(value: float) -> float:
+    """The next number that suits a legend: 1, 2 or 5 times a power of ten.
+
+    >>> round_up(0.37), round_up(2.0), round_up(61)
+    (0.5, 2.0, 100.0)
+    """
+    decade = 10.0 ** np.floor(np.log10(value))
+    return float(next(step * decade for step in (1, 2, 5, 10) if step * decade >= value * (1 - 1e-9)))
+
+
+def legend_top(value: float) -> float:
+    """A little more than `value`, such that its quarters are short numbers."""
+    step = round_up(value / 40)
+    return float(4 * step * np.ceil(value / (4 * step) - 1e-9))
+
+
+def colour_table(group: NodeGroup, role: str, colours: ArrayLike, names: Sequence[str] = ()) -> Node:
+    """`colours` has a row of RGB or RGBA for each entry."""
+    rows = np.asarray(colours, float)
+    table = group.ensure(f"{role} colours", "vtkMRMLColorTableNode", f"{role} colours", hidden=True)
+    with slicer.util.NodeModify(table):
+        table.SetTypeToUser()
+        table.SetNumberOfColors(len(rows))
+        table.GetLookupTable().SetTableRange(0, len(rows) - 1)
+        for index, row in enumerate(rows):
+            table.SetColor(index, names[index] if names else str(index), *(*row, 1.0)[:4])
+    return table
+
+
+def show_legend(node: Node, title: str, corner: tuple[float, float], *, named_colours: int = 0) -> None:
+    """A legend of the node's colour table: its scalar range, or else the names of its `named_colours` entries."""
+    legend = slicer.modules.colors.logic().AddDefaultColorLegendDisplayNode(node)
+    with slicer.util.NodeModify(legend):
+        legend.SetTitleText(title)
+        legend.SetPosition(*corner)
+        legend.SetSize(0.12, 0.08 + 0.06 * named_colours if named_colours else 0.42)
+        legend.SetUseColorNamesForLabels(bool(named_colours))
+        legend.SetLabelFormat("%s" if named_colours else "%.4g")
+        legend.SetNumberOfLabels(named_colours or 5)
+        for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
+            text.SetFontSize(13)
+            text.SetBold(True)
+            text.SetShadow(True)
+        legend.SetVisibility(True)

@@ -1,0 +1,87 @@
+"""The landmark error map: points coloured by error, with arrows for the predicted motion, the true and their gap."""
+
+import numpy as np
+
+from gaussiandir.errors import InputError
+from gaussiandir.scene.displays import landmark_table, meshes
+from gaussiandir.scene.displays.colours import (
+    BLUE,
+    BOTTOM_RIGHT,
+    GREEN,
+    RED,
+    TOP_RIGHT,
+    colour_table,
+    round_up,
+    show_legend,
+)
+from gaussiandir.scene.displays.node_group import NodeGroup
+from gaussiandir.scene.displays.shapes import show_model, show_near_slices, show_points
+from gaussiandir.scene.displays.world import fixed_grid, fixed_to_moving, listed_points, longest_side
+from gaussiandir.scene.scene_result import Node, SceneResult
+
+# Deeper for larger errors, and unlike the arrows' colours.
+BAND_COLOURS = (1.0, 1.0, 0.9), (1.0, 0.9, 0.2), (1.0, 0.58, 0.1), (1.0, 0.3, 0.65), (0.62, 0.1, 0.9)
+
+
+def show(group: NodeGroup, result: SceneResult, fixed_points: Node, moving_points: Node) -> None:
+    start, true, names = _paired(group, result, fixed_points, moving_points)
+    size = longest_side(fixed_grid(result))
+    predicted = fixed_to_moving(result, start)
+    errors = np.linalg.norm(predicted - true, axis=1)
+    landmark_table.write(group, names, errors, np.linalg.norm(true - start, axis=1), start)
+
+    arrows = {
+        "predicted motion": (start, predicted, BLUE),
+        "true motion": (start, true, GREEN),
+        "motion error": (predicted, true, RED),
+    }
+    for role, (tails, tips, colour) in arrows.items():
+        show_model(group, role, meshes.arrows(tails, tips - tails, size / 600), colour)
+        show_near_slices(group, role, size / 40)
+    key = colour_table(group, "landmark arrow", [RED, GREEN, BLUE], ["error", "true", "predicted"])
+    _explain(group.get("predicted motion"), key, "Motion", BOTTOM_RIGHT)
+    _show_bands(group, start, errors, names, diameter=size / 60)
+
+
+def _paired(group: NodeGroup, result: SceneResult, fixed: Node, moving: Node) -> tuple[np.ndarray, np.ndarray, list]:
+    start, true = listed_points(fixed, "fixed landmarks", result), listed_points(moving, "moving landmarks", result)
+    if fixed is moving:
+        raise InputError("The fixed and moving landmarks are the same list. Choose one list for each volume.")
+    if any(node is fixed or node is moving for node in group.nodes()):
+        raise InputError("One of the point lists is part of the error map itself. Choose your own landmarks.")
+    if len(start) != len(true):
+        raise InputError(
+            f"The point lists have different lengths, {len(start)} and {len(true)}. "
+            "List the same landmarks, in the same order, in both."
+        )
+    names, others = ([each.GetNthControlPointLabel(row) for row in range(len(start))] for each in (fixed, moving))
+    if names != others and sorted(names) == sorted(others):
+        raise InputError(
+            "The two point lists have the same names in different orders. Points pair up by row, so sort both alike."
+        )
+    return start, true, [name or str(row + 1) for row, name in enumerate(names)]
+
+
+def _show_bands(group: NodeGroup, points: np.ndarray, errors: np.ndarray, names: list[str], diameter: float) -> None:
+    """A point list has one colour, so each band of error gets a list."""
+    last = len(BAND_COLOURS) - 1
+    step = round_up(max(float(np.percentile(errors, 95)) / len(BAND_COLOURS), 0.01))
+    bands = np.minimum(errors // step, last)
+    labels = [f"{band * step:g} to {(band + 1) * step:g}" for band in range(last)] + [f"over {last * step:g}"]
+    for band, (colour, label) in enumerate(zip(BAND_COLOURS, labels, strict=True)):
+        members = np.flatnonzero(bands == band)
+        markups = show_points(group, f"error band {band}", points[members], colour, diameter)
+        modifying = markups.StartModify()
+        markups.SetName(f"GaussianDIR errors {label} mm")
+        for row, index in enumerate(members):
+            markups.SetNthControlPointLabel(row, names[index])
+            markups.SetNthControlPointDescription(row, f"{errors[index]:.2f} mm")
+        markups.EndModify(modifying)
+    table = colour_table(group, "landmark error", BAND_COLOURS, labels)
+    _explain(group.get("motion error"), table, "Landmark error (mm)", TOP_RIGHT)
+
+
+def _explain(model: Node, table: Node, title: str, corner: tuple[float, float]) -> None:
+    """A legend needs a node to belong to. The model keeps its plain colour, since it shows no scalars."""
+    model.GetDisplayNode().SetAndObserveColorNodeID(table.GetID())
+    show_legend(model, title, corner, named_colours=table.GetNumberOfColors())

@@ -1,0 +1,61 @@
+"""The landmarks' errors as a table node, worst first."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import vtk
+from vtk.util.numpy_support import numpy_to_vtk
+
+from gaussiandir.scene.displays.node_group import NodeGroup
+from gaussiandir.scene.scene_result import Node
+
+_ROLE = "landmark errors"
+_NAME, _ERROR, _BEFORE, _POINT = "Landmark", "Error (mm)", "Before (mm)", "Point"
+_POSITION = "R", "A", "S"
+
+
+class LandmarkRow(NamedTuple):
+    """Distances in millimetres, after and before registration. `index` counts from 0 in the point lists."""
+
+    name: str
+    error: float
+    before: float
+    index: int  # type: ignore[assignment]
+
+
+def write(group: NodeGroup, names: Sequence[str], errors: np.ndarray, before: np.ndarray, points: np.ndarray) -> None:
+    order = np.argsort(-errors, kind="stable")
+    table, labels = vtk.vtkTable(), vtk.vtkStringArray()
+    labels.SetName(_NAME)
+    for index in order:
+        labels.InsertNextValue(names[index])
+    table.AddColumn(labels)
+    numbers = {_ERROR: errors, _BEFORE: before, _POINT: np.arange(1, len(order) + 1, dtype=np.int32)}
+    for name, values in (numbers | dict(zip(_POSITION, points.T, strict=True))).items():
+        column = numpy_to_vtk(values[order], deep=True)
+        column.SetName(name)
+        table.AddColumn(column)
+    node = group.ensure(_ROLE, "vtkMRMLTableNode", _ROLE)
+    node.SetAndObserveTable(table)
+    node.SetUseColumnTitleAsColumnHeader(False)
+    node.SetLocked(True)
+
+
+def rows(group: NodeGroup) -> list[LandmarkRow]:
+    return [
+        LandmarkRow(name.ToString(), error.ToDouble(), before.ToDouble(), point.ToInt() - 1)
+        for name, error, before, point in _cells(group, (_NAME, _ERROR, _BEFORE, _POINT))
+    ]
+
+
+def positions(group: NodeGroup) -> np.ndarray:
+    """Each row's fixed landmark."""
+    return np.array([[cell.ToDouble() for cell in row] for row in _cells(group, _POSITION)])
+
+
+def _cells(group: NodeGroup, columns: Sequence[str]) -> list[list[Node]]:
+    if (node := group.get(_ROLE)) is None:
+        return []
+    table = node.GetTable()
+    return [[table.GetValueByName(row, column) for column in columns] for row in range(table.GetNumberOfRows())]

@@ -1,0 +1,71 @@
+"""Thousands of spheres or arrows as one mesh, which Slicer draws far faster than as many nodes."""
+
+import numpy as np
+import vtk
+from vtk.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray, vtk_to_numpy
+
+from gaussiandir.scene.reslice import vtk_points
+
+_SIDES = 6
+_HEAD_LENGTH, _HEAD_RADIUS = 6.0, 2.6  # in shaft radii
+
+
+def spheres(centres: np.ndarray, radii: np.ndarray) -> vtk.vtkPolyData:
+    source = vtk.vtkSphereSource()
+    source.SetRadius(1)
+    source.SetThetaResolution(10)
+    source.SetPhiResolution(7)
+    source.Update()
+    unit = vtk_to_numpy(source.GetOutput().GetPoints().GetData())
+    triangles = vtk_to_numpy(source.GetOutput().GetPolys().GetConnectivityArray()).reshape(-1, 3)
+    points = centres[:, None] + radii[:, None, None] * unit
+    return _copies(points, np.broadcast_to(unit, points.shape), triangles)
+
+
+def arrows(tails: np.ndarray, vectors: np.ndarray, radius: float) -> vtk.vtkPolyData:
+    """Arrows of one thickness, whatever their length, except that those too short for a head shrink whole."""
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    along = np.where(lengths > 0, vectors / np.maximum(lengths, 1e-30), [0, 0, 1])
+    across = np.cross(along, np.eye(3)[np.abs(along).argmin(axis=1)])
+    across /= np.linalg.norm(across, axis=1, keepdims=True)
+    angles = np.linspace(0, 2 * np.pi, _SIDES, endpoint=False)[:, None]
+    ring = np.cos(angles) * across[:, None] + np.sin(angles) * np.cross(along, across)[:, None]
+
+    radii = np.minimum(radius, lengths / (1.5 * _HEAD_LENGTH))[:, None]
+    tail, tip = tails[:, None], (tails + vectors)[:, None]
+    neck = tip - _HEAD_LENGTH * radii * along[:, None]
+    rings = [tail + radii * ring, neck + radii * ring, neck + _HEAD_RADIUS * radii * ring]
+    normals = np.concatenate([ring, ring, ring, -along[:, None], along[:, None]], axis=1)
+    return _copies(np.concatenate([*rings, tail, tip], axis=1), normals, _arrow_triangles())
+
+
+def label_copies(mesh: vtk.vtkPolyData, name: str, values: np.ndarray) -> None:
+    """Give each sphere or arrow one value, to colour it by."""
+    array = numpy_to_vtk(np.repeat(values.astype(np.float32), mesh.GetNumberOfPoints() // len(values)), deep=True)
+    array.SetName(name)
+    mesh.GetPointData().SetScalars(array)
+
+
+def _arrow_triangles() -> np.ndarray:
+    tail, tip, triangles = 3 * _SIDES, 3 * _SIDES + 1, []
+    for side in range(_SIDES):
+        following = (side + 1) % _SIDES
+        triangles += [(tail, following, side), (2 * _SIDES + side, 2 * _SIDES + following, tip)]
+        for lower, upper in ((0, _SIDES), (_SIDES, 2 * _SIDES)):
+            triangles.append((lower + side, lower + following, upper + following))
+            triangles.append((lower + side, upper + following, upper + side))
+    return np.array(triangles)
+
+
+def _copies(points: np.ndarray, normals: np.ndarray, triangles: np.ndarray) -> vtk.vtkPolyData:
+    """`points` and `normals` are shaped (copies, points of one copy, 3)."""
+    corners = triangles + points.shape[1] * np.arange(len(points), dtype=np.int64)[:, None, None]
+    cells = vtk.vtkCellArray()
+    cells.SetData(3, numpy_to_vtkIdTypeArray(corners.ravel(), deep=True))
+    mesh = vtk.vtkPolyData()
+    mesh.SetPoints(vtk_points(points))
+    mesh.SetPolys(cells)
+    directions = numpy_to_vtk(normals.astype(np.float32).reshape(-1, 3), deep=True)
+    directions.SetName("Normals")
+    mesh.GetPointData().SetNormals(directions)
+    return mesh

@@ -1,0 +1,193 @@
+"""Which displays are on, and with what options."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Integral, Real
+
+import slicer
+
+from gaussiandir.errors import InputError
+from gaussiandir.scene.displays import (
+    comparison,
+    control_points,
+    field_arrows,
+    intensity_error,
+    landmark_errors,
+    landmark_table,
+    views,
+)
+from gaussiandir.scene.displays.landmark_table import LandmarkRow
+from gaussiandir.scene.displays.node_group import NodeGroup
+from gaussiandir.scene.scene_result import Node, SceneResult
+
+SWITCHES = CONTROL_POINTS, FIELD_ARROWS, LANDMARK_ERRORS, INTENSITY_ERROR = (
+    "control_points",
+    "field_arrows",
+    "landmark_errors",
+    "intensity_error",
+)
+DEFAULT_DENSITY, LEAST_DENSITY, MOST_DENSITY, MOST_SCALE = 16, 4, 40, 1000
+_COMPARISON = "comparison"
+
+
+class Displays:
+    """The displays of one result. All state is kept on `owner`, a scripted module node, and so is saved with a scene.
+
+    A display that is switched off leaves the scene. A comparison and the intensity error both need the slice views'
+    layers, so each switches the other off.
+    """
+
+    def __init__(self, owner: Node) -> None:
+        self._owner = owner
+
+    @property
+    def arrow_density(self) -> int:
+        return int(self._get("ArrowDensity") or DEFAULT_DENSITY)
+
+    @property
+    def arrow_scale(self) -> float:
+        return float(self._get("ArrowScale") or 1)
+
+    @property
+    def comparison(self) -> str:
+        return self._get(_COMPARISON)
+
+    def is_on(self, name: str) -> bool:
+        if name not in SWITCHES:
+            raise InputError(f"There is no display called {name!r}. Use one of: {', '.join(SWITCHES)}.")
+        return bool(self._get(name))
+
+    def follow(self, result: SceneResult | None) -> None:
+        """Show this result in every display that is on, and switch off those that it cannot have."""
+        with self._changing():
+            if result is not None:
+                self._refer("Result", result.transform)
+                self._refer("Fixed", result.fixed)  # What the views return to, even once the result is deleted.
+            for name in (*SWITCHES, _COMPARISON):
+                if result is None or not self._get(name) or not self._rebuilt(name):
+                    self._switch_off(name)
+            if result is None:
+                self._refer("Result", None)
+
+    def set_control_points(self, visible: bool) -> None:
+        with self._switching(CONTROL_POINTS, visible) as group:
+            if visible:
+                control_points.show(group, self._result())
+
+    def set_field_arrows(
+        self, visible: bool, *, density: int | None = None, scale: float | None = None, anchors: Node = None
+    ) -> None:
+        """`density` counts arrows along the fixed volume's longest side, unless `anchors` lists their places."""
+        density = self.arrow_density if density is None else density
+        scale = self.arrow_scale if scale is None else scale
+        _check_arrow_options(density, scale)
+        with self._switching(FIELD_ARROWS, visible) as group:
+            if anchors is group.get(field_arrows.ANCHORS):
+                anchors = None
+            if visible:
+                field_arrows.show(group, self._result(), density, scale, anchors)
+                self._refer("Anchors", anchors)
+                self._set("HasAnchors", "" if anchors is None else "true")
+            self._set("ArrowDensity", str(density))
+            self._set("ArrowScale", str(float(scale)))
+
+    def set_landmark_errors(self, visible: bool, fixed_points: Node = None, moving_points: Node = None) -> None:
+        with self._switching(LANDMARK_ERRORS, visible) as group:
+            if visible:
+                landmark_errors.show(group, self._result(), fixed_points, moving_points)
+                self._refer("FixedPoints", fixed_points)
+                self._refer("MovingPoints", moving_points)
+
+    def set_intensity_error(self, visible: bool) -> None:
+        with self._switching(INTENSITY_ERROR, visible) as group:
+            if visible:
+                intensity_error.show(group, self._result())
+                self._switch_off(_COMPARISON)
+
+    def compare(self, mode: str) -> None:
+        """Show "before", "after", "overlay" or "checkerboard" in all slice views."""
+        with self._changing():
+            comparison.show(self._group(_COMPARISON), self._result(), mode)
+            self._set(_COMPARISON, mode)
+            self._switch_off(INTENSITY_ERROR)
+
+    def landmark_rows(self) -> list[LandmarkRow]:
+        """Worst first."""
+        return landmark_table.rows(self._group(LANDMARK_ERRORS))
+
+    def jump_to_landmark(self, row: int) -> None:
+        """Centre every view on the fixed landmark in this row of `landmark_rows()`."""
+        positions = landmark_table.positions(self._group(LANDMARK_ERRORS))
+        if not len(positions):
+            raise InputError("There are no landmark errors to go to. Switch on the landmark error map first.")
+        if not 0 <= row < len(positions):
+            raise InputError(f"The landmark table has no row {row}. Choose one from 0 to {len(positions) - 1}.")
+        views.centre_on(self._owner.GetScene(), positions[row])
+
+    def _rebuilt(self, name: str) -> bool:
+        try:
+            if name == CONTROL_POINTS:
+                self.set_control_points(True)
+            elif name == FIELD_ARROWS:
+                if self._get("HasAnchors") and self._node("Anchors") is None:
+                    return False
+                self.set_field_arrows(True, anchors=self._node("Anchors"))
+            elif name == LANDMARK_ERRORS:
+                self.set_landmark_errors(True, self._node("FixedPoints"), self._node("MovingPoints"))
+            elif name == INTENSITY_ERROR:
+                self.set_intensity_error(True)
+            else:
+                self.compare(self.comparison)
+        except InputError:
+            return False
+        return True
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        """Observers of the owner, and the views, see only the finished change."""
+        with slicer.util.NodeModify(self._owner), slicer.util.RenderBlocker():
+            yield
+
+    @contextmanager
+    def _switching(self, name: str, visible: bool) -> Iterator[NodeGroup]:
+        with self._changing():
+            yield self._group(name)
+            if visible:
+                self._set(name, "true")
+            else:
+                self._switch_off(name)
+
+    def _switch_off(self, name: str) -> None:
+        group = self._group(name)
+        if nodes := group.nodes():
+            views.withdraw(group.scene, nodes, self._node("Fixed"))
+            group.clear()
+        self._set(name, "")
+
+    def _result(self) -> SceneResult:
+        if (transform := self._node("Result")) is None:
+            raise InputError("There is no result to show. Register two volumes first.")
+        return SceneResult(transform)
+
+    def _group(self, name: str) -> NodeGroup:
+        return NodeGroup(self._owner, name)
+
+    def _get(self, key: str) -> str:
+        return str(self._owner.GetParameter(f"Displays.{key}"))
+
+    def _set(self, key: str, value: str) -> None:
+        if value != self._get(key):
+            self._owner.SetParameter(f"Displays.{key}", value)
+
+    def _node(self, role: str) -> Node:
+        return self._owner.GetNodeReference(f"Displays.{role}")
+
+    def _refer(self, role: str, node: Node) -> None:
+        self._owner.SetNodeReferenceID(f"Displays.{role}", None if node is None else node.GetID())
+
+
+def _check_arrow_options(density: object, scale: object) -> None:
+    if not isinstance(density, Integral) or not LEAST_DENSITY <= int(density) <= MOST_DENSITY:
+        raise InputError(f"The arrow density is {density}. Give a whole number from {LEAST_DENSITY} to {MOST_DENSITY}.")
+    if not isinstance(scale, Real) or not 0 < float(scale) <= MOST_SCALE:
+        raise InputError(f"The arrow scale is {scale}. Give a number above 0, and at most {MOST_SCALE}.")

@@ -1,0 +1,128 @@
+"""Turning a worker's products into named nodes. A rerun of the same pair takes over the earlier run's nodes."""
+
+import json
+
+import numpy as np
+import slicer
+import vtk
+
+from gaussiandir.io.control_points import ControlPoints
+from gaussiandir.scene import scene_result as contract
+from gaussiandir.scene.nodes import LPS_TO_RAS, add_named, is_under, remove_whole, savable
+from gaussiandir.scene.scene_result import Node, SceneResult
+from gaussiandir.scene.selection import Selection
+from gaussiandir.scene.worker import Products
+
+# A node that no longer has the name it was given has been claimed by the user, and is left alone.
+_GIVEN_NAME = "GaussianDIR.GivenName"
+_VOLUMES = {
+    "warped": (contract.WARPED, "warped"),
+    "jacobian": (contract.JACOBIAN, "Jacobian"),
+    "magnitude": (contract.MAGNITUDE, "displacement"),
+}
+
+
+def publish(products: Products, selection: Selection) -> SceneResult:
+    fixed, moving, report = selection.fixed, selection.moving, products.report
+    stem = savable(f"{moving.GetName()} to {fixed.GetName()}")
+    # In the name, so that the verdict shows in every other module too.
+    verdict = "" if report["status"] == "ok" else f" ({report['status']})"
+    transform = _output(_earlier_transform(selection), "vtkMRMLTransformNode", stem + verdict)
+    transform.SetAndObserveTransformNodeID(None)
+    fixed_to_moving = products.transform.GetTransformFromParent()
+    transform.SetAndObserveTransformFromParent(fixed_to_moving)
+    for role in ("fixed", "moving"):
+        report[role] |= {"path": None, "mask": None}  # They were temporary files.
+    report["moving"]["under_transform"] = moving.GetParentTransformNode() is not None
+    report["initial_transform"] = selection.initial_transform is not None
+
+    references = {
+        contract.FIXED: fixed,
+        contract.MOVING: moving,
+        transform.GetFixedNodeReferenceRole(): fixed,
+        transform.GetMovingNodeReferenceRole(): moving,
+    }
+    for output, (role, suffix) in _VOLUMES.items():
+        earlier = transform.GetNodeReference(role)
+        references[role] = None
+        if output in products.volumes:
+            references[role] = _output(earlier, "vtkMRMLScalarVolumeNode", f"{stem} {suffix}{verdict}")
+            _fill_volume(references[role], products.volumes[output])
+            _set_display(references[role], output, moving)
+        elif _is_unclaimed(earlier):
+            remove_whole(earlier)  # It would contradict the new transform.
+    table = _output(transform.GetNodeReference(contract.GAUSSIANS), "vtkMRMLTableNode", f"{stem} Gaussians")
+    _fill_table(table, products.gaussians)
+    for role, node in (references | {contract.GAUSSIANS: table}).items():
+        transform.SetNodeReferenceID(role, None if node is None else node.GetID())
+    transform.SetAttribute(contract.REPORT, json.dumps(report))
+    transform.SetAttribute(contract.VERSION, str(contract.FORMAT_VERSION))
+    return SceneResult(transform)
+
+
+def _is_unclaimed(node: Node) -> bool:
+    return node is not None and node.GetName() == node.GetAttribute(_GIVEN_NAME)
+
+
+def _earlier_transform(selection: Selection) -> Node:
+    """One that this run started from must stay: replacing it would move the ground under the new result."""
+    for transform in slicer.util.getNodesByClass("vtkMRMLTransformNode"):
+        if (
+            _is_unclaimed(transform)
+            and transform.GetNodeReference(contract.FIXED) is selection.fixed
+            and transform.GetNodeReference(contract.MOVING) is selection.moving
+            and not any(node is transform or is_under(node, transform) for node in selection.nodes.values())
+        ):
+            return transform
+    return None
+
+
+def _output(earlier: Node, class_name: str, name: str) -> Node:
+    node = earlier if _is_unclaimed(earlier) else add_named(class_name, name)
+    if node.GetName() != name and slicer.mrmlScene.GetFirstNodeByName(name) is None:
+        node.SetName(name)
+    elif not node.GetName().startswith(f"{name}_") and node.GetName() != name:
+        node.SetName(slicer.mrmlScene.GetUniqueNameByString(name))
+    node.SetAttribute(_GIVEN_NAME, node.GetName())
+    return node
+
+
+def _fill_volume(volume: Node, source: Node) -> None:
+    image = vtk.vtkImageData()
+    image.ShallowCopy(source.GetImageData())
+    volume.SetAndObserveTransformNodeID(None)
+    volume.CopyOrientation(source)
+    volume.SetAndObserveImageData(image)
+
+
+def _set_display(volume: Node, output: str, moving: Node) -> None:
+    volume.CreateDefaultDisplayNodes()
+    display, like = volume.GetDisplayNode(), moving.GetDisplayNode()
+    if output == "warped":
+        if like is not None and like.IsA("vtkMRMLScalarVolumeDisplayNode"):
+            display.AutoWindowLevelOff()
+            display.SetWindowLevel(like.GetWindow(), like.GetLevel())
+        return
+    colours, top = ("DivergingBlueRed", 2) if output == "jacobian" else ("Viridis", _largest(volume))
+    display.SetAndObserveColorNodeID(f"vtkMRMLColorTableNodeFile{colours}.txt")
+    display.AutoWindowLevelOff()
+    display.SetWindowLevelMinMax(0, top)
+
+
+def _largest(volume: Node) -> float:
+    return max(float(volume.GetImageData().GetScalarRange()[1]), 1e-6)
+
+
+def _fill_table(table: Node, gaussians: ControlPoints) -> None:
+    linear, shift = gaussians.affine[:3, :3], gaussians.affine[:3, 3]
+    motion = (gaussians.centres + gaussians.translations) @ linear.T + shift - gaussians.centres
+    numbers = np.column_stack([gaussians.centres * LPS_TO_RAS, gaussians.widths, motion * LPS_TO_RAS])
+    parts = vtk.vtkStringArray()
+    parts.SetName(contract.GAUSSIAN_COLUMNS[-1])
+    for part in gaussians.parts.tolist():
+        parts.InsertNextValue(part)
+    was_modifying = table.StartModify()
+    slicer.util.updateTableFromArray(table, numbers, list(contract.GAUSSIAN_COLUMNS[:-1]))
+    table.AddColumn(parts)
+    table.SetLocked(True)
+    table.EndModify(was_modifying)

@@ -1,0 +1,120 @@
+"""The verdict on a result, and the first things to do with it."""
+
+from functools import partial
+
+import qt
+import slicer
+
+from gaussiandir.errors import InputError
+from gaussiandir.quality.summary import report_rows
+from gaussiandir.scene.carry import CARRIED_TYPES
+from gaussiandir.scene.panel import widgets
+from gaussiandir.scene.panel.section import Section
+from gaussiandir.scene.scene_result import VERSION, Node, SceneResult
+
+CARRIED = "Carried"
+_HEADLINES = {
+    "ok": "Registered. No check found a problem; still look before you use it.",
+    "doubtful": "DOUBTFUL: look closely before you use this result.",
+    "failed": "FAILED: do not use this result.",
+}
+_UNDER_TRANSFORM = (
+    "The moving volume was registered as displayed, under a transform that the result does not include. "
+    "Use Carry to fixed, or harden that transform before you apply the result."
+)
+_COMPARISONS = {
+    "before": "Blend the fixed volume with the moving volume as it was.",
+    "after": "Blend the fixed volume with the deformed moving volume.",
+    "overlay": "Show one volume in red and the other in green. Where they match, they are grey.",
+    "checkerboard": "Show squares of each volume in turn. Where they match, edges run on.",
+}
+
+
+class ResultSection(Section):
+    def build(self) -> None:
+        # The verdict must not be folded away, so this section is not collapsible.
+        self.verdict = widgets.label()
+        self.result = widgets.node_selector(["vtkMRMLTransformNode"], "The result that is shown.", self._choose_result)
+        self.result.addAttribute("vtkMRMLTransformNode", VERSION)
+        self.figures: dict[str, widgets.Widget] = {}
+        self.comparisons = {
+            name: widgets.button(name.capitalize(), tip, partial(self._compare, name))
+            for name, tip in _COMPARISONS.items()
+        }
+        for button in self.comparisons.values():
+            button.checkable = True
+        self.carried = widgets.node_selector(
+            CARRIED_TYPES, "Something that lies on the moving volume.", self._choose_carried, "Contours, model, points"
+        )
+        self.carry = widgets.button("Carry to fixed", "", self._carry)
+
+        self._details = qt.QWidget()
+        self._figures_holder = qt.QWidget()
+        self._figures_form = widgets.form(self._figures_holder, indent=0)
+        self._figures_form.setVerticalSpacing(2)
+        details = widgets.form(self._details, indent=0)
+        details.addRow(self._figures_holder)
+        details.addRow(widgets.row(*self.comparisons.values()))
+        details.addRow(widgets.row(self.carried, self.carry))
+        self.form.addRow(self.verdict)
+        self.form.addRow("Result:", self.result)
+        self.form.addRow(self._details)
+
+    def refresh(self) -> None:
+        self.widget.visible = self.result.nodeCount() > 0
+        try:
+            result = self.logic.result
+        except InputError as error:
+            self._details.visible = False
+            widgets.show_message(self.verdict, str(error), "doubtful")
+            return
+        widgets.show_node(self.result, result and result.transform)
+        self._details.visible = result is not None
+        if result is None:
+            widgets.show_message(self.verdict, "")
+            return
+        report = result.report
+        lines = [_HEADLINES[report["status"]], *report["warnings"]]
+        if report["moving"]["under_transform"]:
+            lines.append(_UNDER_TRANSFORM)
+        widgets.show_message(self.verdict, "\n\n".join(lines), report["status"])
+        for name, text in report_rows(report):
+            if name != "Status":
+                self._figure(name).text = text
+        comparison = self.logic.displays.comparison
+        for name, button in self.comparisons.items():
+            button.checked = name == comparison
+        self._refresh_carry()
+
+    def _figure(self, name: str) -> widgets.Widget:
+        if name not in self.figures:
+            self.figures[name] = widgets.label()
+            self._figures_form.addRow(f"{name}:", self.figures[name])
+        return self.figures[name]
+
+    def _refresh_carry(self) -> None:
+        node = self.logic.getParameterNode().GetNodeReference(CARRIED)
+        widgets.show_node(self.carried, node)
+        self.carry.enabled = node is not None
+        self.carry.toolTip = (
+            "First choose a segmentation, model, point list or volume that lies on the moving volume."
+            if node is None
+            else "Make a copy that lies on the fixed volume. The original stays as it is."
+        )
+
+    def _choose_result(self, transform: Node) -> None:
+        self.attempt(lambda: setattr(self.logic, "result", None if transform is None else SceneResult(transform)))
+
+    def _compare(self, name: str) -> None:
+        self.attempt(lambda: self.logic.displays.compare(name))
+
+    def _choose_carried(self, node: Node) -> None:
+        self.attempt(lambda: self.logic.getParameterNode().SetNodeReferenceID(CARRIED, node and node.GetID()))
+
+    def _carry(self) -> None:
+        def carry() -> None:
+            copy = self.logic.carry_to_fixed(self.carried.currentNode())
+            widgets.show_message(self.message, f"Made “{copy.GetName()}”.")
+
+        with slicer.util.WaitCursor():
+            self.attempt(carry)

@@ -1,0 +1,57 @@
+"""The three choices that every registration needs."""
+
+import slicer
+
+from gaussiandir.errors import InputError
+from gaussiandir.scene.panel import widgets
+from gaussiandir.scene.panel.section import Section
+from gaussiandir.scene.presets import DEFAULT
+from gaussiandir.scene.selection import Selection
+from gaussiandir.settings import Settings
+
+_VOLUMES = ["vtkMRMLScalarVolumeNode"]
+
+
+class VolumesSection(Section):
+    def build(self) -> None:
+        self.fixed = widgets.node_selector(
+            _VOLUMES, "The volume that stays where it is.", lambda node: self.select(fixed=node), "Choose a volume"
+        )
+        self.moving = widgets.node_selector(
+            _VOLUMES, "The volume that is deformed to match.", lambda node: self.select(moving=node), "Choose a volume"
+        )
+        self.preset = widgets.combo_box("Settings for a kind of image. See them under Settings.", self._choose_preset)
+        self.phantom = widgets.button(
+            "Try it on a breathing phantom", "Make two chest scans whose true motion is known.", self._load_phantom
+        )
+        self._presets: list[str] = []
+        self.form.addRow("Fixed volume:", self.fixed)
+        self.form.addRow("Moving volume:", self.moving)
+        self.form.addRow("Preset:", self.preset)
+        self.form.addRow(self.phantom)
+
+    def refresh(self) -> None:
+        selection = self.logic.selection
+        widgets.show_node(self.fixed, selection.fixed)
+        widgets.show_node(self.moving, selection.moving)
+        self.phantom.visible = selection.fixed is None or selection.moving is None
+        self._presets = self.logic.presets.names()
+        name = selection.preset or DEFAULT
+        if name in self._presets and self._is_unchanged(selection):
+            widgets.show_choices(self.preset, self._presets, self._presets.index(name))
+        else:
+            widgets.show_choices(self.preset, [*self._presets, f"{name} (changed)"], len(self._presets))
+
+    def _is_unchanged(self, selection: Selection) -> bool:
+        try:
+            return Settings().updated(selection.settings) == self.logic.presets.load(selection.preset)
+        except InputError:
+            return False
+
+    def _choose_preset(self, row: int) -> None:
+        if row < len(self._presets):
+            self.select(preset=self._presets[row])
+
+    def _load_phantom(self) -> None:
+        with slicer.util.WaitCursor():
+            self.attempt(self.logic.load_phantom)

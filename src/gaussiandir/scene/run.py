@@ -1,0 +1,124 @@
+"""A registration under way, which touches the scene only if it finishes."""
+
+import logging
+import time
+import warnings
+from collections.abc import Callable
+
+import qt
+import slicer
+
+from gaussiandir.errors import Cancelled, InputError, RegistrationWarning
+from gaussiandir.scene.nodes import is_in_scene
+from gaussiandir.scene.outputs import publish
+from gaussiandir.scene.scene_result import SceneResult
+from gaussiandir.scene.selection import Selection
+from gaussiandir.scene.worker import Worker, WorkerError
+from gaussiandir.settings import Settings
+
+_POLL_MILLISECONDS = 40
+
+
+class Run:
+    """`progress` goes from 0 to 1, and `stage` says what is going on. Once `done`, it has a `result` or an `error`."""
+
+    def __init__(self, selection: Selection, settings: Settings, adopt: Callable[[SceneResult], None]) -> None:
+        self.progress, self.stage = 0.0, "Starting"
+        self.result: SceneResult | None = None
+        self.error: Exception | None = None
+        self._selection, self._adopt = selection, adopt
+        self._callbacks: list[Callable[[Run], object]] = []
+        self._is_awaited = False
+        self._worker: Worker | None = Worker(selection, settings)
+        self._closing = slicer.mrmlScene.AddObserver(slicer.mrmlScene.StartCloseEvent, self._on_close)
+        # Polled, because Python threads starve inside Slicer, and nodes should not be removed from their own events.
+        self._timer = qt.QTimer()
+        self._timer.connect("timeout()", self._poll)
+        self._timer.start(_POLL_MILLISECONDS)
+
+    @property
+    def done(self) -> bool:
+        return self.result is not None or self.error is not None
+
+    def cancel(self) -> None:
+        self._stop(Cancelled("The registration was cancelled, and nothing was changed."))
+
+    def when_done(self, callback: Callable[["Run"], object]) -> None:
+        """Call `callback(run)` when the run ends in any way, or at once if it has."""
+        if self._worker is None:
+            callback(self)
+        else:
+            self._callbacks.append(callback)
+
+    def wait(self) -> SceneResult:
+        """Return the result or raise the error. Slicer stays responsive meanwhile."""
+        self._is_awaited = True
+        try:
+            while self._worker is not None:
+                slicer.app.processEvents()
+                time.sleep(0.01)
+                self._poll()
+        except KeyboardInterrupt:
+            self.cancel()
+            raise
+        if self.error is not None:
+            raise self.error
+        assert self.result is not None
+        for message in self.result.report["warnings"]:
+            warnings.warn(message, RegistrationWarning, stacklevel=2)
+        return self.result
+
+    def _on_close(self, *_: object) -> None:
+        self._stop(Cancelled("The scene was closed, so the registration was stopped."))
+
+    def _stop(self, reason: Exception) -> None:
+        if self._worker is not None and not self.done:
+            self.error = reason
+            self._worker.stop()
+
+    def _poll(self) -> None:
+        worker = self._worker
+        if worker is None:
+            return
+        for role, node in self._selection.nodes.items():
+            if not is_in_scene(node):
+                self._stop(Cancelled(f"The {role} was deleted, so the registration was stopped."))
+        if worker.was_cancelled:
+            self.cancel()
+        if not worker.is_busy:
+            self._finish(worker)
+        elif self.done:
+            worker.stop()
+        else:
+            self.progress, self.stage = max(self.progress, worker.progress), worker.stage
+
+    def _finish(self, worker: Worker) -> None:
+        self._worker = None
+        self._timer.stop()
+        self._timer.disconnect("timeout()", self._poll)
+        slicer.mrmlScene.RemoveObserver(self._closing)
+        try:
+            if not self.done:
+                self.result = publish(worker.products(), self._selection)
+        except (InputError, WorkerError) as error:
+            self.error = error
+        finally:
+            worker.clean_up()
+            if not self.done:
+                self.error = WorkerError("The result could not be put in the scene. The Python console says why.")
+        if self.result is not None:
+            self.progress, self.stage = 1.0, "Done"
+            self._adopt(self.result)
+        if not self._is_awaited:
+            self._log()
+        for callback in self._callbacks:
+            callback(self)
+
+    def _log(self) -> None:
+        logger = logging.getLogger("GaussianDIR")
+        if self.result is not None:
+            report = self.result.report
+            for message in report["warnings"]:
+                logger.warning("GaussianDIR result %s: %s", report["status"], message)
+        elif not isinstance(self.error, Cancelled):
+            logger.error("GaussianDIR: %s", self.error)
