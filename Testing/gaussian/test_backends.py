@@ -37,6 +37,7 @@ def problem(pair, similarity, masked):
     # The shift takes some samples outside the moving image.
     placed = rigid((3, 0, 5), (14, 0, 0)) @ frame_to_world(fixed.grid)
     objective, gaussians = objective_of(samples, Scan(moving, mask), placed, 1.0, 9.0, settings), random_gaussians()
+    objective = objective._replace(moving=np.concatenate([objective.moving**power for power in (1, 2, 3)]))
     neighbours = nearest(bucketed(gaussians.centres), samples.cell_centres, 20)[0]
     return objective, gaussians, neighbours, samples.batches(5, 4096, random)
 

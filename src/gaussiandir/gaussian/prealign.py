@@ -79,7 +79,7 @@ class _Alignment:
         objective = self.objective
         matrix = (objective.frame_to_moving @ affine @ self.frame_to_world).astype(np.float32)
         found = np.empty((5, len(objective.bundles), BUNDLE), np.float32)
-        _look_up_all(objective.bundles, objective.moving, objective.moving_mask, matrix, found)
+        _look_up_all(objective.bundles, objective.moving[0], objective.moving_mask, matrix, found)
         found = found.reshape(5, self.groups, -1)
         counts = found[1]
         shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-6)

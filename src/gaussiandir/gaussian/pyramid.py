@@ -29,7 +29,7 @@ def objective_of(
     return Objective(
         bundles=samples.bundles,
         cells=samples.cells,
-        moving=with_wide_rows(image.array),
+        moving=with_wide_rows(image.array)[None],
         moving_mask=with_wide_rows(mask),
         frame_to_moving=(np.linalg.inv(image.grid.matrix) @ frame_to_moving_world).astype(np.float32),
         similarity=SIMILARITIES[settings.similarity],

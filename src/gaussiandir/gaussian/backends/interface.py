@@ -22,8 +22,8 @@ class Objective(NamedTuple):
 
     bundles: np.ndarray  # as in `Samples`
     cells: np.ndarray
-    moving: np.ndarray
-    moving_mask: np.ndarray  # shaped as `moving`, or empty
+    moving: np.ndarray  # (channels, slices, rows, columns); bundle n is compared with channel n modulo their number
+    moving_mask: np.ndarray  # shaped as one channel, or empty
     frame_to_moving: np.ndarray  # to indices of `moving`
     similarity: int
     variance: float  # of the fixed image's samples

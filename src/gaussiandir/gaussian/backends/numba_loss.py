@@ -142,8 +142,9 @@ def visit_bundles(
         point, fixed = points_of(objective.bundles, bundle), load(objective.bundles, 4 * bundle + 3)
         near = neighbours[objective.cells[bundle]]
         motion, share = _blend(rows, near, point, weights)
+        channel = objective.moving[np.uint32(bundle) % np.uint32(len(objective.moving))]
         moving, slope, counts = look_up(
-            objective.moving, objective.moving_mask, objective.frame_to_moving, plus(point, _ONE, motion)
+            channel, objective.moving_mask, objective.frame_to_moving, plus(point, _ONE, motion)
         )
         if measure_only:
             products = lanes.splat(1), fixed, moving, fixed * fixed, moving * moving, fixed * moving

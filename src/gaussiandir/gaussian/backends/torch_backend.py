@@ -33,17 +33,16 @@ def _densities(squared_distances: Tensor, widths: Tensor) -> Tensor:
     return torch.exp2(power.clamp(min=LEAST_POWER)) / widths**3
 
 
-def _interpolate(volume: Tensor, indices: Tensor) -> Tensor:
+def _interpolate(volumes: Tensor, channels: Tensor | int, indices: Tensor) -> Tensor:
     """Trilinear, holding the edge's value. Unlike `grid_sample`, its gradient is deterministic on CUDA."""
-    last = indices.new_tensor(volume.shape) - 1
+    last = indices.new_tensor(volumes.shape[1:]) - 1
     clamped = torch.clamp(indices, torch.zeros_like(last), last)
     before = torch.minimum(clamped.detach().floor(), (last - 1).clamp(min=0))
     fraction, value = clamped - before, torch.zeros_like(indices[..., 0])
     for corner in indices.new_tensor(list(itertools.product((0, 1), repeat=3))):
         weight = torch.lerp(1 - fraction, fraction, corner).unbind(-1)
-        value = (
-            value + weight[0] * weight[1] * weight[2] * volume[torch.minimum(before + corner, last).long().unbind(-1)]
-        )
+        voxels = volumes[channels, *torch.minimum(before + corner, last).long().unbind(-1)]
+        value = value + weight[0] * weight[1] * weight[2] * voxels
     return value
 
 
@@ -71,15 +70,15 @@ class _Loss:
         offsets = points[:, :, None] - near[:, None, :, CENTRE]
         weights = _densities(offsets.square().sum(-1), near[:, None, :, WIDTH])
         motion = weights / weights.sum(-1, keepdim=True) @ near[..., TRANSLATION]
-        loss = self._dissimilarity(fixed, points + motion) + self._roughness(motion)
+        loss = self._dissimilarity(fixed, points + motion, batch[:, None] % len(self.moving)) + self._roughness(motion)
         return torch.autograd.grad(loss, rows)[0]
 
-    def _dissimilarity(self, fixed: Tensor, moved: Tensor) -> Tensor:
+    def _dissimilarity(self, fixed: Tensor, moved: Tensor, channels: Tensor) -> Tensor:
         indices = moved @ self.matrix[:3, :3].T + self.matrix[:3, 3]
-        moving = _interpolate(self.moving, indices)
-        counts = ((indices >= -0.5) & (indices <= indices.new_tensor(self.moving.shape) - 0.5)).all(-1).float()
+        moving = _interpolate(self.moving, channels, indices)
+        counts = ((indices >= -0.5) & (indices <= indices.new_tensor(self.moving.shape[1:]) - 0.5)).all(-1).float()
         if self.mask.numel():
-            counts = counts * _interpolate(self.mask, indices.detach())
+            counts = counts * _interpolate(self.mask[None], 0, indices.detach())
         floor = self.objective.variance_floor * self.objective.variance * BUNDLE
         if self.objective.similarity == LOCAL_NCC:
             return -(counts.mean(-1) * _correlation(fixed, moving, counts, floor)).sum()
