@@ -236,6 +236,27 @@
       <description>Number of coarse-to-fine levels: a whole number from 1 to 10. Without a preset: auto.</description>
       <longflag>levels</longflag>
     </string>
+    <string-enumeration>
+      <name>shape</name>
+      <label>Shape</label>
+      <description>Spheres, or ellipsoids, which are slower and need torch. Without a preset: isotropic.</description>
+      <longflag>shape</longflag>
+      <default>preset</default>
+      <element>preset</element>
+      <element>isotropic</element>
+      <element>axis-aligned</element>
+      <element>rotated</element>
+    </string-enumeration>
+    <string-enumeration>
+      <name>motion</name>
+      <label>Motion</label>
+      <description>What a Gaussian does; rigid adds a rotation, is slower and needs torch. Without a preset: translation.</description>
+      <longflag>motion</longflag>
+      <default>preset</default>
+      <element>preset</element>
+      <element>translation</element>
+      <element>rigid</element>
+    </string-enumeration>
     <string>
       <name>width</name>
       <label>Width</label>
@@ -295,6 +316,12 @@
       <label>Width rate</label>
       <description>Learning rate of widths: a number from 0 to 1 (of the width). Without a preset: 0.002.</description>
       <longflag>widthRate</longflag>
+    </string>
+    <string>
+      <name>rotationRate</name>
+      <label>Rotation rate</label>
+      <description>Learning rate of rotations, where there are any: a number from 0 to 1 (radians). Without a preset: 0.002.</description>
+      <longflag>rotationRate</longflag>
     </string>
     <string>
       <name>warmUp</name>

@@ -79,6 +79,8 @@ class Settings:
 
     spacing: float | None = _number(float, None, 1e-6, 1e4, "mm", "Distance between Gaussians at the finest level")
     levels: int | None = _number(int, None, 1, 10, "", "Number of coarse-to-fine levels")
+    shape: str = _choice("isotropic axis-aligned rotated", "Spheres, or ellipsoids, which are slower and need torch")
+    motion: str = _choice("translation rigid", "What a Gaussian does; rigid adds a rotation, is slower and needs torch")
     width: float = _number(float, 0.6, 0.3, 1, "of the spacing", "Standard deviation that a Gaussian starts with")
     neighbours: int = _number(int, 24, 4, 64, "Gaussians", "K: how many nearest Gaussians move a point")
     smoothness: float = _number(float, 0.15, 0, 100, "", "Weight of the penalty on the field's variation")
@@ -90,6 +92,7 @@ class Settings:
     translation_rate: float = _number(float, 0.015, 0, 1, "of the spacing", "Learning rate of translations")
     centre_rate: float = _number(float, 0.003, 0, 1, "of the spacing", "Learning rate of centres")
     width_rate: float = _number(float, 0.002, 0, 1, "of the width", "Learning rate of widths")
+    rotation_rate: float = _number(float, 0.002, 0, 1, "radians", "Learning rate of rotations, where there are any")
     warm_up: float = _number(float, 0.05, 0, 1, "of the steps", "How long the rates rise before their cosine decay")
 
     density_interval: int = _number(int, 100, 0, 100_000, "steps", "How often to clone and prune; 0 for never")

@@ -5,7 +5,7 @@ import numpy as np
 from gaussiandir.errors import InputError
 from gaussiandir.gaussian.backends.interface import AdamState
 from gaussiandir.gaussian.field import GaussianField
-from gaussiandir.gaussian.model import CENTRE, WIDTH, Gaussians
+from gaussiandir.gaussian.model import CENTRE, WIDTH, Gaussians, needs_rich_rows
 from gaussiandir.gaussian.neighbours import bucketed, nearest
 from gaussiandir.gaussian.sampling import Samples
 from gaussiandir.settings import Settings
@@ -29,7 +29,8 @@ def seeded(samples: Samples, spacing: float, settings: Settings, coarser: Gaussi
             f"A spacing of {spacing:.3g} mm needs {len(centres)} Gaussians, but max_gaussians is "
             f"{settings.max_gaussians}. Raise the spacing, or max_gaussians."
         )
-    return Gaussians.of(centres, settings.width * spacing, coarser.at(centres) if coarser else 0)
+    gaussians = Gaussians.of(centres, settings.width * spacing, coarser.at(centres) if coarser else 0)
+    return gaussians.enriched() if needs_rich_rows(settings) else gaussians
 
 
 def left_uncovered(coarser: Gaussians, finer: Gaussians, spacing: float) -> Gaussians:

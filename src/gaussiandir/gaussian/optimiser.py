@@ -4,8 +4,7 @@ import numpy as np
 
 from gaussiandir.gaussian.backends.interface import MOMENTUM_DECAY, VARIANCE_DECAY, AdamState, Backend, Objective, Steps
 from gaussiandir.gaussian.density import cloned_and_pruned
-from gaussiandir.gaussian.model import CENTRE, TRANSLATION, WIDTH, Gaussians
-from gaussiandir.gaussian.neighbours import bucketed, nearest
+from gaussiandir.gaussian.model import CENTRE, ORIENTATION, ROTATION, STRETCH, TRANSLATION, WIDTH, Gaussians
 from gaussiandir.gaussian.plan import Level
 from gaussiandir.gaussian.sampling import BUNDLE, Samples
 from gaussiandir.progress import Progress
@@ -37,6 +36,15 @@ def _initial_state(
     rates[own, TRANSLATION] = settings.translation_rate * spacing * free_axes
     lowest[own, CENTRE], highest[own, CENTRE] = learning.centres - spacing, learning.centres + spacing
     lowest[own, WIDTH], highest[own, WIDTH] = np.multiply(_WIDTH_RANGE, spacing)
+    # A turn is half its angle, and leaves a single slice only if it is about the normal.
+    turns = 0.5 * (free_axes.sum() - free_axes == 2)
+    if settings.shape != "isotropic":
+        rates[own, WIDTH], rates[own, STRETCH] = 0, settings.width_rate * free_axes
+        lowest[own, STRETCH], highest[own, STRETCH] = np.log(np.divide(_WIDTH_RANGE, settings.width))
+    if settings.shape == "rotated":
+        rates[own, ORIENTATION] = settings.rotation_rate * turns
+    if settings.motion == "rigid":
+        rates[own, ROTATION] = settings.rotation_rate * turns
     return AdamState(rows, rates, lowest, highest, *np.zeros((3, *rows.shape), np.float32))
 
 
@@ -66,7 +74,7 @@ def optimise(
         if start in density_steps:
             state = cloned_and_pruned(state, settings, free_axes, random)
         if start in neighbour_steps:
-            neighbours = nearest(bucketed(state.rows[:, CENTRE]), samples.cell_centres, settings.neighbours)[0]
+            neighbours = backend.nearest(state.rows[:, CENTRE], samples.cell_centres, settings.neighbours)
         batches = samples.batches(stop - start, settings.batch_size, random)
         state = backend.descend(objective, state, Steps(neighbours, batches, factors[start:stop], epsilon))
         progress.reach(stop / level.steps)

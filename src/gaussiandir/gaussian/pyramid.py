@@ -1,5 +1,7 @@
 """Fitting one field from coarse to fine."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from gaussiandir.compiled.trilinear import with_wide_rows
@@ -10,8 +12,8 @@ from gaussiandir.gaussian.intensities import Scan
 from gaussiandir.gaussian.model import Gaussians, frame_to_world
 from gaussiandir.gaussian.optimiser import optimise
 from gaussiandir.gaussian.plan import levels
-from gaussiandir.gaussian.sampling import BUNDLE, Samples, draw_samples
-from gaussiandir.geometry.filters import coarsened
+from gaussiandir.gaussian.sampling import BUNDLE, Samples
+from gaussiandir.geometry import filters
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.progress import Progress
 from gaussiandir.settings import Settings
@@ -22,7 +24,13 @@ _MOST_BUNDLES = 200_000
 
 
 def objective_of(
-    samples: Samples, moving: Scan, frame_to_moving_world: np.ndarray, blur: float, window: float, settings: Settings
+    samples: Samples,
+    moving: Scan,
+    frame_to_moving_world: np.ndarray,
+    blur: float,
+    window: float,
+    settings: Settings,
+    coarsened: Callable[[Volume, float], Volume] = filters.coarsened,
 ) -> Objective:
     image = coarsened(moving.image, blur)
     mask = np.empty((0, 0, 0), np.float32) if moving.mask is None else coarsened(moving.mask, blur).array
@@ -58,9 +66,9 @@ def fit_field(
     for number, level in enumerate(plan):
         part = progress.part(ends[number], ends[number + 1], f"{progress.stage}, level {number + 1} of {len(plan)}")
         bundles = int(np.clip(level.steps * settings.batch_size / BUNDLE / _REUSE, 4096, _MOST_BUNDLES))
-        samples = draw_samples(coarsened(fixed, level.blur), region, level.window, bundles, random)
+        samples = backend.draw_samples(backend.coarsened(fixed, level.blur), region, level.window, bundles, random)
         objective = objective_of(
-            samples, moving, affine @ frame_to_world(fixed.grid), level.blur, level.window, settings
+            samples, moving, affine @ frame_to_world(fixed.grid), level.blur, level.window, settings, backend.coarsened
         )
         learning = seeded(samples, level.spacing, settings, field or start)
         resting = left_uncovered(field.gaussians, learning, level.spacing) if field else Gaussians(learning.rows[:0])

@@ -60,12 +60,17 @@ class _Stopwatch:
 
 def _control_points(fit: engine.Fit, affine: np.ndarray, fixed: Grid) -> ControlPoints:
     sets, to_world = [field.gaussians for field in fit.fields], frame_to_world(fixed)
+    axes = np.concatenate([each.axes for each in sets])
     return ControlPoints(
         centres=apply(to_world, np.concatenate([each.centres for each in sets])),
-        widths=np.concatenate([each.widths for each in sets]).astype(float),
+        widths=np.cbrt(np.linalg.det(axes)),
         translations=np.concatenate([each.translations for each in sets]) @ to_world[:3, :3].T,
         parts=np.repeat([part.name for part in fit.parts], [len(each) for each in sets]),
         affine=affine,
+        axes=to_world[:3, :3] @ axes,
+        rotations=to_world[:3, :3]
+        @ np.concatenate([each.rotations for each in sets])
+        @ np.linalg.inv(to_world[:3, :3]),
     )
 
 
@@ -115,7 +120,7 @@ def register(
         measured, gaussians = assess(fit, transform, grids[0]), _control_points(fit, transform.affine, grids[0])
         del fit, placed
         whole.part(0.95, 1, "Warping the image")
-        warped = warped_volume(inputs.moving, grids[0], transform, must_overlap=False)
+        warped = warped_volume(inputs.moving, grids[0], transform, must_overlap=False, backend=backend)
         whole.part(1, 1, "Done")
     report = {
         "format_version": report_file.FORMAT_VERSION,

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gaussiandir.errors import InputError
+from gaussiandir.gaussian.backends.interface import Backend
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.resample import resampled
 from gaussiandir.geometry.transform import Transform
@@ -51,6 +52,7 @@ def warped_volume(
     labels: bool = False,
     fill: float | None = None,
     must_overlap: bool = True,
+    backend: Backend | None = None,
 ) -> Volume:
     """`transform` takes the points of `onto` to the volume's. Voxels that are not finite count as outside it."""
     array, dimension = volume.array, transform.field.grid.dimension
@@ -68,4 +70,6 @@ def warped_volume(
         raise InputError(f"The image's type, {array.dtype}, cannot hold the fill value {fill:g}. Choose another.")
     if not known.all():
         array = np.where(known, array, array.dtype.type(fill))
+    if backend and not labels:
+        return backend.warped(Volume(array, volume.grid), onto, transform, fill)
     return resampled(Volume(array, volume.grid), onto, transform, nearest=labels, fill=fill)

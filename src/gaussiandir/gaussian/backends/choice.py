@@ -5,11 +5,14 @@ from importlib.util import find_spec
 from gaussiandir.errors import InputError
 from gaussiandir.gaussian.backends.interface import Backend
 from gaussiandir.gaussian.backends.numba_backend import NumbaBackend
+from gaussiandir.gaussian.model import needs_rich_rows
 from gaussiandir.settings import Settings
 
 
 def choose_backend(settings: Settings) -> Backend:
-    if settings.backend != "torch" and settings.device != "cuda":
+    if settings.backend == "numba" and needs_rich_rows(settings):
+        raise InputError("The numba backend has only isotropic Gaussians that translate. Use the torch backend.")
+    if settings.backend != "torch" and settings.device != "cuda" and not needs_rich_rows(settings):
         return NumbaBackend()
     if find_spec("torch") is None:
         need = "The cuda device needs a GPU and torch" if settings.device == "cuda" else "The torch backend needs torch"

@@ -6,6 +6,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from gaussiandir.gaussian.model import Gaussians
+from gaussiandir.gaussian.sampling import Samples
+from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.geometry.transform import Transform
 
 LOCAL_NCC, GLOBAL_NCC, SQUARED_DIFFERENCES = range(3)
 SIMILARITIES = {"local-ncc": LOCAL_NCC, "ncc": GLOBAL_NCC, "ssd": SQUARED_DIFFERENCES}
@@ -55,8 +58,25 @@ class Steps:
 
 
 class Backend(Protocol):
-    name: str
-    device: str
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def device(self) -> str: ...
+
+    def coarsened(self, volume: Volume, blur: float) -> Volume:
+        """As `geometry.filters.coarsened`."""
+
+    def draw_samples(
+        self, image: Volume, region: Volume, window: float, count: int, random: np.random.Generator
+    ) -> Samples:
+        """As `sampling.draw_samples`."""
+
+    def nearest(self, centres: np.ndarray, queries: np.ndarray, count: int) -> np.ndarray:
+        """Each query's `count` nearest centres (all, if there are fewer), as int32."""
+
+    def warped(self, volume: Volume, onto: Grid, transform: Transform, fill: float) -> Volume:
+        """As `geometry.resample.resampled`, linearly."""
 
     def gradient(
         self, objective: Objective, gaussians: Gaussians, neighbours: np.ndarray, batch: np.ndarray

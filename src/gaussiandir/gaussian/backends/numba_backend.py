@@ -5,6 +5,7 @@ import numpy as np
 from gaussiandir.compiled import lanes
 from gaussiandir.compiled.kernels import inlined, kernel, prange, thread_count
 from gaussiandir.compiled.lanes import load, store
+from gaussiandir.gaussian.backends.host import HostWork
 from gaussiandir.gaussian.backends.interface import (
     GLOBAL_NCC,
     MOMENTUM_DECAY,
@@ -76,7 +77,7 @@ def _descend(
             _adam(state, gradients, pairs * part // threads, pairs * (part + 1) // threads, rate_factors[step], epsilon)
 
 
-class NumbaBackend:
+class NumbaBackend(HostWork):
     name = "numba"
     device = "cpu"
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from gaussiandir.compiled.kernels import thread_count
+from gaussiandir.gaussian.backends.host import HostWork
 from gaussiandir.gaussian.backends.interface import (
     GLOBAL_NCC,
     LEAST_POWER,
@@ -21,16 +22,36 @@ from gaussiandir.gaussian.backends.interface import (
     Objective,
     Steps,
 )
-from gaussiandir.gaussian.model import CENTRE, TRANSLATION, WIDTH, Gaussians
+from gaussiandir.gaussian.model import CENTRE, COLUMNS, ORIENTATION, ROTATION, STRETCH, TRANSLATION, WIDTH, Gaussians
 from gaussiandir.gaussian.neighbours import bucketed, nearest
 from gaussiandir.gaussian.sampling import BUNDLE
 
 _ANCHORS_AT_ONCE = 4096
 
 
-def _densities(squared_distances: Tensor, widths: Tensor) -> Tensor:
-    power = -0.5 * squared_distances / widths**2 / math.log(2)
-    return torch.exp2(power.clamp(min=LEAST_POWER)) / widths**3
+def _turning(turns: Tensor) -> Tensor:
+    """The rotation matrices of the quaternions (1, turn)."""
+    unit = torch.eye(3, device=turns.device)
+    skew = torch.linalg.cross(unit.expand(len(turns), 3, 3), turns[:, None])
+    return unit + 2 * (skew + skew @ skew) / (1 + turns.square().sum(-1))[:, None, None]
+
+
+def _motion(rows: Tensor, near: Tensor, points: Tensor, fade: Tensor | float = 1) -> Tensor:
+    """The displacements of groups of points (groups, points, 3), each moved by its Gaussians `near` (groups, K)."""
+    is_rich, chosen = rows.shape[1] > COLUMNS, rows[near]
+    offsets, widths = points[:, None] - chosen[:, :, None, CENTRE], chosen[..., WIDTH, None]
+    along_axes, volumes = offsets, widths**3
+    if is_rich:
+        along_axes = offsets @ (_turning(rows[:, ORIENTATION]) * torch.exp(-rows[:, None, STRETCH]))[near]
+        volumes = volumes * chosen[..., STRETCH].sum(-1, keepdim=True).exp()
+    power = -0.5 * along_axes.square().sum(-1) / widths**2 / math.log(2)
+    weights = fade * torch.exp2(power.clamp(min=LEAST_POWER)) / volumes
+    weights = weights / weights.sum(1, keepdim=True)
+    motion = weights.mT @ chosen[..., TRANSLATION]
+    if is_rich:
+        turned = offsets @ _turning(rows[:, ROTATION]).mT[near]
+        motion = motion + (weights[..., None] * (turned - offsets)).sum(1)
+    return motion
 
 
 def _interpolate(volumes: Tensor, channels: Tensor | int, indices: Tensor) -> Tensor:
@@ -66,10 +87,7 @@ class _Loss:
     def gradient(self, rows: Tensor, neighbours: Tensor, batch: Tensor) -> Tensor:
         rows = rows.detach().requires_grad_()
         points, fixed = self.bundles[batch, :3].transpose(1, 2), self.bundles[batch, 3]
-        near = rows[neighbours[self.cells[batch]]]
-        offsets = points[:, :, None] - near[:, None, :, CENTRE]
-        weights = _densities(offsets.square().sum(-1), near[:, None, :, WIDTH])
-        motion = weights / weights.sum(-1, keepdim=True) @ near[..., TRANSLATION]
+        motion = _motion(rows, neighbours[self.cells[batch]], points)
         loss = self._dissimilarity(fixed, points + motion, batch[:, None] % len(self.moving)) + self._roughness(motion)
         return torch.autograd.grad(loss, rows)[0]
 
@@ -105,7 +123,7 @@ def _reproducible() -> Iterator[None]:
         torch.use_deterministic_algorithms(deterministic, warn_only=warn_only)
 
 
-class TorchBackend:
+class TorchBackend(HostWork):
     name = "torch"
 
     def __init__(self, device: str) -> None:
@@ -144,12 +162,9 @@ class TorchBackend:
         out = np.empty((len(anchors), 3, len(offsets)), np.float32)
         for start in range(0, len(anchors), _ANCHORS_AT_ONCE):
             points = (anchors[start : start + _ANCHORS_AT_ONCE, None] + offsets).reshape(-1, 3).astype(np.float32)
-            near = rows[self._tensor(nearest(buckets, points, count + 1)[0])]
-            squares = (self._tensor(points)[:, None] - near[..., CENTRE]).square().sum(-1)
-            weights = _densities(squares, near[..., WIDTH])
-            if len(gaussians) > count:
-                fade = ((1.0001 - squares / squares[:, -1:]) / TAPER).clamp(0, 1)
-                weights = weights * fade**2 * (3 - 2 * fade)
-            motion = (weights[..., None] * near[..., TRANSLATION]).sum(1) / weights.sum(1, keepdim=True)
+            near, distances = map(self._tensor, nearest(buckets, points, count + 1))
+            fade = ((1.0001 - (distances / distances[:, -1:]) ** 2) / TAPER).clamp(0, 1)[..., None]
+            tapered = fade**2 * (3 - 2 * fade) if len(gaussians) > count else 1
+            motion = _motion(rows, near, self._tensor(points)[:, None], tapered)
             out[start : start + _ANCHORS_AT_ONCE] = motion.reshape(-1, len(offsets), 3).transpose(1, 2).cpu().numpy()
         return out
