@@ -368,18 +368,19 @@
     <string-enumeration>
       <name>backend</name>
       <label>Backend</label>
-      <description>What computes the steps; auto is Numba, or torch on CUDA. Without a preset: auto.</description>
+      <description>What computes the steps; auto is Numba, or Triton on CUDA. Without a preset: auto.</description>
       <longflag>backend</longflag>
       <default>preset</default>
       <element>preset</element>
       <element>auto</element>
       <element>numba</element>
       <element>torch</element>
+      <element>triton</element>
     </string-enumeration>
     <string-enumeration>
       <name>device</name>
       <label>Device</label>
-      <description>Where to compute; auto is the CPU, or a GPU if the torch backend finds one. Without a preset: auto.</description>
+      <description>Where to compute; auto is the CPU, but torch and triton take a GPU. Without a preset: auto.</description>
       <longflag>device</longflag>
       <default>preset</default>
       <element>preset</element>

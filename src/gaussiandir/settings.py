@@ -105,8 +105,8 @@ class Settings:
     field_spacing: float | None = _number(float, None, 1e-6, 1e4, "mm", "Distance between nodes of the saved field")
     min_jacobian: float = _number(float, 0.1, 0.01, 0.5, "", "The field is relaxed where it compresses more than this")
 
-    backend: str = _choice("auto numba torch", "What computes the steps; auto is Numba, or torch on CUDA")
-    device: str = _choice("auto cpu cuda", "Where to compute; auto is the CPU, or a GPU if the torch backend finds one")
+    backend: str = _choice("auto numba torch triton", "What computes the steps; auto is Numba, or Triton on CUDA")
+    device: str = _choice("auto cpu cuda", "Where to compute; auto is the CPU, but torch and triton take a GPU")
     threads: int | None = _number(int, None, 1, 1024, "", "Most CPU threads to use")
     seed: int = _number(int, 0, 0, 2**32 - 1, "", "The same seed and thread count give the same result")
 
@@ -123,7 +123,9 @@ class Settings:
                 "Change one of them."
             )
         if (self.backend, self.device) == ("numba", "cuda"):
-            raise InputError("The numba backend runs on the CPU only. Use the torch backend, or the cpu device.")
+            raise InputError("The numba backend runs on the CPU only. Use the auto backend, or the cpu device.")
+        if (self.backend, self.device) == ("triton", "cpu"):
+            raise InputError("The triton backend runs on a GPU only. Use the auto backend, or the cuda device.")
 
     def updated(self, changes: Mapping[str, Any]) -> Self:
         """A copy with some settings changed. Names may be spelt as flags are, in any case."""

@@ -75,7 +75,8 @@ def _control_points(fit: engine.Fit, affine: np.ndarray, fixed: Grid) -> Control
 
 
 def _versions(backend: str) -> dict[str, str]:
-    libraries = {name: str(sys.modules[name].__version__) for name in {"numpy": 0, "numba": 0, backend: 0}}
+    names = ["numpy", "numba", *(["torch"] if backend == "triton" else []), backend]
+    libraries = {name: str(sys.modules[name].__version__) for name in names}
     return {
         "gaussiandir": __version__,
         "python": platform.python_version(),
@@ -104,7 +105,8 @@ def register(
     Bad input raises `InputError`; a result that should not be trusted comes with a `RegistrationWarning`.
     """
     preset, chosen = configured(preset, settings, changes)
-    backend, stopwatch = choose_backend(chosen), _Stopwatch(progress, cancel)
+    fallbacks: list[str] = []
+    backend, stopwatch = choose_backend(chosen, fallbacks.append), _Stopwatch(progress, cancel)
     whole = Progress(stopwatch, cancel)
     with limited_threads(chosen.threads) as threads, on_compilation(stopwatch.announce_compiling):
         whole.part(0, 0.05, "Reading the images")
@@ -125,6 +127,7 @@ def register(
     report = {
         "format_version": report_file.FORMAT_VERSION,
         **measured,
+        "warnings": measured["warnings"] + fallbacks,
         "method": "gaussian",
         "gaussians": len(gaussians),
         "fixed": {"path": path_of(fixed), "mask": path_of(fixed_mask), **report_file.describe_grid(grids[0])},
