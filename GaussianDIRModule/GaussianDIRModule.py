@@ -49,6 +49,7 @@ class GaussianDIRModule(ScriptedLoadableModule):
             "Deformable registration with Gaussian control points. Choose a fixed volume, a moving volume and a "
             f"preset, and press Register. {NOTICE}"
         )
+        parent.acknowledgementText = ""  # The base class fills in Slicer's own funders.
         if icon := _icon():
             parent.icon = qt.QIcon(icon)
         slicer.app.connect("startupCompleted()", _on_startup)

@@ -35,6 +35,7 @@ def contents(folder):
 def test_the_xml_is_up_to_date():
     stored = SCRIPT.with_suffix(".xml").read_text(encoding="utf-8")
     assert stored == module_description(), "run scripts/write_batch_xml.py"
+    assert stored.isascii(), "Slicer reads this file in the system's encoding"
 
 
 def test_the_xml_offers_every_setting_once_and_rewires_no_node():
@@ -194,7 +195,8 @@ def test_two_slices_are_registered_and_scored(run):
     assert sitk.ReadImage("magnitude.mha")[31, 27] == pytest.approx(np.hypot(2, 3), abs=0.2)
 
 
-def test_in_slicer_torch_is_said_to_come_from_its_extension(run, monkeypatch):
+@pytest.mark.parametrize("flags", ["--device cuda", "--backend torch", "--shape rotated", "--motion rigid"])
+def test_in_slicer_torch_is_said_to_come_from_its_extension(run, monkeypatch, flags):
     monkeypatch.setattr(batch, "find_spec", lambda name: None)
-    status, _, err = run(f"{IMAGES} --device cuda --outputTransform T.h5 --returnparameterfile verdict.params")
+    status, _, err = run(f"{IMAGES} {flags} --outputTransform T.h5 --returnparameterfile verdict.params")
     assert status == 2 and "PyTorch extension" in err and "pip" not in err

@@ -8,6 +8,8 @@ from PIL import Image
 
 ROOT = Path(__file__).parents[2]
 PANEL_WIDTH, VIEW_SIZE = 440, (520, 460)
+CLOSE_UP_MM = 104, 92, 1
+STOPPED_EARLY = {"steps": 5, "coarse_steps": 10}
 
 
 def save(name, *pictures):
@@ -36,18 +38,31 @@ def draw(desktop):
         return desktop.render("Green")
 
     save("comparisons", *map(compared, ("before", "overlay", "checkerboard")))
-    for name, switch in panel.displays.switches.items():
+    displays.compare("overlay")
+    switches = panel.displays.switches
+    switches["landmark_errors"].click()
+    save("panel", desktop.screenshot(widget.parent, width=PANEL_WIDTH))
+    switches["landmark_errors"].click()
+
+    def shown(name, *views, adjust=lambda: None):
         slicer.util.setSliceViewerLayers(result.fixed, None)
-        switch.click()
-        if name == "landmark_errors":
-            displays.jump_to_landmark(0)
-            look_from_the_front(np.zeros(3), 640)
-            desktop.wait_until(lambda: True)
-            save("panel", desktop.screenshot(widget.parent, width=PANEL_WIDTH))
-        views = ["Green"] if name == "intensity_error" else ["Green", "3D"]
+        switches[name].click()
+        adjust()
         save(name.replace("_", "-"), *map(desktop.render, views))
-        switch.click()
-        slicer.app.layoutManager().resetSliceViews()
+        switches[name].click()
+
+    def go_to_the_worst():
+        slicer.util.getNode("vtkMRMLSliceNodeGreen").SetFieldOfView(*CLOSE_UP_MM)
+        displays.jump_to_landmark(0)
+        look_from_the_front(np.array([-25.0, 0, 0]), 580)
+
+    shown("control_points", "Green", "3D")
+    shown("field_arrows", "Green", "3D", adjust=lambda: displays.set_field_arrows(True, density=12, scale=2))
+    shown("intensity_error", "Green")
+    # A good result's errors are too small to see.
+    widget.logic.select(settings={**widget.logic.selection.settings, **STOPPED_EARLY})
+    press_register(desktop, widget)
+    shown("landmark_errors", "Green", "3D", adjust=go_to_the_worst)
 
 
 if __name__ == "__main__":

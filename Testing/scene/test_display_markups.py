@@ -113,6 +113,15 @@ def test_field_arrows_show_on_every_slice_and_stay_inside_the_volume(desktop):
     assert coloured(pixels[:200, :100]).sum() > 500, "the legend"
 
 
+def test_a_legends_title_fits_in_the_view_however_short_its_labels(desktop):
+    known = KnownScene()
+    black_views()
+    known.displays.set_field_arrows(True, scale=2.5)
+    slice_node("Red").JumpSliceByOffsetting(*(CENTRE + 90))
+    rows, columns = np.nonzero(desktop.render("Red").any(axis=-1))
+    assert rows.min() > 0 and 130 < columns.max() < 300
+
+
 def test_an_arrow_at_a_users_anchor_points_toward_the_moving_volume(desktop):
     known = KnownScene()
     black_views()

@@ -38,6 +38,13 @@ def test_the_intensity_error_marks_what_differs(desktop):
     np.testing.assert_array_equal(desktop.render("Red"), plain)
 
 
+def test_noise_is_not_marked_as_an_intensity_error(desktop):
+    known = KnownScene()
+    change(known.result.warped, known.fixed_voxels + np.random.default_rng(0).normal(0, 5, GRID.shape))
+    known.displays.set_intensity_error(True)
+    assert not coloured(desktop.render("Red")[MIDDLE]).any()
+
+
 def test_unsigned_voxels_do_not_wrap_around(windowless):
     known = KnownScene()
     change(known.fixed, np.full(GRID.shape, 10, np.uint8))

@@ -84,6 +84,14 @@ def test_a_new_user_has_a_result_in_three_clicks(desktop):
     assert widget.panel.displays.errors.table.rowCount == fixed_points.GetNumberOfControlPoints()
 
 
+def test_slicers_self_test_passes_only_if_the_phantom_is_registered(windowless, replaying_worker):
+    load_logic(windowless)
+    slicer.selfTests["GaussianDIRModule"]()
+    load_logic(windowless, replaying_worker)  # It hands back another pair's transform.
+    with pytest.raises(AssertionError, match="not less than"):
+        slicer.selfTests["GaussianDIRModule"]()
+
+
 def test_the_verdict_and_each_comparison(widget, result):
     section = widget.panel.result
     figures = {name: label.text for name, label in section.figures.items() if label.visible}
@@ -165,7 +173,9 @@ def test_a_choice_made_in_the_console_is_shown_and_not_altered(desktop, widget, 
 def test_a_saved_scene_reopens_whole(desktop, widget, pair, tmp_path):
     panel, (fixed, _) = widget.panel, choose_pair(widget, pair)
     fixed.SetName(ODD_NAME)
-    choose(panel.options.masks["fixed"], add_two_segments(fixed))
+    organs = add_two_segments(fixed)
+    organs.SetDisplayVisibility(False)  # Slicer draws a segmentation under later markups, but over loaded ones.
+    choose(panel.options.masks["fixed"], organs)
     choose_text(panel.options.segments["fixed"], ODD_NAME)
     choose_text(panel.volumes.preset, "lung-ct")
     type_into(panel.settings.fields["steps"], "123")

@@ -98,12 +98,14 @@ def _execute(request: Request) -> int:
 
 def _check_torch(request: Request, settings: Settings) -> None:
     """The engine's own advice, to install torch with pip, would replace Slicer's numpy."""
+    from gaussiandir.gaussian.model import needs_rich_rows  # It loads numpy, which may be a private one.
+
     in_slicer = request.return_file is not None or "SLICER_HOME" in os.environ
-    if in_slicer and (settings.backend == "torch" or settings.device == "cuda") and find_spec("torch") is None:
+    needs_torch = settings.backend == "torch" or settings.device == "cuda" or needs_rich_rows(settings)
+    if in_slicer and needs_torch and find_spec("torch") is None:
         raise InputError(
-            f"The {'cuda device' if settings.device == 'cuda' else 'torch backend'} needs torch. Add the PyTorch "
-            "extension in Slicer's Extensions Manager and install torch in its PyTorch Utils module, "
-            "or set the device and the backend to auto."
+            "These settings need torch. Add the PyTorch extension in Slicer's Extensions Manager and install torch "
+            "in its PyTorch Utils module, or return the device, backend, shape and motion to their defaults."
         )
 
 

@@ -55,12 +55,12 @@ def show_legend(node: Node, title: str, corner: tuple[float, float], *, named_co
     with slicer.util.NodeModify(legend):
         legend.SetTitleText(title)
         legend.SetPosition(*corner)
-        legend.SetSize(0.12, 0.08 + 0.06 * named_colours if named_colours else 0.42)
+        legend.SetSize(*((0.17, 0.08 + 0.06 * named_colours) if named_colours else (0.12, 0.42)))
         legend.SetUseColorNamesForLabels(bool(named_colours))
-        legend.SetLabelFormat("%s" if named_colours else "%.4g")
+        # Padded, because the font grows until the longest label fills the legend's width, and the title's with it.
+        legend.SetLabelFormat("%10s" if named_colours else "%-5.4g")
         legend.SetNumberOfLabels(named_colours or 5)
         for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
-            text.SetFontSize(13)
             text.SetBold(True)
             text.SetShadow(True)
         legend.SetVisibility(True)

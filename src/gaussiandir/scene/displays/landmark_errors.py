@@ -30,13 +30,14 @@ def show(group: NodeGroup, result: SceneResult, fixed_points: Node, moving_point
     errors = np.linalg.norm(predicted - true, axis=1)
     landmark_table.write(group, names, errors, np.linalg.norm(true - start, axis=1), start)
 
+    # The three often lie along one line, so the true motion is drawn first and thicker, and shows around the others.
     arrows = {
-        "predicted motion": (start, predicted, BLUE),
-        "true motion": (start, true, GREEN),
-        "motion error": (predicted, true, RED),
+        "true motion": (start, true, GREEN, size / 380),
+        "predicted motion": (start, predicted, BLUE, size / 700),
+        "motion error": (predicted, true, RED, size / 700),
     }
-    for role, (tails, tips, colour) in arrows.items():
-        show_model(group, role, meshes.arrows(tails, tips - tails, size / 600), colour)
+    for role, (tails, tips, colour, radius) in arrows.items():
+        show_model(group, role, meshes.arrows(tails, tips - tails, radius), colour)
         show_near_slices(group, role, size / 40)
     key = colour_table(group, "landmark arrow", [RED, GREEN, BLUE], ["error", "true", "predicted"])
     _explain(group.get("predicted motion"), key, "Motion", BOTTOM_RIGHT)

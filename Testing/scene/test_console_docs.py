@@ -1,0 +1,51 @@
+"""The examples of docs/slicer.md, and the links of the Slicer pages."""
+
+import inspect
+import re
+
+import pytest
+from batch_support import ROOT
+from panel_support import distances, load_logic, settle, world_points
+
+DOCS = ROOT / "docs"
+PAGE = (DOCS / "slicer.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("started", ["desktop", "windowless"])
+def test_the_examples_run_in_order(request, started, capsys):
+    application, names = request.getfixturevalue(started), {}
+    logic = load_logic(application)
+    blocking, starting, showing = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+
+    exec(blocking, names)
+    assert capsys.readouterr().out == "ok Exhale to Inhale\n"
+    assert names["result"].jacobian is not None
+    assert distances(world_points(names["carried"]), world_points(names["inhale_points"])).mean() < 1
+
+    exec(starting, names)
+    assert not names["run"].done
+    application.wait_until(lambda: names["run"].done)
+    assert capsys.readouterr().out == "ok\n"
+
+    exec(showing, names)
+    settle(application)
+    assert names["result"].report["settings"]["steps"] == logic.selection.settings["steps"] == 400
+    assert 0 < names["worst"].error < 2 and logic.displays.comparison == "checkerboard"
+    assert logic.selection.preset == "Quick lungs"
+
+
+def test_the_page_names_every_argument(windowless):
+    arguments = inspect.signature(load_logic(windowless).start).parameters.values()
+    assert [each.name for each in arguments if each.kind == each.KEYWORD_ONLY and f"`{each.name}`" not in PAGE] == []
+
+
+def test_every_link_leads_somewhere_and_every_screenshot_is_shown():
+    reached = set()
+    for page in DOCS.glob("slicer*.md"):
+        for file, anchor in re.findall(r"\]\(([^#)]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            reached.add(target := (DOCS / (file or page.name)).resolve())
+            assert target.is_file(), (page.name, file)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-").lower() for each in headings]
+    assert set((ROOT.resolve() / "Resources/Screenshots").iterdir()) <= reached
