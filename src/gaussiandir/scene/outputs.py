@@ -116,13 +116,14 @@ def _largest(volume: Node) -> float:
 def _fill_table(table: Node, gaussians: ControlPoints) -> None:
     linear, shift = gaussians.affine[:3, :3], gaussians.affine[:3, 3]
     motion = (gaussians.centres + gaussians.translations) @ linear.T + shift - gaussians.centres
-    numbers = np.column_stack([gaussians.centres * LPS_TO_RAS, gaussians.widths, motion * LPS_TO_RAS])
+    axes = (gaussians.axes.transpose(0, 2, 1) * LPS_TO_RAS).reshape(-1, 9)
+    numbers = np.column_stack([gaussians.centres * LPS_TO_RAS, gaussians.widths, motion * LPS_TO_RAS, axes])
     parts = vtk.vtkStringArray()
     parts.SetName(contract.GAUSSIAN_COLUMNS[-1])
     for part in gaussians.parts.tolist():
         parts.InsertNextValue(part)
     was_modifying = table.StartModify()
-    slicer.util.updateTableFromArray(table, numbers, list(contract.GAUSSIAN_COLUMNS[:-1]))
+    slicer.util.updateTableFromArray(table, numbers, [*contract.GAUSSIAN_COLUMNS[:-1], *contract.AXIS_COLUMNS])
     table.AddColumn(parts)
     table.SetLocked(True)
     table.EndModify(was_modifying)

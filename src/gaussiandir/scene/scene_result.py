@@ -13,6 +13,8 @@ FIXED, MOVING, WARPED, JACOBIAN, MAGNITUDE, GAUSSIANS = (
 )
 # Columns of the Gaussians' table, in RAS millimetres. The motion is the whole of it, the linear stage included.
 GAUSSIAN_COLUMNS = "r", "a", "s", "width", "motion_r", "motion_a", "motion_s", "part"
+# Each Gaussian's three semi-axes, one standard deviation long. A table without them holds spheres.
+AXIS_COLUMNS = tuple(f"axis{number}_{direction}" for number in "123" for direction in "ras")
 
 Node = Any
 

@@ -1,4 +1,4 @@
-"""Thousands of spheres or arrows as one mesh, which Slicer draws far faster than as many nodes."""
+"""Thousands of ellipsoids or arrows as one mesh, which Slicer draws far faster than as many nodes."""
 
 import numpy as np
 import vtk
@@ -10,7 +10,8 @@ _SIDES = 6
 _HEAD_LENGTH, _HEAD_RADIUS = 6.0, 2.6  # in shaft radii
 
 
-def spheres(centres: np.ndarray, radii: np.ndarray) -> vtk.vtkPolyData:
+def ellipsoids(centres: np.ndarray, axes: np.ndarray) -> vtk.vtkPolyData:
+    """The rows of each matrix in `axes` are an ellipsoid's perpendicular semi-axes."""
     source = vtk.vtkSphereSource()
     source.SetRadius(1)
     source.SetThetaResolution(10)
@@ -18,8 +19,11 @@ def spheres(centres: np.ndarray, radii: np.ndarray) -> vtk.vtkPolyData:
     source.Update()
     unit = vtk_to_numpy(source.GetOutput().GetPoints().GetData())
     triangles = vtk_to_numpy(source.GetOutput().GetPolys().GetConnectivityArray()).reshape(-1, 3)
-    points = centres[:, None] + radii[:, None, None] * unit
-    return _copies(points, np.broadcast_to(unit, points.shape), triangles)
+    # Left-handed axes would turn the surface inside out.
+    axes = np.where(np.linalg.det(axes)[:, None, None] < 0, -axes, axes)
+    normals = unit @ (axes / np.square(axes).sum(axis=2, keepdims=True))
+    normals /= np.linalg.norm(normals, axis=2, keepdims=True)
+    return _copies(centres[:, None] + unit @ axes, normals, triangles)
 
 
 def arrows(tails: np.ndarray, vectors: np.ndarray, radius: float) -> vtk.vtkPolyData:
@@ -40,7 +44,7 @@ def arrows(tails: np.ndarray, vectors: np.ndarray, radius: float) -> vtk.vtkPoly
 
 
 def label_copies(mesh: vtk.vtkPolyData, name: str, values: np.ndarray) -> None:
-    """Give each sphere or arrow one value, to colour it by."""
+    """Give each ellipsoid or arrow one value, to colour it by."""
     array = numpy_to_vtk(np.repeat(values.astype(np.float32), mesh.GetNumberOfPoints() // len(values)), deep=True)
     array.SetName(name)
     mesh.GetPointData().SetScalars(array)

@@ -13,7 +13,7 @@ from gaussiandir.scene.scene_result import Node
 _POINT_LISTS = ["vtkMRMLMarkupsFiducialNode"]
 _INDENT = 22
 _SWITCHES = {
-    "control_points": ("Control points", "The Gaussians, as spheres of their width, and their motion."),
+    "control_points": ("Control points", "The Gaussians, as spheres or ellipsoids, and their motion."),
     "field_arrows": ("Field arrows", "The motion from the fixed volume to the moving one, coloured by length."),
     "landmark_errors": ("Landmark errors", "How far the result is from landmarks that you marked in both volumes."),
     "intensity_error": ("Intensity error", "Where the deformed moving volume still differs from the fixed one."),
