@@ -6,6 +6,7 @@ Importing this package loads neither Slicer nor Qt; `boot()` does.
 import functools
 import os
 import sys
+from importlib import import_module
 from importlib.util import find_spec
 
 
@@ -26,6 +27,9 @@ def boot():
     os.environ.setdefault("VTK_DEFAULT_OPENGL_WINDOW", "vtkEGLRenderWindow")
     # PythonQt's enums are ints. PySide reads this switch once, on import.
     os.environ["PYSIDE6_OPTION_PYTHON_ENUM"] = "3"
+    # torch imports Triton when it first needs to, which crashes the process once a view has been drawn by Mesa.
+    if find_spec("triton") is not None:
+        import_module("triton")
 
     from slicer_runtime import pythonqt
 
