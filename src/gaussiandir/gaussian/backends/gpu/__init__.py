@@ -1,0 +1,1 @@
+"""The Triton backend. Importing anything here loads torch and Triton."""

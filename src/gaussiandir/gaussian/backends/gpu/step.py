@@ -1,0 +1,202 @@
+"""The kernels of one optimisation step. docs/method.md derives the gradient.
+
+Tiles are shaped (bundles, neighbours, points), or lack one of the last two axes. Gradients are summed as 64-bit whole
+numbers: unlike a sum of floats, that does not depend on the order in which programs happen to run.
+"""
+
+import math
+
+import triton.language as tl
+
+from gaussiandir.gaussian import model, sampling
+from gaussiandir.gaussian.backends import interface
+from gaussiandir.gaussian.backends.gpu.device import Pointer, Tile, inlined, kernel
+from gaussiandir.gaussian.backends.gpu.trilinear import apply_matrix, interpolate
+
+BUNDLE, COLUMNS, MOMENTS = tl.constexpr(sampling.BUNDLE), tl.constexpr(model.COLUMNS), tl.constexpr(6)
+_EXPONENT_SCALE, _LEAST_POWER = tl.constexpr(-0.5 / math.log(2)), tl.constexpr(float(interface.LEAST_POWER))
+_MOMENTUM_DECAY, _VARIANCE_DECAY = tl.constexpr(interface.MOMENTUM_DECAY), tl.constexpr(interface.VARIANCE_DECAY)
+
+
+@inlined
+def density(squared_distance: Tile, inverse_width: Tile) -> Tile:
+    power = tl.maximum(squared_distance * (inverse_width * inverse_width * _EXPONENT_SCALE), _LEAST_POWER)
+    return tl.exp2(power) * (inverse_width * inverse_width * inverse_width)
+
+
+@inlined
+def _total(values: Tile) -> Tile:
+    return tl.sum(values, 1)[:, None]
+
+
+@inlined
+def _by_local_correlation(fixed: Tile, moving: Tile, counts: Tile, floor: Tile) -> Tile:
+    count = _total(counts)
+    share = 1.0 / tl.maximum(count, 1e-6)
+    fixed, moving = fixed - _total(counts * fixed) * share, moving - _total(counts * moving) * share
+    fixed_square, moving_square = _total(counts * fixed * fixed) + floor, _total(counts * moving * moving) + floor
+    slope = _total(counts * fixed * moving) / moving_square
+    return (moving * slope - fixed) * counts * (count / BUNDLE / tl.sqrt(fixed_square * moving_square))
+
+
+@inlined
+def _by_roughness(k: Tile, j: Tile, i: Tile, smoothness: Tile, slip: Tile) -> tuple[Tile, Tile, Tile]:
+    k, j, i = k - _total(k) / BUNDLE, j - _total(j) / BUNDLE, i - _total(i) / BUNDLE
+    scale = 1.0 / BUNDLE / tl.sqrt(_total(k * k + j * j + i * i) / BUNDLE + slip * slip) * smoothness
+    return k * scale, j * scale, i * scale
+
+
+@inlined
+def _store_moments(moments: Pointer, is_real: Tile, fixed: Tile, moving: Tile, counts: Tile) -> None:
+    tl.store(moments, tl.sum(counts, 1), is_real)
+    tl.store(moments + 1, tl.sum(counts * fixed, 1), is_real)
+    tl.store(moments + 2, tl.sum(counts * moving, 1), is_real)
+    tl.store(moments + 3, tl.sum(counts * fixed * fixed, 1), is_real)
+    tl.store(moments + 4, tl.sum(counts * moving * moving, 1), is_real)
+    tl.store(moments + 5, tl.sum(counts * fixed * moving, 1), is_real)
+
+
+@inlined
+def _with_column(rows: Tile, column: tl.constexpr, by_point: Tile) -> Tile:
+    return tl.where(tl.arange(0, COLUMNS)[None, None, :] == column, tl.sum(by_point, 2)[:, :, None], rows)
+
+
+@kernel
+def visit_bundles(
+    bundles: Pointer,
+    cells: Pointer,
+    neighbours: Pointer,
+    batches: Pointer,
+    clock: Pointer,
+    gaussians: Pointer,
+    image: Pointer,
+    mask: Pointer,
+    matrix: Pointer,
+    terms: Pointer,
+    moments: Pointer,
+    gradient: Pointer,
+    batch_size: int,
+    count: int,
+    channels: int,
+    slices: int,
+    rows: int,
+    columns: int,
+    is_masked: int,
+    is_local: int,
+    floor: float,
+    smoothness: float,
+    slip: float,
+    unit: float,
+    measure_only: tl.constexpr,
+    slots: tl.constexpr,
+    tile: tl.constexpr,
+) -> None:
+    """Add the batch's gradient to `gradient`, in `unit`s; or, for global correlation's first pass, store moments."""
+    # One kernel must not both read and write a counter, so the step passes from here to Adam and back.
+    step = tl.load(clock)
+    tl.store(clock + 1, step, tl.program_id(0) == 0)
+    place = tl.program_id(0) * tile + tl.arange(0, tile)
+    is_real = place < batch_size
+    bundle = tl.load(batches + step * batch_size + place, is_real, 0).to(tl.int64)
+    lanes = bundles + bundle[:, None] * (4 * BUNDLE) + tl.arange(0, BUNDLE)[None, :]
+    k, j, i = tl.load(lanes), tl.load(lanes + BUNDLE), tl.load(lanes + 2 * BUNDLE)
+    fixed = tl.load(lanes + 3 * BUNDLE)
+
+    slot = tl.arange(0, slots)[None, :]
+    near = tl.load(neighbours + tl.load(cells + bundle)[:, None] * count + slot, slot < count, 0)[:, :, None]
+    is_used = (slot < count)[:, :, None]
+    row = gaussians + near * COLUMNS
+    offset_k, offset_j = k[:, None, :] - tl.load(row), j[:, None, :] - tl.load(row + 1)
+    offset_i, inverse = i[:, None, :] - tl.load(row + 2), 1.0 / tl.load(row + 3)
+    shift_k, shift_j, shift_i = tl.load(row + 4), tl.load(row + 5), tl.load(row + 6)
+    square = offset_k * offset_k + offset_j * offset_j + offset_i * offset_i
+    weight = tl.where(is_used, density(square, inverse), 0.0)
+    weight = weight * (1.0 / tl.sum(weight, 1))[:, None, :]
+    motion_k, motion_j = tl.sum(weight * shift_k, 1), tl.sum(weight * shift_j, 1)
+    motion_i = tl.sum(weight * shift_i, 1)
+
+    k, j, i = apply_matrix(matrix, k + motion_k, j + motion_j, i + motion_i)
+    channel = image + (bundle % channels * slices * rows * columns)[:, None]
+    moving, slope_k, slope_j, slope_i = interpolate(channel, slices, rows, columns, k, j, i)
+    inside = (k >= -0.5) & (k <= slices - 0.5) & (j >= -0.5) & (j <= rows - 0.5) & (i >= -0.5) & (i <= columns - 0.5)
+    counts = inside.to(tl.float32)
+    if is_masked != 0:
+        counts *= interpolate(mask, slices, rows, columns, k, j, i)[0]
+
+    if measure_only:
+        _store_moments(moments + place * MOMENTS, is_real, fixed, moving, counts)
+    else:
+        if is_local != 0:
+            by_value = _by_local_correlation(fixed, moving, counts, floor)
+        else:
+            by_value = (tl.load(terms) * fixed + tl.load(terms + 1) * moving + tl.load(terms + 2)) * counts
+        by_k, by_j, by_i = by_value * slope_k, by_value * slope_j, by_value * slope_i
+        pull_k, pull_j, pull_i = _by_roughness(motion_k, motion_j, motion_i, smoothness, slip)
+        pull_k += by_k * tl.load(matrix) + by_j * tl.load(matrix + 4) + by_i * tl.load(matrix + 8)
+        pull_j += by_k * tl.load(matrix + 1) + by_j * tl.load(matrix + 5) + by_i * tl.load(matrix + 9)
+        pull_i += by_k * tl.load(matrix + 2) + by_j * tl.load(matrix + 6) + by_i * tl.load(matrix + 10)
+
+        by_shift_k, by_shift_j = weight * pull_k[:, None, :], weight * pull_j[:, None, :]
+        by_shift_i = weight * pull_i[:, None, :]
+        by_log_weight = (
+            by_shift_k * (shift_k - motion_k[:, None, :])
+            + by_shift_j * (shift_j - motion_j[:, None, :])
+            + by_shift_i * (shift_i - motion_i[:, None, :])
+        )
+        by_offset = by_log_weight * (inverse * inverse)
+        by_row = tl.zeros((tile, slots, COLUMNS), tl.float32)
+        by_row = _with_column(by_row, 0, by_offset * offset_k)
+        by_row = _with_column(by_row, 1, by_offset * offset_j)
+        by_row = _with_column(by_row, 2, by_offset * offset_i)
+        by_row = _with_column(by_row, 3, (by_offset * square - 3.0 * by_log_weight) * inverse)
+        by_row = _with_column(by_row, 4, by_shift_k)
+        by_row = _with_column(by_row, 5, by_shift_j)
+        by_row = _with_column(by_row, 6, by_shift_i)
+        column = tl.arange(0, COLUMNS)[None, None, :]
+        wanted = is_real[:, None, None] & is_used & (column < 7)
+        tl.atomic_add(gradient + near * COLUMNS + column, (by_row / unit).to(tl.int64), wanted, sem="relaxed")
+
+
+@kernel
+def correlate(moments: Pointer, terms: Pointer, batch_size: int, floor: float, tile: tl.constexpr) -> None:
+    """Global correlation's gradient by a moving value m, at a fixed value f, is a f + b m + c. Store a, b and c."""
+    which = tl.arange(0, 8)
+    sums = tl.zeros((tile, 8), tl.float64)
+    for first in range(0, batch_size, tile):
+        place = first + tl.arange(0, tile)[:, None]
+        wanted = (place < batch_size) & (which[None, :] < MOMENTS)
+        sums += tl.load(moments + place * MOMENTS + which[None, :], wanted, 0.0).to(tl.float64)
+    totals = tl.sum(sums, 0)
+    count = tl.maximum(tl.sum(tl.where(which == 0, totals, 0.0)), 1e-6)
+    f, m = tl.sum(tl.where(which == 1, totals, 0.0)), tl.sum(tl.where(which == 2, totals, 0.0))
+    ff = tl.sum(tl.where(which == 3, totals, 0.0)) - f * f / count + floor
+    mm = tl.sum(tl.where(which == 4, totals, 0.0)) - m * m / count + floor
+    fm = tl.sum(tl.where(which == 5, totals, 0.0)) - f * m / count
+    scale = batch_size / tl.sqrt(ff * mm)
+    tl.store(terms, (-scale).to(tl.float32))
+    tl.store(terms + 1, (scale * fm / mm).to(tl.float32))
+    tl.store(terms + 2, (scale * (f - m * fm / mm) / count).to(tl.float32))
+
+
+@kernel
+def adam(
+    state: Pointer, gradient: Pointer, schedule: Pointer, clock: Pointer, size: int, unit: float, tile: tl.constexpr
+) -> None:
+    """Take a step and clear the gradient. `state` stacks an `AdamState`; `schedule` is epsilon, then rate factors."""
+    step = tl.load(clock + 1)
+    tl.store(clock, step + 1, tl.program_id(0) == 0)
+    place = tl.program_id(0) * tile + tl.arange(0, tile)
+    own = state + place
+    slope = tl.load(gradient + place).to(tl.float32) * unit
+    momentum = tl.load(own + 4 * size) * _MOMENTUM_DECAY + slope * (1 - _MOMENTUM_DECAY)
+    variance = tl.load(own + 5 * size) * _VARIANCE_DECAY + slope * slope * (1 - _VARIANCE_DECAY)
+    squares = tl.load(own + 6 * size) + slope * slope
+    change = tl.load(schedule + 1 + step) * tl.load(own + size) * momentum / (tl.sqrt(variance) + tl.load(schedule))
+    rows = tl.minimum(tl.maximum(tl.load(own) - change, tl.load(own + 2 * size)), tl.load(own + 3 * size))
+    # The thread that clears an element need not be the one that read it.
+    tl.debug_barrier()
+    tl.store(gradient + place, tl.zeros((tile,), tl.int64))
+    tl.store(own, rows)
+    tl.store(own + 4 * size, momentum)
+    tl.store(own + 5 * size, variance)
+    tl.store(own + 6 * size, squares)
