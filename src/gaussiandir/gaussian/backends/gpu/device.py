@@ -3,17 +3,19 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 import triton
+import triton.language as tl
 from numpy.typing import DTypeLike
 from torch import Tensor
 
-# Inside a kernel: a tile of values, and the address of a tensor's first element.
-Tile = Any
-Pointer = Any
+# Inside a kernel: a tile of values, and the address of a tensor's first element. The compiler looks up the names
+# in annotations, and refuses any that do not stand for something of its own.
+Tile: TypeAlias = tl.tensor
+Pointer: TypeAlias = tl.tensor
 
 
 def inlined(function: Callable[..., Any]) -> Any:
