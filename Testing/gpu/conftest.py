@@ -28,7 +28,7 @@ def device():
     from gaussiandir.gaussian.backends.gpu.device import Device
 
     # The interpreter's time goes by the number of programs, so it gets few and large ones.
-    return Device("cuda") if HAS_GPU else Device("cpu", bundles=32, queries=256, elements=4096)
+    return Device("cuda") if HAS_GPU else Device("cpu", bundles=64, queries=256, elements=16384)
 
 
 @pytest.fixture

@@ -9,12 +9,12 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from gaussiandir.cli import demo, evaluate, export, register, warp
+from gaussiandir.cli import demo, doctor, evaluate, export, register, warp
 from gaussiandir.cli.console import BAD_INPUT, INTERRUPTED, say
 from gaussiandir.errors import InputError, RegistrationWarning
 from gaussiandir.version import __version__
 
-_COMMANDS = {"register": register, "warp": warp, "export": export, "evaluate": evaluate, "demo": demo}
+_COMMANDS = {"register": register, "warp": warp, "export": export, "evaluate": evaluate, "demo": demo, "doctor": doctor}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -64,5 +64,6 @@ def run() -> NoReturn:
     gc.set_threshold(200_000)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     status = main()
-    gc.freeze()
+    if "triton" not in sys.modules:  # it would list its uncollected objects as leaks
+        gc.freeze()
     sys.exit(status)

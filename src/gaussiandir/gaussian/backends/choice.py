@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 from gaussiandir.errors import InputError
-from gaussiandir.gaussian.backends.fallback import Candidate, Fallback
+from gaussiandir.gaussian.backends.fallback import Candidate, Fallback, cause_of
 from gaussiandir.gaussian.backends.interface import Backend
 from gaussiandir.gaussian.backends.numba_backend import NumbaBackend
 from gaussiandir.gaussian.model import needs_rich_rows
@@ -48,17 +48,23 @@ def _on_gpu(name: str, make: Callable[[str], Backend], settings: Settings) -> Ca
     return Candidate(name, "cuda", checked)
 
 
+def absence_of(library: str, error: Exception) -> str:
+    """What it means that importing the library raised this."""
+    is_missing = isinstance(error, ModuleNotFoundError) and error.name == library
+    return "not installed" if is_missing else f"installed but does not load ({cause_of(error)})"
+
+
 def _finds_gpu(settings: Settings) -> bool:
     """Refuses settings that need torch or a GPU where there is none."""
     needs_gpu = settings.device == "cuda" or settings.backend == "triton"
-    if find_spec("torch") is None:
+    try:
+        import torch
+    except (ImportError, OSError) as error:  # a missing DLL is an OSError
         need = "The cuda device needs a GPU and torch" if needs_gpu else "The torch backend needs torch"
         raise InputError(
-            f'{need}, which is not installed. Run pip install ".[torch]" in the GaussianDIR checkout, '
+            f'{need}, which is {absence_of("torch", error)}. Run pip install ".[torch]" in the GaussianDIR checkout, '
             "or use --device cpu with the default backend."
-        )
-    import torch
-
+        ) from error
     has_gpu = settings.device != "cpu" and torch.cuda.is_available()
     if needs_gpu and not has_gpu:
         raise InputError(

@@ -24,7 +24,8 @@ class Candidate(NamedTuple):
         return f"{self.name} on {self.device}"
 
 
-def _cause(error: BaseException) -> str:
+def cause_of(error: BaseException) -> str:
+    """What went wrong, in a few words."""
     # A compiler's error begins with the source that it was reading; what went wrong is at the end of the chain.
     while error.__cause__ is not None:
         error = error.__cause__
@@ -57,7 +58,7 @@ class Fallback:
             except Exception as error:  # drivers, compilers and allocators share no narrower type
                 if len(self._candidates) == 1:
                     raise
-                cause = _cause(error)
+                cause = cause_of(error)
             # Out here the traceback is gone, and with it the last hold on the failed backend's memory.
             self._opened, failed = None, self._candidates.pop(0)
             self._warn(

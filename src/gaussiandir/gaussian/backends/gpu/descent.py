@@ -88,15 +88,23 @@ class Descent:
         for _ in range(steps):
             if self.objective.similarity == GLOBAL_NCC:
                 self._visit(buffers, measure_only=True)
-                step.correlate[(1,)](buffers.moments, self._terms, len(buffers.moments), self._floor, tile=128)
+                step.correlate(1, buffers.moments, self._terms, len(buffers.moments), self._floor, tile=128)
             self._visit(buffers, measure_only=False)
-            step.adam[(size // tile,)](
-                buffers.state, buffers.gradient, buffers.schedule, buffers.clock, size, self._unit, tile=tile
+            step.adam(
+                size // tile,
+                buffers.state,
+                buffers.gradient,
+                buffers.schedule,
+                buffers.clock,
+                size,
+                self._unit,
+                tile=tile,
             )
 
     def _visit(self, buffers: _Buffers, measure_only: bool) -> None:
         objective, batch_size, count = self.objective, buffers.batches.shape[1], buffers.neighbours.shape[1]
-        step.visit_bundles[(triton.cdiv(batch_size, self._device.bundles),)](
+        step.visit_bundles(
+            triton.cdiv(batch_size, self._device.bundles),
             self._bundles,
             self._cells,
             buffers.neighbours,

@@ -23,10 +23,17 @@ def inlined(function: Callable[..., Any]) -> Any:
     return triton.jit(function)
 
 
-def kernel(function: Callable[..., Any]) -> Any:
-    """Left to itself, Triton would compile anew whenever a size happens to be 1 or a multiple of 16."""
+def kernel(function: Callable[..., None]) -> Callable[..., None]:
+    """A kernel, which is called with the number of programs to start and then its own arguments."""
+    # Left to itself, Triton would compile anew whenever a size happens to be 1 or a multiple of 16.
     sizes = [name for name, kind in inspect.get_annotations(function).items() if kind is int]
-    return triton.jit(function, do_not_specialize=sizes)
+    compiled = triton.jit(function, do_not_specialize=sizes)
+
+    def launch(programs: int, *arguments: Any, **options: Any) -> None:
+        # Triton 3.9 warns the user unless fusion is asked for by name.
+        compiled[(programs,)](*arguments, enable_fp_fusion=True, **options)
+
+    return launch
 
 
 @dataclass(frozen=True)
@@ -36,9 +43,12 @@ class Device:
     name: str
     bundles: int = 1
     queries: int = 16
-    elements: int = 512
+    elements: int = 128
 
     def upload(self, array: np.ndarray, dtype: DTypeLike = np.float32) -> Tensor:
+        if dtype is np.float32 and array.dtype in (np.bool_, np.uint8, np.int16):
+            # Masks and scans cross the bus at their own size, and widen on the device.
+            return self.upload(array, array.dtype).float()
         return torch.tensor(np.ascontiguousarray(array, dtype), device=self.name)
 
     def zeros(self, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:

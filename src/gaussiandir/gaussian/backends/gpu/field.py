@@ -106,7 +106,8 @@ def nearest(centres: np.ndarray, queries: np.ndarray, count: int, device: Device
     count = min(count, len(centres))
     out = device.zeros(len(queries), count, dtype=torch.int32)
     if len(queries):
-        find_nearest[(triton.cdiv(len(queries), device.queries),)](
+        find_nearest(
+            triton.cdiv(len(queries), device.queries),
             _positions(centres.T, device),
             _positions(queries, device),
             out,
@@ -123,7 +124,8 @@ def blend(gaussians: Gaussians, count: int, anchors: np.ndarray, offsets: np.nda
     lanes = len(offsets) if offsets.any() else 1
     out, size = device.zeros(len(anchors), 3, lanes), len(anchors) * lanes
     if size:
-        blend_points[(triton.cdiv(size, device.queries),)](
+        blend_points(
+            triton.cdiv(size, device.queries),
             device.upload(gaussians.rows),
             _positions(gaussians.centres.T, device),
             _positions(anchors, device),

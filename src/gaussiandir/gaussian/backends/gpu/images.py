@@ -46,7 +46,8 @@ def coarsened(voxels: Tensor, grid: Grid, sigma: float, device: Device) -> tuple
             reach, before, after = math.ceil(2.5 * width), voxels.shape[:axis], voxels.shape[axis + 1 :]
             taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / width) ** 2)
             target = device.zeros(*before, (length - 1) // step + 1, *after)
-            filter_middle_axis[(triton.cdiv(target.numel(), device.elements),)](
+            filter_middle_axis(
+                triton.cdiv(target.numel(), device.elements),
                 voxels,
                 device.upload(taps / taps.sum()),
                 target,
@@ -59,7 +60,7 @@ def coarsened(voxels: Tensor, grid: Grid, sigma: float, device: Device) -> tuple
                 tile=device.elements,
             )
             voxels = target
-    return voxels, grid.lattice((0, 0, 0), steps, tuple(voxels.shape))
+    return voxels, grid.lattice((0, 0, 0), steps, tuple(voxels.shape[:3]))
 
 
 @inlined
@@ -104,7 +105,8 @@ def warped(voxels: Tensor, grid: Grid, onto: Grid, transform: Transform, fill: f
     nodes, out = transform.field.grid, device.zeros(*onto.shape)
     matrices = [np.linalg.inv(nodes.matrix) @ onto.matrix, np.linalg.inv(grid.matrix) @ transform.affine @ nodes.matrix]
     field = device.upload(transform.field.array).permute(3, 0, 1, 2).contiguous()
-    warp_voxels[(triton.cdiv(out.numel(), device.elements),)](
+    warp_voxels(
+        triton.cdiv(out.numel(), device.elements),
         voxels,
         field,
         device.upload(np.stack(matrices), np.float64),

@@ -70,8 +70,8 @@ def draw_samples(
     voxels = torch.nonzero(region)
     picks = ((np.arange(count) + random.random(count)) * (len(voxels) / count)).astype(np.int64)
     anchors = voxels[device.upload(np.minimum(picks, len(voxels) - 1), np.int64)]
-    side, last = (device.upload(each, np.float64) for each in (np.maximum(window / grid.spacing, 1), grid.shape))
-    last -= 1
+    side = device.upload(np.maximum(window / grid.spacing, 1), np.float64)
+    last = device.upload(np.array(grid.shape) - 1, np.float64)
     stagger = device.upload(random.integers(2, size=(count, 1)), np.int64)
     halves = 2 * (anchors / side + stagger / 2).long() - stagger + 1
     span = 2 * max(grid.shape) + 2
@@ -80,7 +80,8 @@ def draw_samples(
     corners = (halves[order] - 1) * side / 2
     low, high = (torch.minimum(corner.clamp(min=0), last) for corner in (corners, corners + side))
     bundles = device.zeros(count, 4, BUNDLE.value)
-    fill_bundles[(triton.cdiv(count * BUNDLE.value, device.elements),)](
+    fill_bundles(
+        triton.cdiv(count * BUNDLE.value, device.elements),
         image,
         region,
         device.upload(np.concatenate([grid.spacing, image_grid.spacing])),
