@@ -85,7 +85,7 @@ def test_the_warp_is_the_host_s(backend, shape, dtype):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_samples_fill_the_host_s_cells_and_repeat_with_the_seed(backend, shape):
     fine = noise(shape)
-    image, region = HostWork().coarsened(fine, 3), Volume(np.indices(shape).sum(axis=0) % 23 > 6, fine.grid)
+    image, region = HostWork().coarsened(fine, 3), Volume(np.indices(shape).sum(axis=0) % 7 > 1, fine.grid)
     ours, again, expected = (
         each.draw_samples(image, region, 7.0, 500, np.random.default_rng(5)) for each in (backend, backend, HostWork())
     )
