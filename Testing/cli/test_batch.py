@@ -195,7 +195,9 @@ def test_two_slices_are_registered_and_scored(run):
     assert sitk.ReadImage("magnitude.mha")[31, 27] == pytest.approx(np.hypot(2, 3), abs=0.2)
 
 
-@pytest.mark.parametrize("flags", ["--device cuda", "--backend torch", "--shape rotated", "--motion rigid"])
+@pytest.mark.parametrize(
+    "flags", ["--device cuda", "--backend torch", "--backend triton", "--shape rotated", "--motion rigid"]
+)
 def test_in_slicer_torch_is_said_to_come_from_its_extension(run, monkeypatch, flags):
     monkeypatch.setattr(batch, "find_spec", lambda name: None)
     status, _, err = run(f"{IMAGES} {flags} --outputTransform T.h5 --returnparameterfile verdict.params")

@@ -101,7 +101,7 @@ def _check_torch(request: Request, settings: Settings) -> None:
     from gaussiandir.gaussian.model import needs_rich_rows  # It loads numpy, which may be a private one.
 
     in_slicer = request.return_file is not None or "SLICER_HOME" in os.environ
-    needs_torch = settings.backend == "torch" or settings.device == "cuda" or needs_rich_rows(settings)
+    needs_torch = settings.backend not in ("auto", "numba") or settings.device == "cuda" or needs_rich_rows(settings)
     if in_slicer and needs_torch and find_spec("torch") is None:
         raise InputError(
             "These settings need torch. Add the PyTorch extension in Slicer's Extensions Manager and install torch "
