@@ -84,9 +84,13 @@ def test_a_new_user_has_a_result_in_three_clicks(desktop):
     assert widget.panel.displays.errors.table.rowCount == fixed_points.GetNumberOfControlPoints()
 
 
-def test_slicers_self_test_passes_only_if_the_phantom_is_registered(windowless, replaying_worker):
-    load_logic(windowless)
+def test_slicers_self_test_passes(windowless):
+    logic = load_logic(windowless)
     slicer.selfTests["GaussianDIRModule"]()
+    assert logic.result.report["status"] == "ok"
+
+
+def test_slicers_self_test_fails_if_the_phantom_is_not_registered(windowless, replaying_worker):
     load_logic(windowless, replaying_worker)  # It hands back another pair's transform.
     with pytest.raises(AssertionError, match="not less than"):
         slicer.selfTests["GaussianDIRModule"]()
@@ -174,7 +178,10 @@ def test_a_saved_scene_reopens_whole(desktop, widget, pair, tmp_path):
     panel, (fixed, _) = widget.panel, choose_pair(widget, pair)
     fixed.SetName(ODD_NAME)
     organs = add_two_segments(fixed)
-    organs.SetDisplayVisibility(False)  # Slicer draws a segmentation under later markups, but over loaded ones.
+    lists = [add_points(points) for points in true_landmarks(pair)]
+    # Slicer stacks the user's own nodes and our displays in another order after loading.
+    for node in (organs, *lists):
+        node.SetDisplayVisibility(False)
     choose(panel.options.masks["fixed"], organs)
     choose_text(panel.options.segments["fixed"], ODD_NAME)
     choose_text(panel.volumes.preset, "lung-ct")
@@ -183,7 +190,7 @@ def test_a_saved_scene_reopens_whole(desktop, widget, pair, tmp_path):
     for name in ("control_points", "field_arrows"):
         panel.displays.switches[name].click()
     panel.displays.scale.value = 2.5
-    map_errors(panel.displays, *map(add_points, true_landmarks(pair)))
+    map_errors(panel.displays, *lists)
 
     def shown():
         settle(desktop)

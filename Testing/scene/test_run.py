@@ -139,8 +139,10 @@ def test_cancel_kills_a_worker_that_never_looks_up(desktop, pair, stalling_worke
     with pytest.raises(InputError, match="running already"):
         widget.logic.start(fixed, moving)
 
+    process = Path("/proc", (tmp_path / "pid").read_text())
     widget.panel.run.cancel.click()
     assert run.done and widget.panel.run.register.enabled and "cancelled" in widget.panel.run.message.text
+    desktop.wait_until(lambda: not process.exists(), timeout=1)
     with pytest.raises(Cancelled):
         run.wait()
     wait_for_the_end(desktop, tmp_path)
