@@ -1,4 +1,4 @@
-"""Compile every kernel for the GPUs named, such as 80 and 90, without one. Prints a line of JSON for each.
+"""Compile every kernel for an architecture, such as 80 or 90, without one. Prints a line of JSON for each.
 
 The backend makes its own calls, so the arguments' types are those of a real run; only the launches are left out.
 """
@@ -40,7 +40,7 @@ def resources(compiled):
     return {name.lower(): int(re.search(rf"{name}:(\d+)", usage)[1]) for name in ("REG", "STACK")}
 
 
-def main(architectures):
+def main(architecture):
     kernels, run = {}, triton.JITFunction.run
 
     def compile_only(function, *arguments, warmup, **options):
@@ -48,16 +48,12 @@ def main(architectures):
         kernels[compiled.hash] = compiled
 
     triton.JITFunction.run = compile_only
-    problems = [trial(Settings(similarity="ncc")), trial(Settings(), shape=(1, 16, 32))]
-    for architecture in architectures:
-        driver = SimpleNamespace(
-            get_current_device=lambda number=architecture: number,
-            get_current_stream=lambda _: 0,
-            get_current_target=lambda number=architecture: GPUTarget("cuda", number, 32),
-        )
-        triton.runtime.driver.set_active(driver)
-        for problem in problems:
-            use_every_kernel(problem)
+    gpu = GPUTarget("cuda", architecture, 32)
+    triton.runtime.driver.set_active(
+        SimpleNamespace(get_current_device=lambda: 0, get_current_stream=lambda _: 0, get_current_target=lambda: gpu)
+    )
+    use_every_kernel(trial(Settings(similarity="ncc")))
+    use_every_kernel(trial(Settings(), shape=(1, 16, 32)))
     for compiled in kernels.values():
         target = re.search(r"\.target (sm_\d+)", compiled.asm["ptx"])[1]
         float_atomics = bool(re.search(r"\b(atom|red)\.\S*f(32|64)", compiled.asm["ptx"]))
@@ -66,4 +62,4 @@ def main(architectures):
 
 
 if __name__ == "__main__":
-    main([int(each) for each in sys.argv[1:]])
+    main(int(sys.argv[1]))

@@ -24,9 +24,10 @@ def _nearest_keys(
     """Each point's `count` smallest keys, in no order, then -1 in the other slots. `centres` is shaped (3, total)."""
     slot = tl.zeros((tile, slots), tl.int64) + tl.arange(0, slots)[None, :]
     kept = tl.where(slot < count, slot + _VACANT, -1)
-    worst = tl.max(kept, 1)
-    for first in range(0, total, _CANDIDATES):
+    worst, first = tl.max(kept, 1), 0
+    while first < total:
         number = first + tl.arange(0, _CANDIDATES)[None, :]
+        first += _CANDIDATES
         is_real = number < total
         offset_k = k[:, None] - tl.load(centres + number, is_real, 0.0)
         offset_j = j[:, None] - tl.load(centres + total + number, is_real, 0.0)

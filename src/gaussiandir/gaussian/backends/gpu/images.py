@@ -30,10 +30,11 @@ def filter_middle_axis(
     place = tl.program_id(0).to(tl.int64) * tile + tl.arange(0, tile)
     block, position = place // inner // kept, place // inner % kept
     line = source + block * length * inner + place % inner
-    value = tl.zeros((tile,), tl.float32)
-    for tap in range(2 * reach + 1):
+    value, tap = tl.zeros((tile,), tl.float32), 0
+    while tap <= 2 * reach:
         along = tl.minimum(tl.maximum(position * step + tap - reach, 0), length - 1)
         value += tl.load(taps + tap) * tl.load(line + along * inner, block < outer, 0.0)
+        tap += 1
     tl.store(target + place, value, block < outer)
 
 

@@ -161,9 +161,10 @@ def visit_bundles(
 def correlate(moments: Pointer, terms: Pointer, batch_size: int, floor: float, tile: tl.constexpr) -> None:
     """Global correlation's gradient by a moving value m, at a fixed value f, is a f + b m + c. Store a, b and c."""
     which = tl.arange(0, 8)
-    sums = tl.zeros((tile, 8), tl.float64)
-    for first in range(0, batch_size, tile):
+    sums, first = tl.zeros((tile, 8), tl.float64), 0
+    while first < batch_size:
         place = first + tl.arange(0, tile)[:, None]
+        first += tile
         wanted = (place < batch_size) & (which[None, :] < MOMENTS)
         sums += tl.load(moments + place * MOMENTS + which[None, :], wanted, 0.0).to(tl.float64)
     totals = tl.sum(sums, 0)
