@@ -14,8 +14,8 @@ from gaussiandir.settings import Settings
 _MOST_CHANGED = 0.1
 
 
-def seeded(samples: Samples, spacing: float, settings: Settings, coarser: GaussianField | None) -> Gaussians:
-    """A lattice of Gaussians over the samples, which starts as the coarser level's field."""
+def nodes_near(samples: Samples, spacing: float) -> np.ndarray:
+    """The nodes of a lattice that lie among the samples."""
     points = samples.bundles[:, :3, 0] / spacing
     reach = 0.3 * np.vstack([np.eye(3), -np.eye(3)]).astype(np.float32)
     shape = tuple(int(most + 2) for most in points.max(axis=0))
@@ -23,7 +23,11 @@ def seeded(samples: Samples, spacing: float, settings: Settings, coarser: Gaussi
         [np.ravel_multi_index(tuple((points + shift + 0.5).astype(np.intp).T), shape) for shift in reach]
     )
     keys.sort()
-    centres = np.column_stack(np.unravel_index(keys[np.diff(keys, prepend=-1) > 0], shape)) * spacing
+    return np.column_stack(np.unravel_index(keys[np.diff(keys, prepend=-1) > 0], shape)) * spacing
+
+
+def seeded(centres: np.ndarray, spacing: float, settings: Settings, coarser: GaussianField | None) -> Gaussians:
+    """Gaussians that start as the coarser level's field."""
     if len(centres) > settings.max_gaussians:
         raise InputError(
             f"A spacing of {spacing:.3g} mm needs {len(centres)} Gaussians, but max_gaussians is "

@@ -6,12 +6,13 @@ import numpy as np
 
 from gaussiandir.gaussian.backends.interface import Backend
 from gaussiandir.gaussian.field import GaussianField
-from gaussiandir.gaussian.intensities import prepared
+from gaussiandir.gaussian.heart import heart_and_body
+from gaussiandir.gaussian.intensities import Scan, prepared
 from gaussiandir.gaussian.model import frame_to_world
-from gaussiandir.gaussian.parts import Part, whole_image
+from gaussiandir.gaussian.parts import Part, whole_image, windowed_pair
 from gaussiandir.gaussian.prealign import prealign
 from gaussiandir.gaussian.pyramid import fit_field
-from gaussiandir.gaussian.sliding import lungs_and_body, pushed_by
+from gaussiandir.gaussian.sliding import lungs_and_body, lungs_of, pushed_by
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.resample import resampled
 from gaussiandir.geometry.transform import Transform, apply
@@ -25,6 +26,16 @@ class Fit:
     fixed_to_moving: Transform
     parts: list[Part]
     fields: list[GaussianField]
+
+
+def _parts(fixed: Scan, moving: Scan, settings: Settings) -> list[Part]:
+    if settings.sliding == "lungs":
+        return lungs_and_body(fixed, moving, settings)
+    if settings.region == "lungs" and not fixed.mask:
+        return [Part("lungs", *windowed_pair(fixed, moving, settings), lungs_of(fixed, "fixed"), settings)]
+    if settings.region == "heart" and not fixed.mask:
+        return heart_and_body(fixed, moving, settings)
+    return whole_image(fixed, moving, settings)
 
 
 def _claim_on(claim: Volume, nodes: Grid) -> np.ndarray:
@@ -56,11 +67,11 @@ def fit(
     progress: Progress,
 ) -> Fit:
     """`settings` must be resolved. Masks are boolean, on any grid."""
-    assert settings.spacing and settings.field_spacing
+    assert settings.resolution and settings.field_spacing
     random = np.random.default_rng(settings.seed)
     progress.part(0, 0.1, "Preparing the images")
-    scans = prepared(fixed, fixed_mask, settings.spacing), prepared(moving, moving_mask, settings.spacing)
-    parts = (lungs_and_body if settings.sliding == "lungs" else whole_image)(*scans, settings)
+    scans = prepared(fixed, fixed_mask, settings.resolution), prepared(moving, moving_mask, settings.resolution)
+    parts = _parts(*scans, settings)
     del scans
     outer = parts[-1]
     affine = prealign(outer.fixed, outer.region, outer.moving, settings, random, progress.part(0.1, 0.15, "Aligning"))
@@ -69,7 +80,7 @@ def fit(
         stage = progress.part(
             0.15 + 0.7 * number / len(parts), 0.15 + 0.7 * (number + 1) / len(parts), f"Fitting the {part.name}"
         )
-        start = pushed_by(fields[0], parts[0].claim) if fields and parts[0].claim else None
+        start = pushed_by(fields[0], parts[0].claim) if fields and parts[0].claim and settings.sliding != "none" else None
         fields.append(
             fit_field(part.fixed.image, part.region, part.moving, affine, part.settings, backend, random, stage, start)
         )

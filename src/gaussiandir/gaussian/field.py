@@ -15,14 +15,16 @@ class GaussianField:
     gaussians: Gaussians
     neighbours: int
     backend: Backend
+    # The Gaussians lie in a frame whose axes are longer than the engine's by these factors.
+    stretch: tuple[float, ...] = (1, 1, 1)
 
     def at(self, points: np.ndarray) -> np.ndarray:
-        return self.backend.blend(self.gaussians, self.neighbours, points, np.zeros((BUNDLE, 3)))[..., 0]
+        return self._blend(points, np.zeros((BUNDLE, 3)))[..., 0]
 
     def on_lattice(self, first: np.ndarray, step: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """Displacements shaped (*wanted.shape, 3). Nodes that are not wanted may be left at zero."""
         # Where nodes are much closer than the Gaussians are wide, every second one says it all.
-        skips = 2 * step < 0.8 * np.quantile(self.gaussians.widths, 0.25)
+        skips = 2 * step * self.stretch < 0.8 * np.quantile(self.gaussians.widths, 0.25)
         if not skips.any():
             return self._at_every_node(first, step, wanted)
         halved = np.where(skips, np.array(wanted.shape) // 2 + 1, wanted.shape)
@@ -30,6 +32,10 @@ class GaussianField:
         for axis in np.flatnonzero(skips)[::-1]:
             motion = doubled(motion, axis)
         return motion[tuple(map(slice, wanted.shape))]
+
+    def _blend(self, anchors: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        stretch = np.array(self.stretch, np.float32)
+        return self.backend.blend(self.gaussians, self.neighbours, anchors * stretch, offsets * stretch) / stretch[:, None]
 
     def _at_every_node(self, first: np.ndarray, step: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         shape, block = np.array(wanted.shape), np.ones(3, int)
@@ -43,5 +49,5 @@ class GaussianField:
         offsets = (np.argwhere(np.ones(block)) - middle) * step
         motion = np.zeros((*blocks, 3, *block), np.float32)
         anchors = first + (np.argwhere(used) * block + middle) * step
-        motion[used] = self.backend.blend(self.gaussians, self.neighbours, anchors, offsets).reshape(-1, 3, *block)
+        motion[used] = self._blend(anchors, offsets).reshape(-1, 3, *block)
         return motion.transpose(0, 4, 1, 5, 2, 6, 3).reshape(*padded.shape, 3)[tuple(map(slice, shape))]

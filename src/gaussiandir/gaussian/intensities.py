@@ -9,7 +9,6 @@ from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.resample import mask_on
 
 _RANGE_SAMPLES = 200_000
-_VOXELS_PER_SPACING = 6
 
 
 @dataclass(frozen=True)
@@ -63,12 +62,12 @@ def _without_gaps(image: Volume) -> Scan:
     return Scan(Volume(filled, image.grid), None if usable.all() else Volume(usable, image.grid))
 
 
-def prepared(image: Volume, mask: Volume | None, gaussian_spacing: float) -> Scan:
-    """A finite float32 image with voxels no finer than Gaussians this far apart need, and the mask on its grid."""
+def prepared(image: Volume, mask: Volume | None, resolution: float) -> Scan:
+    """A finite float32 image with voxels merged up to the resolution, and the mask on its grid."""
     scan = _without_gaps(image)
     grid = image.grid
     steps = np.clip(
-        (gaussian_spacing / _VOXELS_PER_SPACING / grid.spacing).astype(int),
+        (resolution / grid.spacing).astype(int),
         1,
         np.maximum(np.array(grid.shape) // 16, 1),
     )

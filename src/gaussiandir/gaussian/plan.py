@@ -43,6 +43,7 @@ def resolved(settings: Settings, fixed: Grid) -> Settings:
         settings,
         spacing=spacing,
         levels=settings.levels or min(max(1 + round(math.log(extent / 4 / spacing, _LEVEL_RATIO)), 2), 10),
+        resolution=settings.resolution or spacing / 6,
         window=settings.window or 1.1 * spacing,
         field_spacing=field_spacing,
     )

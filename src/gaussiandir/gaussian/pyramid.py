@@ -1,14 +1,16 @@
 """Fitting one field from coarse to fine."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from gaussiandir.compiled.trilinear import with_wide_rows
 from gaussiandir.gaussian.backends.interface import SIMILARITIES, Backend, Objective
-from gaussiandir.gaussian.density import left_uncovered, seeded
+from gaussiandir.gaussian.density import left_uncovered, nodes_near, seeded
 from gaussiandir.gaussian.field import GaussianField
 from gaussiandir.gaussian.intensities import Scan
+from gaussiandir.gaussian.lattice_start import LatticeStart
 from gaussiandir.gaussian.model import Gaussians, frame_to_world
 from gaussiandir.gaussian.optimiser import optimise
 from gaussiandir.gaussian.plan import levels
@@ -61,6 +63,11 @@ def fit_field(
     start: GaussianField | None = None,
 ) -> GaussianField:
     """The field u for which moving(affine(x + u(x))) best matches fixed(x) in the region. It begins as `start`."""
+    to_moving, lattice = affine @ frame_to_world(fixed.grid), None
+    if settings.lattice:
+        lattice = LatticeStart.over(region, settings.lattice)
+        fixed, region, start = lattice.stretched(fixed), lattice.stretched(region), None
+        to_moving, settings = to_moving / [*lattice.stretch, 1], replace(settings, spacing=lattice.spacing)
     plan, field = levels(settings), None
     ends = np.cumsum([0, *(level.steps for level in plan)]) / sum(level.steps for level in plan)
     for number, level in enumerate(plan):
@@ -68,13 +75,14 @@ def fit_field(
         bundles = int(np.clip(level.steps * settings.batch_size / BUNDLE / _REUSE, 4096, _MOST_BUNDLES))
         samples = backend.draw_samples(backend.coarsened(fixed, level.blur), region, level.window, bundles, random)
         objective = objective_of(
-            samples, moving, affine @ frame_to_world(fixed.grid), level.blur, level.window, settings, backend.coarsened
+            samples, moving, to_moving, level.blur, level.window, settings, backend.coarsened
         )
-        learning = seeded(samples, level.spacing, settings, field or start)
+        centres = lattice.centres if lattice and level is plan[-1] else nodes_near(samples, level.spacing)
+        learning = seeded(centres, level.spacing, settings, field or start)
         resting = left_uncovered(field.gaussians, learning, level.spacing) if field else Gaussians(learning.rows[:0])
         gaussians = optimise(
             learning, resting, objective, samples, level, settings, fixed.grid.free_axes, backend, random, part
         )
         field = GaussianField(gaussians, settings.neighbours, backend)
     assert field is not None
-    return field
+    return replace(field, stretch=tuple(lattice.stretch)) if lattice else field

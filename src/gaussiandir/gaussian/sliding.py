@@ -22,12 +22,12 @@ _SEAM_BLUR_MM, _SEAM = 3.0, (0.1, 0.45)
 _SURFACE_BLUR_MM = 8.0
 
 
-def _lungs_of(scan: Scan, role: str) -> Volume:
+def lungs_of(scan: Scan, role: str) -> Volume:
     lungs = find_lungs(scan.image)
     if lungs is None:
         raise InputError(
             f"No lungs were found in the {role} image, whose values run from {scan.image.array.min():.0f} to "
-            f"{scan.image.array.max():.0f}. The lung-ct preset needs a chest CT in Hounsfield units (air at -1000); "
+            f"{scan.image.array.max():.0f}. Finding them needs a chest CT in Hounsfield units (air at -1000); "
             "for other images leave the preset out."
         )
     return lungs
@@ -42,13 +42,14 @@ def _for_body(scan: Scan, lungs: Volume) -> Scan:
 
 def _body_settings(lungs: Settings) -> Settings:
     """The lungs' settings, coarser and shorter. Levels coarser still would confuse one rib with the next."""
-    assert lungs.spacing and lungs.window and lungs.levels
+    assert lungs.spacing and lungs.window and lungs.levels and lungs.resolution
     return replace(
         lungs,
         intensity_min=_BODY_HU[0],
         intensity_max=_BODY_HU[1],
         sharpen=0,
         spacing=1.65 * lungs.spacing,
+        resolution=1.65 * lungs.resolution,
         window=1.2 * lungs.window,
         levels=min(lungs.levels, 3),
         steps=max(int(0.4 * lungs.steps), 1),
@@ -56,7 +57,7 @@ def _body_settings(lungs: Settings) -> Settings:
 
 
 def lungs_and_body(fixed: Scan, moving: Scan, settings: Settings) -> list[Part]:
-    found = _lungs_of(fixed, "fixed")
+    found = lungs_of(fixed, "fixed")
     grid = found.grid
     lungs = Volume(found.array & mask_on(fixed.mask, grid), grid) if fixed.mask else found
     nearness = blurred(lungs, _SEAM_BLUR_MM).array
@@ -67,9 +68,9 @@ def lungs_and_body(fixed: Scan, moving: Scan, settings: Settings) -> list[Part]:
 
     settings = _body_settings(settings)
     fixed = _for_body(fixed, found) if fixed.mask else fixed
-    moving = _for_body(moving, _lungs_of(moving, "moving")) if moving.mask else moving
-    assert settings.spacing
-    fixed, moving = (prepared(scan.image, scan.mask, settings.spacing) for scan in (fixed, moving))
+    moving = _for_body(moving, lungs_of(moving, "moving")) if moving.mask else moving
+    assert settings.resolution
+    fixed, moving = (prepared(scan.image, scan.mask, settings.resolution) for scan in (fixed, moving))
     fixed, moving = windowed_pair(fixed, moving, settings)
     body = mask_on(fixed.mask or surroundings(fixed.image, 4.0), grid) & (nearness < 0.3)
     if body.any():

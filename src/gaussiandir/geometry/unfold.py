@@ -161,13 +161,14 @@ def unfolded(field: Volume, limit: float) -> Volume:
     """A nearby field that fades to zero beyond the given grid and is one-to-one everywhere.
 
     Its Jacobian determinant is at least `limit` at every corner of every cell, and positive in between.
+    With a limit of 0 it only fades, and folds stay.
     """
     nodes = math.prod(field.grid.shape)
     for attempt in range(1, _ATTEMPTS):
         margins = _margins(field)
         if math.prod((margins.sum(axis=1) + field.grid.shape).tolist()) < 8 * nodes + _SMALL:
             padded = np.pad(field.array, [*margins, [0, 0]], mode="linear_ramp")
-            if _mend(padded, limit, _VISITS_PER_NODE * nodes + 10 * _SMALL):
+            if not limit or _mend(padded, limit, _VISITS_PER_NODE * nodes + 10 * _SMALL):
                 return Volume(padded, field.grid.lattice(-margins[:, 0], 1, padded.shape[:3]))
         # Too tangled for local repair. Ever more blurring and shrinking ends in a field that passes.
         smoother = blurred(field, attempt * field.grid.spacing)
