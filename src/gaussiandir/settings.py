@@ -64,9 +64,14 @@ def _choice(choices: str, help: str) -> Any:
 class Settings:
     """How to register. A setting left at None follows from the images."""
 
+    effort: str = _choice("full fast", "Fast optimises for a third of the time, and is a little less accurate")
     prealign: str = _choice("affine rigid none", "The linear alignment that comes first")
-    similarity: str = _choice("local-ncc ncc ssd", "Local correlation, global correlation or squared differences")
-    region: str = _choice("all lungs heart", "Where to compare without a mask: everywhere, or in an organ that is found")
+    similarity: str = _choice(
+        "local-ncc ncc ssd mind", "Local or global correlation, squared differences, or MIND-SSC between modalities"
+    )
+    region: str = _choice(
+        "all lungs heart", "Where to compare without a mask: everywhere, or in an organ that is found"
+    )
     sliding: str = _choice("none lungs", "Organs that are found in CT and fitted apart from what they slide along")
     intensity_min: float | None = _number(float, None, -1e30, 1e30, "image units", "Darker voxels count as this value")
     intensity_max: float | None = _number(
@@ -80,6 +85,7 @@ class Settings:
     variance_floor: float = _number(float, 0.002, 1e-6, 1, "of the variance", "Cells flatter than this count less")
 
     spacing: float | None = _number(float, None, 1e-6, 1e4, "mm", "Distance between Gaussians at the finest level")
+    across: float = _number(float, 40.0, 2, 200, "Gaussians", "At most this many span the image, if spacing is auto")
     lattice: int = _number(int, 0, 0, 100, "", "Start with this many Gaussians along each axis; 0 to go by the spacing")
     levels: int | None = _number(int, None, 1, 10, "", "Number of coarse-to-fine levels")
     shape: str = _choice("isotropic axis-aligned rotated", "Spheres, or ellipsoids, which are slower and need torch")
@@ -106,7 +112,9 @@ class Settings:
     max_gaussians: int = _number(int, 100_000, 8, 1_000_000, "", "Most Gaussians that one level may have")
 
     field_spacing: float | None = _number(float, None, 1e-6, 1e4, "mm", "Distance between nodes of the saved field")
-    min_jacobian: float = _number(float, 0.1, 0, 0.5, "", "The field is relaxed where it compresses more; 0 allows folds")
+    min_jacobian: float = _number(
+        float, 0.1, 0, 0.5, "", "The field is relaxed where it compresses more; 0 allows folds"
+    )
 
     backend: str = _choice("auto numba torch triton", "What computes the steps; auto is Numba, or Triton on CUDA")
     device: str = _choice("auto cpu cuda", "Where to compute; auto is the CPU, but torch and triton take a GPU")
@@ -126,7 +134,9 @@ class Settings:
                 "Change one of them."
             )
         if self.lattice == 1:
-            raise InputError("A lattice needs at least 2 Gaussians along each axis. Use more, or 0 to go by the spacing.")
+            raise InputError(
+                "A lattice needs at least 2 Gaussians along each axis. Use more, or 0 to go by the spacing."
+            )
         if (self.backend, self.device) == ("numba", "cuda"):
             raise InputError("The numba backend runs on the CPU only. Use the auto backend, or the cpu device.")
         if (self.backend, self.device) == ("triton", "cpu"):

@@ -17,6 +17,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--fixed-mask", type=Path, metavar="M", help="compare only where this is above 0")
     parser.add_argument("--moving-mask", type=Path, metavar="M", help="the same, in the moving image")
     parser.add_argument("--initial-transform", type=Path, metavar="FILE", help="an ITK transform to start from")
+    parser.add_argument("--fixed-guidance", type=Path, metavar="A", help="points that the transform has to carry...")
+    parser.add_argument("--moving-guidance", type=Path, metavar="B", help="...to these points in the moving image")
+    parser.add_argument("--refine", type=Path, metavar="DIR", help="a result to correct around the guidance points")
+    parser.add_argument(
+        "--fast", action="store_const", const="fast", dest="effort", default=argparse.SUPPRESS, help="--effort fast"
+    )
     parser.add_argument("--settings", type=Path, metavar="FILE", help="TOML, JSON or an earlier report.json")
     flags.add_overwrite(parser)
     flags.add_settings(parser)
@@ -28,9 +34,11 @@ def execute(options: argparse.Namespace) -> int:
 
     from gaussiandir.io.atomic import check_writable_folder
     from gaussiandir.workflows.register import register
-    from gaussiandir.workflows.result import RESULT_FILES
+    from gaussiandir.workflows.result import RESULT_FILES, TRANSFORM
 
     inputs = [path for path in (options.fixed, options.moving, options.fixed_mask, options.moving_mask) if path]
+    if options.refine:
+        inputs.append(options.refine / TRANSFORM if options.refine.is_dir() else options.refine)
     check_writable_folder(options.out, overwrite=options.overwrite, owned=RESULT_FILES, inputs=inputs)
     with console.progress_bar(options.quiet) as progress:
         result = register(
@@ -41,6 +49,9 @@ def execute(options: argparse.Namespace) -> int:
             fixed_mask=options.fixed_mask,
             moving_mask=options.moving_mask,
             initial_transform=options.initial_transform,
+            fixed_guidance=options.fixed_guidance,
+            moving_guidance=options.moving_guidance,
+            refine=options.refine,
             progress=progress,
             **changes,
         )

@@ -9,7 +9,7 @@ from gaussiandir.compiled.vectors import Vector
 
 def with_wide_rows(volume: np.ndarray) -> np.ndarray:
     """The volume as `interpolate` needs it: it reads two neighbours of a row at once."""
-    return np.repeat(volume, 2, axis=2) if volume.shape[2] == 1 else volume
+    return np.repeat(volume, 2, axis=-1) if volume.shape[-1] == 1 else volume
 
 
 @inlined

@@ -21,7 +21,7 @@ def _correlation(fixed: np.ndarray, moving: np.ndarray) -> tuple[np.ndarray, np.
 def agreement(part: Part, fixed_to_moving: Transform) -> dict[str, float]:
     """Global correlation, correlation of fine detail, and the share of the region that lands in the moving image."""
     assert part.settings.window
-    image, moving = part.fixed.image, part.moving
+    image, moving = part.alike[0].image, part.alike[1]
     bundles = draw_samples(image, part.region, 0.6 * part.settings.window, _BUNDLES, np.random.default_rng(0)).bundles
     points = apply(frame_to_world(image.grid), bundles[:, :3].transpose(0, 2, 1).reshape(-1, 3))
     indices = moving.image.grid.world_to_index(fixed_to_moving.map_points(points)).reshape(-1, BUNDLE, 3)

@@ -6,15 +6,17 @@ import numpy as np
 
 from gaussiandir.gaussian.backends.interface import Backend
 from gaussiandir.gaussian.field import GaussianField
+from gaussiandir.gaussian.guidance import Guidance, PointPairs
 from gaussiandir.gaussian.heart import heart_and_body
 from gaussiandir.gaussian.intensities import Scan, prepared
 from gaussiandir.gaussian.model import frame_to_world
 from gaussiandir.gaussian.parts import Part, whole_image, windowed_pair
+from gaussiandir.gaussian.plan import with_effort
 from gaussiandir.gaussian.prealign import prealign
 from gaussiandir.gaussian.pyramid import fit_field
 from gaussiandir.gaussian.sliding import lungs_and_body, lungs_of, pushed_by
 from gaussiandir.geometry.grid import Grid, Volume
-from gaussiandir.geometry.resample import resampled
+from gaussiandir.geometry.resample import resampled, values_at
 from gaussiandir.geometry.transform import Transform, apply
 from gaussiandir.geometry.unfold import covering_lattice, unfolded
 from gaussiandir.progress import Progress
@@ -45,9 +47,8 @@ def _claim_on(claim: Volume, nodes: Grid) -> np.ndarray:
     return resampled(Volume(padded, claim.grid.lattice(-margins, 1, padded.shape)), nodes).array
 
 
-def _joined(parts: list[Part], fields: list[GaussianField], fixed: Grid, nodes: Grid) -> Volume:
-    """All parts' fields as one, in node units."""
-    first = apply(np.linalg.inv(frame_to_world(fixed)), nodes.origin)
+def _joined(parts: list[Part], fields: list[GaussianField], first: np.ndarray, nodes: Grid) -> Volume:
+    """All parts' fields as one, in node units. `first` is the first node's place in the frame."""
     motion, unclaimed = np.zeros((*nodes.shape, 3), np.float32), np.ones(nodes.shape, np.float32)
     for part, field in zip(parts, fields, strict=True):
         share = unclaimed if part is parts[-1] or part.claim is None else unclaimed * _claim_on(part.claim, nodes)
@@ -55,6 +56,14 @@ def _joined(parts: list[Part], fields: list[GaussianField], fixed: Grid, nodes: 
         unclaimed = unclaimed - share
     motion /= nodes.spacing.astype(np.float32)
     return Volume(motion, nodes)
+
+
+def _owners(parts: list[Part], points: np.ndarray) -> np.ndarray:
+    """The number of the part that moves each point of the frame most."""
+    claims = [
+        values_at(p.claim.array.astype(np.float32), points / p.claim.grid.spacing, 0) for p in parts[:-1] if p.claim
+    ]
+    return np.argmax([*claims, np.full(len(points), 0.5)], axis=0)
 
 
 def fit(
@@ -65,26 +74,37 @@ def fit(
     settings: Settings,
     backend: Backend,
     progress: Progress,
+    pairs: PointPairs | None = None,
 ) -> Fit:
     """`settings` must be resolved. Masks are boolean, on any grid."""
-    assert settings.resolution and settings.field_spacing
-    random = np.random.default_rng(settings.seed)
+    assert settings.resolution and settings.field_spacing and settings.spacing
+    random, to_world = np.random.default_rng(settings.seed), frame_to_world(fixed.grid)
     progress.part(0, 0.1, "Preparing the images")
     scans = prepared(fixed, fixed_mask, settings.resolution), prepared(moving, moving_mask, settings.resolution)
-    parts = _parts(*scans, settings)
+    parts = _parts(*scans, with_effort(settings))
     del scans
-    outer = parts[-1]
-    affine = prealign(outer.fixed, outer.region, outer.moving, settings, random, progress.part(0.1, 0.15, "Aligning"))
+    affine = prealign(parts[-1], random, progress.part(0.1, 0.15, "Aligning"), pairs)
+    guidance = pairs and Guidance.of(pairs, to_world, affine, fixed.grid.free_axes)
     fields: list[GaussianField] = []
     for number, part in enumerate(parts):
         stage = progress.part(
             0.15 + 0.7 * number / len(parts), 0.15 + 0.7 * (number + 1) / len(parts), f"Fitting the {part.name}"
         )
-        start = pushed_by(fields[0], parts[0].claim) if fields and parts[0].claim and settings.sliding != "none" else None
+        start = (
+            pushed_by(fields[0], parts[0].claim) if fields and parts[0].claim and settings.sliding != "none" else None
+        )
+        own = guidance and guidance.only(_owners(parts, guidance.points) == number)
         fields.append(
-            fit_field(part.fixed.image, part.region, part.moving, affine, part.settings, backend, random, stage, start)
+            fit_field(
+                part.fixed.image, part.region, part.moving, affine, part.settings, backend, random, stage, start, own
+            )
         )
     progress.part(0.85, 0.95, "Making the field")
-    field = _joined(parts, fields, fixed.grid, covering_lattice(fixed.grid, settings.field_spacing))
+    nodes = covering_lattice(fixed.grid, settings.field_spacing)
+    first = apply(np.linalg.inv(to_world), nodes.origin)
+    field = _joined(parts, fields, first, nodes)
+    if pairs and guidance:
+        field = guidance.obeyed(field, first, settings.spacing)
+        field = guidance.confined(field, first, settings.spacing) if pairs.local else field
     progress.part(0.95, 1, "Removing folds")
     return Fit(Transform(affine, unfolded(field, settings.min_jacobian)), parts, fields)

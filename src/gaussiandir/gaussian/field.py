@@ -35,7 +35,9 @@ class GaussianField:
 
     def _blend(self, anchors: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         stretch = np.array(self.stretch, np.float32)
-        return self.backend.blend(self.gaussians, self.neighbours, anchors * stretch, offsets * stretch) / stretch[:, None]
+        return (
+            self.backend.blend(self.gaussians, self.neighbours, anchors * stretch, offsets * stretch) / stretch[:, None]
+        )
 
     def _at_every_node(self, first: np.ndarray, step: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         shape, block = np.array(wanted.shape), np.ones(3, int)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gaussiandir.geometry.filters import blurred
+from gaussiandir.geometry.filters import blurred, coarsened
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.resample import mask_on
 
@@ -17,6 +17,10 @@ class Scan:
 
     image: Volume
     mask: Volume | None = None
+
+
+def coarsened_scan(scan: Scan, blur: float) -> Scan:
+    return Scan(coarsened(scan.image, blur), scan.mask and coarsened(scan.mask, blur))
 
 
 def robust_range(values: np.ndarray) -> tuple[float, float]:

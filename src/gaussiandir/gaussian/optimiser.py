@@ -4,6 +4,8 @@ import numpy as np
 
 from gaussiandir.gaussian.backends.interface import MOMENTUM_DECAY, VARIANCE_DECAY, AdamState, Backend, Objective, Steps
 from gaussiandir.gaussian.density import cloned_and_pruned
+from gaussiandir.gaussian.field import GaussianField
+from gaussiandir.gaussian.guidance import Guidance
 from gaussiandir.gaussian.model import CENTRE, ORIENTATION, ROTATION, STRETCH, TRANSLATION, WIDTH, Gaussians
 from gaussiandir.gaussian.plan import Level
 from gaussiandir.gaussian.sampling import BUNDLE, Samples
@@ -59,6 +61,7 @@ def optimise(
     backend: Backend,
     random: np.random.Generator,
     progress: Progress,
+    guidance: Guidance | None,
 ) -> Gaussians:
     """Both sets of Gaussians, after fitting the `learning` ones."""
     state = _initial_state(learning, resting, level.spacing, settings, free_axes)
@@ -75,6 +78,9 @@ def optimise(
             state = cloned_and_pruned(state, settings, free_axes, random)
         if start in neighbour_steps:
             neighbours = backend.nearest(state.rows[:, CENTRE], samples.cell_centres, settings.neighbours)
+        if guidance:
+            field = GaussianField(Gaussians(state.rows), settings.neighbours, backend)
+            state.rows[:, TRANSLATION] += guidance.correction(field.at, field.gaussians.centres, level.spacing)
         batches = samples.batches(stop - start, settings.batch_size, random)
         state = backend.descend(objective, state, Steps(neighbours, batches, factors[start:stop], epsilon))
         progress.reach(stop / level.steps)

@@ -1,11 +1,13 @@
 """A part of an image that gets a field of its own."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from gaussiandir.errors import InputError
 from gaussiandir.gaussian.intensities import Scan, robust_range, sharpened, windowed
+from gaussiandir.gaussian.self_similarity import edge_strength
 from gaussiandir.geometry.filters import coarsened
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.settings import Settings
@@ -22,6 +24,14 @@ class Part:
     settings: Settings
     # From 0 to 1: how far this part's field counts in each place. The last part has None, and takes what is left.
     claim: Volume | None = None
+
+    @cached_property
+    def alike(self) -> tuple[Scan, Scan]:
+        """The fixed and the moving scan in a form that correlates where they match."""
+        if self.settings.similarity != "mind":
+            return self.fixed, self.moving
+        assert self.settings.window
+        return edge_strength(self.fixed, self.settings.window / 8), edge_strength(self.moving, self.settings.window / 8)
 
 
 def windowed_pair(fixed: Scan, moving: Scan, settings: Settings) -> tuple[Scan, Scan]:
@@ -42,13 +52,20 @@ def windowed_pair(fixed: Scan, moving: Scan, settings: Settings) -> tuple[Scan, 
     return scans[0], scans[1]
 
 
-def surroundings(image: Volume, reach: float) -> Volume:
+def surroundings(image: Volume, reach: float, background: float = 0.05) -> Volume:
     """Everything within about `reach` of what is brighter than the background."""
-    bright = coarsened(Volume(image.array > 0.05, image.grid), reach)
+    bright = coarsened(Volume(image.array > background, image.grid), reach)
     return Volume(bright.array > min(0.15, 0.5 * bright.array.max()), bright.grid)
 
 
 def whole_image(fixed: Scan, moving: Scan, settings: Settings) -> list[Part]:
     assert settings.window
     fixed, moving = windowed_pair(fixed, moving, settings)
-    return [Part("image", fixed, moving, fixed.mask or surroundings(fixed.image, settings.window / 2), settings)]
+    if settings.similarity == "mind":  # what is dim in one stain can be bright in the other, so dim tissue must count
+        fixed, moving = (
+            Scan(Volume(np.sqrt(scan.image.array), scan.image.grid), scan.mask) for scan in (fixed, moving)
+        )
+    region = fixed.mask or surroundings(
+        fixed.image, settings.window / 2, 0.12 if settings.similarity == "mind" else 0.05
+    )
+    return [Part("image", fixed, moving, region, settings)]

@@ -29,7 +29,7 @@ def typical_extent(grid: Grid) -> float:
 def resolved(settings: Settings, fixed: Grid) -> Settings:
     """The settings with every automatic length and count filled in."""
     voxels, extent = fixed.spacing[fixed.free_axes], typical_extent(fixed)
-    spacing = settings.spacing or max(4.5 * float(np.median(voxels)), extent / 40)
+    spacing = settings.spacing or max(4.5 * float(np.median(voxels)), extent / settings.across)
     if spacing < voxels.min():
         raise InputError(
             f"A spacing of {spacing:g} mm is finer than the voxels ({voxels.min():.3g} mm). Raise the spacing."
@@ -43,9 +43,21 @@ def resolved(settings: Settings, fixed: Grid) -> Settings:
         settings,
         spacing=spacing,
         levels=settings.levels or min(max(1 + round(math.log(extent / 4 / spacing, _LEVEL_RATIO)), 2), 10),
-        resolution=settings.resolution or spacing / 6,
+        resolution=settings.resolution or spacing / (4 if settings.similarity == "mind" else 6),
         window=settings.window or 1.1 * spacing,
         field_spacing=field_spacing,
+    )
+
+
+def with_effort(settings: Settings) -> Settings:
+    if settings.effort == "full":
+        return settings
+    return replace(
+        settings,
+        steps=math.ceil(settings.steps / 3),
+        coarse_steps=math.ceil(settings.coarse_steps / 2),
+        batch_size=max(settings.batch_size // 2, 256),
+        density_interval=0,
     )
 
 

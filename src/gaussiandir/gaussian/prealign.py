@@ -1,7 +1,7 @@
 """The rigid or affine stage: several starts, each refined by Levenberg-Marquardt on correlation."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,11 +10,14 @@ from gaussiandir.compiled import lanes
 from gaussiandir.compiled.kernels import serial_kernel
 from gaussiandir.gaussian.backends.interface import Objective
 from gaussiandir.gaussian.backends.numba_loss import look_up, points_of
-from gaussiandir.gaussian.intensities import Scan
+from gaussiandir.gaussian.guidance import PointPairs
+from gaussiandir.gaussian.intensities import Scan, coarsened_scan
 from gaussiandir.gaussian.model import frame_to_world
+from gaussiandir.gaussian.parts import Part
 from gaussiandir.gaussian.plan import typical_extent
 from gaussiandir.gaussian.pyramid import objective_of
 from gaussiandir.gaussian.sampling import BUNDLE, draw_samples
+from gaussiandir.gaussian.self_similarity import described, laid_on
 from gaussiandir.gaussian.translation_search import best_shift
 from gaussiandir.geometry.filters import coarsened
 from gaussiandir.geometry.grid import Grid, Volume
@@ -33,7 +36,7 @@ def _look_up_all(
     bundles: np.ndarray, moving: np.ndarray, mask: np.ndarray, matrix: np.ndarray, out: np.ndarray
 ) -> None:
     for bundle in range(len(bundles)):
-        value, slope, counts = look_up(moving, mask, matrix, points_of(bundles, bundle))
+        value, slope, counts = look_up(moving[bundle % len(moving)], mask, matrix, points_of(bundles, bundle))
         found = (value, counts, *slope)
         for n in range(5):
             lanes.store(out[n], bundle, found[n])
@@ -79,7 +82,7 @@ class _Alignment:
         objective = self.objective
         matrix = (objective.frame_to_moving @ affine @ self.frame_to_world).astype(np.float32)
         found = np.empty((5, len(objective.bundles), BUNDLE), np.float32)
-        _look_up_all(objective.bundles, objective.moving[0], objective.moving_mask, matrix, found)
+        _look_up_all(objective.bundles, objective.moving, objective.moving_mask, matrix, found)
         found = found.reshape(5, self.groups, -1)
         counts = found[1]
         shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-6)
@@ -164,31 +167,53 @@ def _other_starts(fixed: Scan, moving: Scan, blur: float, rigid: bool) -> Iterat
         yield start
 
 
+def _stage(
+    fixed: Volume, region: Volume, moving: Scan, local: bool, settings: Settings, random: np.random.Generator
+) -> Callable[[np.ndarray, np.ndarray], _Fit]:
+    """What refines a matrix within some generators: on blurred images as a whole, or locally on sharper ones."""
+    size = typical_extent(fixed.grid)
+    blur, window = (0, size / 7) if local else (size / 35, size / 4)
+    image = coarsened(fixed, blur)
+    samples = draw_samples(image, region, window, _BUNDLES * (1 + local), random)
+    if settings.similarity != "mind":
+        return _Alignment(objective_of(samples, moving, np.eye(4), blur, window, settings), fixed.grid, local).refine
+    samples, moving = described(samples, image), coarsened_scan(moving, blur)
+    margins = np.array(image.grid.shape) // 6
+    around = image.grid.lattice(-margins, 1, image.grid.shape + 2 * margins)
+
+    def refine(affine: np.ndarray, generators: np.ndarray) -> _Fit:
+        objective = objective_of(samples, laid_on(moving, around, affine), np.eye(4), 0, window, settings)
+        return _Alignment(objective, fixed.grid, local=False).refine(affine, generators)
+
+    return refine
+
+
 def prealign(
-    fixed: Scan, region: Volume, moving: Scan, settings: Settings, random: np.random.Generator, progress: Progress
+    part: Part, random: np.random.Generator, progress: Progress, pairs: PointPairs | None = None
 ) -> np.ndarray:
-    """The 4×4 matrix from fixed points to moving points. Both images range from 0 to 1."""
-    grid, rigid = fixed.image.grid, settings.prealign == "rigid"
-    affine, size = by_headers(grid, moving.image.grid), typical_extent(grid)
+    """The 4×4 matrix from fixed points to moving points."""
+    grid, settings, rigid = part.fixed.image.grid, part.settings, part.settings.prealign == "rigid"
+    affine, size = by_headers(grid, part.moving.image.grid), typical_extent(grid)
     if settings.prealign == "none":
         return affine
     # One shrinking serves every blur below.
-    fixed, moving = (
-        Scan(coarsened(s.image, size / 75), s.mask and coarsened(s.mask, size / 75)) for s in (fixed, moving)
+    fixed, moving = coarsened_scan(part.fixed, size / 75), coarsened_scan(part.moving, size / 75)
+    coarse, turning = (
+        _stage(fixed.image, part.region, moving, False, settings, random),
+        _generators(grid.free_axes, True),
     )
-
-    def alignment(blur: float, window: float, local: bool) -> _Alignment:
-        samples = draw_samples(coarsened(fixed.image, blur), region, window, _BUNDLES * (1 + local), random)
-        return _Alignment(objective_of(samples, moving, np.eye(4), blur, window, settings), grid, local)
-
-    coarse, turning = alignment(size / 35, size / 4, local=False), _generators(grid.free_axes, rigid=True)
-    best = coarse.refine(affine, turning)
+    best = coarse(affine, turning)
     if best.score < _CONVINCING:
-        for start in _other_starts(fixed, moving, size / 35, rigid):
+        alike = part.alike if settings.similarity == "mind" else (fixed, moving)
+        for start in _other_starts(*alike, size / 35, rigid):
             progress.reach(0.5)
             # The headers, and then the simpler starts, win all but clear defeats.
-            if (fit := coarse.refine(start, turning)).score > best.score + 0.02:
+            if (fit := coarse(start, turning)).score > best.score + 0.02:
                 best = fit
+    if pairs:
+        guided = coarse(PointPairs(apply(affine, pairs.fixed), pairs.moving).rigid_fit() @ affine, turning)
+        if pairs.distance(guided.affine) < 0.5 * pairs.distance(best.affine):
+            best = guided
     allowed = _generators(grid.free_axes, rigid)
-    affine = best.affine if rigid else coarse.refine(best.affine, allowed).affine
-    return alignment(0, size / 7, local=True).refine(affine, allowed).affine
+    affine = best.affine if rigid else coarse(best.affine, allowed).affine
+    return _stage(fixed.image, part.region, moving, True, settings, random)(affine, allowed).affine

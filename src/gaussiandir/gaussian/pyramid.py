@@ -9,12 +9,14 @@ from gaussiandir.compiled.trilinear import with_wide_rows
 from gaussiandir.gaussian.backends.interface import SIMILARITIES, Backend, Objective
 from gaussiandir.gaussian.density import left_uncovered, nodes_near, seeded
 from gaussiandir.gaussian.field import GaussianField
+from gaussiandir.gaussian.guidance import Guidance
 from gaussiandir.gaussian.intensities import Scan
 from gaussiandir.gaussian.lattice_start import LatticeStart
 from gaussiandir.gaussian.model import Gaussians, frame_to_world
 from gaussiandir.gaussian.optimiser import optimise
 from gaussiandir.gaussian.plan import levels
 from gaussiandir.gaussian.sampling import BUNDLE, Samples
+from gaussiandir.gaussian.self_similarity import described, descriptors, laid_on
 from gaussiandir.geometry import filters
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.progress import Progress
@@ -39,7 +41,7 @@ def objective_of(
     return Objective(
         bundles=samples.bundles,
         cells=samples.cells,
-        moving=with_wide_rows(image.array)[None],
+        moving=with_wide_rows(descriptors(image) if settings.similarity == "mind" else image.array[None]),
         moving_mask=with_wide_rows(mask),
         frame_to_moving=(np.linalg.inv(image.grid.matrix) @ frame_to_moving_world).astype(np.float32),
         similarity=SIMILARITIES[settings.similarity],
@@ -61,27 +63,42 @@ def fit_field(
     random: np.random.Generator,
     progress: Progress,
     start: GaussianField | None = None,
+    guidance: Guidance | None = None,
 ) -> GaussianField:
     """The field u for which moving(affine(x + u(x))) best matches fixed(x) in the region. It begins as `start`."""
     to_moving, lattice = affine @ frame_to_world(fixed.grid), None
+    if settings.similarity == "mind":
+        moving = laid_on(moving, fixed.grid, affine)
     if settings.lattice:
         lattice = LatticeStart.over(region, settings.lattice)
         fixed, region, start = lattice.stretched(fixed), lattice.stretched(region), None
         to_moving, settings = to_moving / [*lattice.stretch, 1], replace(settings, spacing=lattice.spacing)
+        guidance = guidance and Guidance(guidance.points * lattice.stretch, guidance.motion * lattice.stretch)
     plan, field = levels(settings), None
     ends = np.cumsum([0, *(level.steps for level in plan)]) / sum(level.steps for level in plan)
     for number, level in enumerate(plan):
         part = progress.part(ends[number], ends[number + 1], f"{progress.stage}, level {number + 1} of {len(plan)}")
         bundles = int(np.clip(level.steps * settings.batch_size / BUNDLE / _REUSE, 4096, _MOST_BUNDLES))
-        samples = backend.draw_samples(backend.coarsened(fixed, level.blur), region, level.window, bundles, random)
-        objective = objective_of(
-            samples, moving, to_moving, level.blur, level.window, settings, backend.coarsened
-        )
+        image = backend.coarsened(fixed, level.blur)
+        samples = backend.draw_samples(image, region, level.window, bundles, random)
+        if settings.similarity == "mind":
+            samples = described(samples, image)
+        objective = objective_of(samples, moving, to_moving, level.blur, level.window, settings, backend.coarsened)
         centres = lattice.centres if lattice and level is plan[-1] else nodes_near(samples, level.spacing)
         learning = seeded(centres, level.spacing, settings, field or start)
         resting = left_uncovered(field.gaussians, learning, level.spacing) if field else Gaussians(learning.rows[:0])
         gaussians = optimise(
-            learning, resting, objective, samples, level, settings, fixed.grid.free_axes, backend, random, part
+            learning,
+            resting,
+            objective,
+            samples,
+            level,
+            settings,
+            fixed.grid.free_axes,
+            backend,
+            random,
+            part,
+            guidance,
         )
         field = GaussianField(gaussians, settings.neighbours, backend)
     assert field is not None

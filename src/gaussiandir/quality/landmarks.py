@@ -14,7 +14,7 @@ def landmark_error(predicted: np.ndarray, true: np.ndarray) -> dict[str, Any]:
     >>> landmark_error(np.array([[3.0, 4.0], [1.0, 0.0]]), np.zeros((2, 2)))["mean"]
     3.0
     """
-    predicted, true = _paired(predicted, true)
+    predicted, true = paired(predicted, true)
     distances = np.linalg.norm(predicted - true, axis=1)
     return {
         "mean": float(distances.mean()),
@@ -29,7 +29,7 @@ def landmark_error(predicted: np.ndarray, true: np.ndarray) -> dict[str, Any]:
 
 def snap_to_voxels(fixed_points: np.ndarray, predicted: np.ndarray, grid: Grid) -> np.ndarray:
     """`predicted`, with each displacement rounded to whole voxels of `grid`, as in published DIR-Lab figures."""
-    fixed_points, predicted = _paired(fixed_points, predicted)
+    fixed_points, predicted = paired(fixed_points, predicted)
     coordinates = fixed_points.shape[1]
     if coordinates < grid.dimension:
         raise InputError("The points are 2D but the image is 3D. Give each point its x, y and z.")
@@ -37,7 +37,7 @@ def snap_to_voxels(fixed_points: np.ndarray, predicted: np.ndarray, grid: Grid) 
     return fixed_points + steps @ grid.axes[:coordinates].T
 
 
-def _paired(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def paired(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     first, second = _checked(first), _checked(second)
     if len(first) != len(second):
         raise InputError(

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from gaussiandir.settings import Settings
+
 _POOR_DETAIL, _POOR_OVERALL = 0.55, 0.6
 _CONVINCING = 0.9
 _TINY_OVERLAP, _SMALL_OVERLAP = 0.15, 0.5
@@ -27,6 +29,7 @@ def judge(
     stretches: np.ndarray,
     volume_ratios: np.ndarray,
     folded_percent: float,
+    settings: Settings,
 ) -> Verdict:
     """Weigh each part's agreement, the linear stage's scale factors, and the deformation's own volume changes."""
     verdict = Verdict()
@@ -62,7 +65,7 @@ def judge(
             "between two people, but not within one. Look at the Jacobian map."
         )
     if folded_percent > 0:
-        verdict.failures.append(
+        (verdict.failures if settings.min_jacobian else verdict.cautions).append(
             f"The field folds in {folded_percent:.2g}% of the voxels. Raise smoothness or min_jacobian."
         )
     return verdict

@@ -15,7 +15,7 @@ from gaussiandir.quality.verdict import judge
 _PROBES = 20_000
 
 
-def assess(fit: Fit, transform: Transform, fixed: Grid) -> dict[str, Any]:
+def assess(fit: Fit, transform: Transform, fixed: Grid, cautions: list[str]) -> dict[str, Any]:
     """`transform` is the fit's own, followed by the initial transform if there was one."""
     main = fit.parts[0]
     unmoved = Transform.linear(np.eye(4), fixed)
@@ -35,7 +35,9 @@ def assess(fit: Fit, transform: Transform, fixed: Grid) -> dict[str, Any]:
         np.linalg.svd(linear @ np.linalg.qr(frame_to_world(fixed)[:3, :3][:, fixed.free_axes])[0], compute_uv=False),
         determinants.array[tuple(probes.T)] / np.linalg.det(transform.affine),
         jacobian["folded_percent"],
+        main.settings,
     )
+    verdict.cautions.extend(cautions)
     before, after = (parts[main.name][when]["local_correlation"] for when in ("before", "after"))
     return {
         "status": verdict.status,

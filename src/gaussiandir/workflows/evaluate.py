@@ -1,6 +1,5 @@
 """Scoring a result against landmarks and labels."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -11,44 +10,31 @@ from gaussiandir.geometry.jacobian import jacobian_determinants, jacobian_summar
 from gaussiandir.geometry.resample import resampled
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.io.images import ImageSource, read_image
-from gaussiandir.io.points import PointList, read_points
 from gaussiandir.quality.landmarks import landmark_error, snap_to_voxels
+from gaussiandir.workflows.guidance import is_guidance
+from gaussiandir.workflows.point_pairs import PointSource, both_or_neither, read_pairs
 from gaussiandir.workflows.result import Result, geometry_of
 from gaussiandir.workflows.warp import outside_warning, warped_volume
-
-PointSource = str | os.PathLike[str] | np.ndarray
-
-
-def _both_or_neither(fixed: object, moving: object, what: str) -> bool:
-    if (fixed is None) != (moving is None):
-        raise InputError(f"Only the {'moving' if fixed is None else 'fixed'} {what} were given. Give both, or neither.")
-    return fixed is not None
 
 
 def _landmarks(
     result: Result, fixed: PointSource, moving: PointSource, voxel_indices: bool, notes: list[str]
 ) -> dict[str, Any]:
-    geometry, lists = geometry_of(result), []
-    for role, source, grid in (("fixed", fixed, geometry.fixed), ("moving", moving, geometry.moving)):
-        if isinstance(source, str | os.PathLike):
-            points = read_points(source, grid=grid, voxel_indices=voxel_indices)
-        elif voxel_indices:
-            raise InputError("voxel_indices applies to files. Give arrays of points in LPS millimetres.")
-        else:
-            points = PointList(np.atleast_2d(np.asarray(source, float)), ("",) * len(source))
-        notes += outside_warning(points.coordinates, grid, role)
-        lists.append(points)
-    start, true = lists[0].coordinates, lists[1].coordinates
-    before, predicted = landmark_error(start, true), result.fixed_to_moving(start)
-    names = [list(points.names) for points in lists]
-    if names[0] != names[1] and sorted(names[0]) == sorted(names[1]):
-        raise InputError(
-            "The two point lists have the same names in different orders. Points pair up by row, so sort both alike."
-        )
+    geometry = geometry_of(result)
+    start, true = read_pairs(fixed, moving, (geometry.fixed, geometry.moving), voxel_indices)
+    notes += outside_warning(start, geometry.fixed, "fixed") + outside_warning(true, geometry.moving, "moving")
+    guided = is_guidance(start, result.report, "fixed") | is_guidance(true, result.report, "moving")
+    if guided.all():
+        raise InputError("Every one of these points guided the registration, so none can score it. Give other points.")
+    if guided.any():
+        notes.append(f"{np.count_nonzero(guided)} of {len(guided)} pairs guided the registration, and are not scored.")
+    start, true = start[~guided], true[~guided]
+    predicted = result.fixed_to_moving(start)
     return {
         "landmark_error": landmark_error(predicted, true),
-        "landmark_error_before": before,
+        "landmark_error_before": landmark_error(start, true),
         "landmark_error_rounded": landmark_error(snap_to_voxels(start, predicted, geometry.moving), true),
+        "guidance_rows": (np.flatnonzero(guided) + 1).tolist(),
     }
 
 
@@ -79,8 +65,8 @@ def evaluate(
     voxel_indices: bool = False,
 ) -> dict[str, Any]:
     """Landmark error, Dice, surface distances and folding, as `gaussiandir evaluate --json` prints them."""
-    has_points = _both_or_neither(fixed_points, moving_points, "points")
-    has_labels = _both_or_neither(fixed_labels, moving_labels, "labels")
+    has_points = both_or_neither(fixed_points, moving_points, "points")
+    has_labels = both_or_neither(fixed_labels, moving_labels, "labels")
     scores: dict[str, Any] = {"format_version": 1, "status": result.status, "warnings": result.warnings}
     if has_points:
         assert fixed_points is not None and moving_points is not None

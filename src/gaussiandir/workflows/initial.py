@@ -6,6 +6,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from gaussiandir.errors import InputError
+from gaussiandir.gaussian.guidance import PointPairs
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.resample import values_at
 from gaussiandir.geometry.transform import Transform, apply, slabs
@@ -40,6 +41,18 @@ class InitialTransform:
             )
         mask = mask and Volume(self._pulled(mask, pulled.grid).array >= 0.5, pulled.grid)
         return replace(inputs, moving=pulled, moving_mask=mask)
+
+    def undone(self, pairs: PointPairs) -> PointPairs:
+        """The pairs with their moving points where `applied` puts them."""
+        from scipy.optimize import least_squares
+
+        size, moving = self._transform.GetDimension(), pairs.fixed.copy()
+        for found, target in zip(moving[:, :size], pairs.moving[:, :size], strict=True):
+            found[:] = least_squares(self._miss, found, args=(target,)).x
+        return replace(pairs, moving=moving)
+
+    def _miss(self, point: np.ndarray, target: np.ndarray) -> np.ndarray:
+        return np.subtract(self._transform.TransformPoint(point.tolist()), target)
 
     def after(self, found: Transform, fixed: Grid, settings: Settings) -> Transform:
         """One transform that does `found`, and then this one."""

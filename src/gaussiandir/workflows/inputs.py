@@ -25,7 +25,7 @@ class Inputs:
     moving_mask: Volume | None
 
 
-def path_of(source: ImageSource | None) -> str | None:
+def path_of(source: object) -> str | None:
     return os.path.abspath(source) if isinstance(source, str | os.PathLike) else None  # noqa: PTH100
 
 

@@ -4,7 +4,7 @@ import platform
 import sys
 import time
 import warnings
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -26,8 +26,11 @@ from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
 from gaussiandir.version import __version__
 from gaussiandir.workflows.assessment import assess
 from gaussiandir.workflows.configure import SettingsSource, configured
+from gaussiandir.workflows.guidance import missed_guidance, read_guidance
 from gaussiandir.workflows.initial import InitialTransform
 from gaussiandir.workflows.inputs import path_of, read_inputs
+from gaussiandir.workflows.point_pairs import PointSource
+from gaussiandir.workflows.refine import Earlier
 from gaussiandir.workflows.result import Result
 from gaussiandir.workflows.warp import warped_volume
 
@@ -59,19 +62,15 @@ class _Stopwatch:
 
 
 def _control_points(fit: engine.Fit, affine: np.ndarray, fixed: Grid) -> ControlPoints:
-    sets, to_world = [field.gaussians for field in fit.fields], frame_to_world(fixed)
-    axes = np.concatenate([each.axes for each in sets])
-    return ControlPoints(
-        centres=apply(to_world, np.concatenate([each.centres for each in sets])),
-        widths=np.cbrt(np.linalg.det(axes)),
-        translations=np.concatenate([each.translations for each in sets]) @ to_world[:3, :3].T,
-        parts=np.repeat([part.name for part in fit.parts], [len(each) for each in sets]),
-        affine=affine,
-        axes=to_world[:3, :3] @ axes,
-        rotations=to_world[:3, :3]
-        @ np.concatenate([each.rotations for each in sets])
-        @ np.linalg.inv(to_world[:3, :3]),
-    )
+    columns = []
+    for field in fit.fields:
+        each, to_world = field.gaussians, frame_to_world(fixed) / [*field.stretch, 1]
+        linear = to_world[:3, :3]
+        turned = linear @ each.rotations @ np.linalg.inv(linear)
+        columns.append((apply(to_world, each.centres), each.translations @ linear.T, linear @ each.axes, turned))
+    centres, translations, axes, rotations = map(np.concatenate, zip(*columns, strict=True))
+    parts = np.repeat([part.name for part in fit.parts], [len(field.gaussians) for field in fit.fields])
+    return ControlPoints(centres, np.cbrt(np.abs(np.linalg.det(axes))), translations, parts, affine, axes, rotations)
 
 
 def _versions(backend: str) -> dict[str, str]:
@@ -84,6 +83,10 @@ def _versions(backend: str) -> dict[str, str]:
     } | libraries
 
 
+def _described(image: ImageSource, mask: ImageSource | None, guidance: list[Any], grid: Grid) -> dict[str, Any]:
+    return {"path": path_of(image), "mask": path_of(mask), "guidance": guidance, **report_file.describe_grid(grid)}
+
+
 def register(
     fixed: ImageSource,
     moving: ImageSource,
@@ -93,6 +96,9 @@ def register(
     fixed_mask: ImageSource | None = None,
     moving_mask: ImageSource | None = None,
     initial_transform: TransformSource | None = None,
+    fixed_guidance: PointSource | None = None,
+    moving_guidance: PointSource | None = None,
+    refine: Result | TransformSource | None = None,
     progress: ProgressCallback | None = None,
     cancel: CancelCallback | None = None,
     **changes: Any,
@@ -101,9 +107,14 @@ def register(
 
     `settings` (a file, a dict or a `Settings`) overrides the preset, and keywords such as `steps=400` override both.
     `initial_transform` (an ITK file or object) is where the fit starts; the result includes it.
+    `fixed_guidance` and `moving_guidance` (files or arrays) are point pairs that the transform has to carry.
+    `refine` (a result, its folder or a transform) is kept, and fitted again around those points only.
     `progress(fraction, stage)` is called as the work goes on. Once `cancel()` is true, `Cancelled` is raised.
     Bad input raises `InputError`; a result that should not be trusted comes with a `RegistrationWarning`.
     """
+    earlier = None if refine is None else Earlier.of(refine, initial_transform, fixed_guidance, moving_guidance)
+    if earlier and earlier.report and preset is None and settings is None:
+        settings = {"preset": earlier.report["preset"], **earlier.report["settings"]}
     preset, chosen = configured(preset, settings, changes)
     fallbacks: list[str] = []
     backend, stopwatch = choose_backend(chosen, fallbacks.append), _Stopwatch(progress, cancel)
@@ -113,13 +124,28 @@ def register(
         inputs = read_inputs(fixed, moving, fixed_mask, moving_mask, threads)
         grids = inputs.fixed.grid, inputs.moving.grid
         chosen = resolved(chosen, grids[0])
-        initial = None if initial_transform is None else InitialTransform(initial_transform, grids[0].dimension)
+        if earlier:
+            earlier.check_grids(*grids)
+        pairs = read_guidance(fixed_guidance, moving_guidance, grids, earlier.report if earlier else None)
+        start = earlier.transform if earlier else initial_transform
+        initial = None if start is None else InitialTransform(start, grids[0].dimension)
         placed = initial.applied(inputs) if initial else inputs
+        guides = replace(initial.undone(pairs), local=bool(earlier)) if pairs and initial else pairs
         fitting = whole.part(0.05, 0.9, "Preparing the images")
-        fit = engine.fit(placed.fixed, placed.moving, placed.fixed_mask, placed.moving_mask, chosen, backend, fitting)
+        fit = engine.fit(
+            placed.fixed,
+            placed.moving,
+            placed.fixed_mask,
+            placed.moving_mask,
+            replace(chosen, prealign="none") if earlier else chosen,
+            backend,
+            fitting,
+            guides,
+        )
         whole.part(0.9, 0.95, "Checking the result")
         transform = initial.after(fit.fixed_to_moving, grids[0], chosen) if initial else fit.fixed_to_moving
-        measured, gaussians = assess(fit, transform, grids[0]), _control_points(fit, transform.affine, grids[0])
+        measured = assess(fit, transform, grids[0], missed_guidance(pairs, transform, grids[1]) if pairs else [])
+        gaussians = _control_points(fit, transform.affine, grids[0])
         del fit, placed
         whole.part(0.95, 1, "Warping the image")
         warped = warped_volume(inputs.moving, grids[0], transform, must_overlap=False, backend=backend)
@@ -130,9 +156,10 @@ def register(
         "warnings": measured["warnings"] + fallbacks,
         "method": "gaussian",
         "gaussians": len(gaussians),
-        "fixed": {"path": path_of(fixed), "mask": path_of(fixed_mask), **report_file.describe_grid(grids[0])},
-        "moving": {"path": path_of(moving), "mask": path_of(moving_mask), **report_file.describe_grid(grids[1])},
-        "initial_transform": path_of(initial_transform) or bool(initial),
+        "fixed": _described(fixed, fixed_mask, pairs.fixed.tolist() if pairs else [], grids[0]),
+        "moving": _described(moving, moving_mask, pairs.moving.tolist() if pairs else [], grids[1]),
+        "initial_transform": path_of(initial_transform) or initial_transform is not None,
+        "refined": path_of(refine) or refine is not None,
         "preset": preset,
         "settings": asdict(chosen),
         "seed": chosen.seed,

@@ -1,0 +1,64 @@
+"""Reading a user's guidance points, and keeping them apart from the points that score a result."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gaussiandir.errors import InputError
+from gaussiandir.gaussian.guidance import PointPairs
+from gaussiandir.geometry.grid import Grid
+from gaussiandir.geometry.transform import Transform
+from gaussiandir.io.report import described_grid
+from gaussiandir.workflows.point_pairs import PointSource, both_or_neither, read_pairs
+
+_MOST_PAIRS = 500
+
+
+def _in_space(points: np.ndarray) -> np.ndarray:
+    return np.pad(points, [(0, 0), (0, 3 - points.shape[1])])
+
+
+def is_guidance(points: np.ndarray, report: Mapping[str, Any], role: str) -> np.ndarray:
+    """True for each point of that image that lies within a voxel of one that guided the result."""
+    grid, near = described_grid(report[role]), np.zeros(len(points), bool)
+    indices = grid.world_to_index(_in_space(points))
+    for guide in report[role].get("guidance", []):
+        near |= np.linalg.norm(indices - grid.world_to_index(guide), axis=1) <= 1
+    return near
+
+
+def read_guidance(
+    fixed: PointSource | None, moving: PointSource | None, grids: tuple[Grid, Grid], earlier: Mapping[str, Any] | None
+) -> PointPairs | None:
+    """`earlier` is the report of a result that is being refined. Its pairs stay, unless new ones replace them."""
+    if not both_or_neither(fixed, moving, "guidance points"):
+        return None
+    assert fixed is not None and moving is not None
+    lists = [_in_space(points) for points in read_pairs(fixed, moving, grids)]
+    for role, points, grid, source in zip(("fixed", "moving"), lists, grids, (fixed, moving), strict=True):
+        if len(outside := np.flatnonzero(~grid.contains(points))):
+            where = f" of {source}" if isinstance(source, str | os.PathLike) else ""
+            raise InputError(
+                f"Guidance point {outside[0] + 1}{where} lies outside the {role} image. Check that the points belong "
+                "to it, and are in LPS millimetres rather than RAS or voxel indices."
+            )
+    if earlier and earlier["fixed"].get("guidance"):
+        old = [np.array(earlier[role]["guidance"]) for role in ("fixed", "moving")]
+        offsets = grids[0].world_to_index(old[0])[:, None] - grids[0].world_to_index(lists[0])
+        kept = np.linalg.norm(offsets, axis=2).min(axis=1) > 1
+        lists = [np.concatenate([new, before[kept]]) for new, before in zip(lists, old, strict=True)]
+    if len(lists[0]) > _MOST_PAIRS:
+        raise InputError(f"There are {len(lists[0])} guidance pairs. Give at most {_MOST_PAIRS}.")
+    return PointPairs(*lists)
+
+
+def missed_guidance(pairs: PointPairs, transform: Transform, moving: Grid) -> list[str]:
+    """A caution, if the transform misses a pair by more than a voxel."""
+    misses = np.linalg.norm(transform.map_points(pairs.fixed) - pairs.moving, axis=1)
+    worst = int(np.argmax(misses))
+    return [
+        f"Guidance pair {worst + 1} is missed by {misses[worst]:.2g} mm, because the field would have to fold to "
+        "follow it. Check that both lists hold the same places in the same order."
+    ] * bool(misses[worst] > moving.spacing[moving.free_axes].max())

@@ -1,0 +1,47 @@
+"""Two lists of points that pair up by row."""
+
+import os
+
+import numpy as np
+
+from gaussiandir.errors import InputError
+from gaussiandir.geometry.grid import Grid
+from gaussiandir.io.points import PointList, read_points
+from gaussiandir.quality.landmarks import paired
+
+PointSource = str | os.PathLike[str] | np.ndarray
+
+
+def both_or_neither(fixed: object, moving: object, what: str) -> bool:
+    if (fixed is None) != (moving is None):
+        raise InputError(f"Only the {'moving' if fixed is None else 'fixed'} {what} were given. Give both, or neither.")
+    return fixed is not None
+
+
+def _read(source: PointSource, grid: Grid, voxel_indices: bool) -> PointList:
+    if isinstance(source, str | os.PathLike):
+        return read_points(source, grid=grid, voxel_indices=voxel_indices)
+    if voxel_indices:
+        raise InputError("voxel_indices applies to files. Give arrays of points in LPS millimetres.")
+    try:
+        points = np.atleast_2d(np.asarray(source, float))
+    except (TypeError, ValueError) as error:
+        raise InputError("The points are not an array of numbers. Give one row of coordinates for each.") from error
+    return PointList(points, ("",) * len(points))
+
+
+def read_pairs(
+    fixed: PointSource, moving: PointSource, grids: tuple[Grid, Grid], voxel_indices: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    first, second = _read(fixed, grids[0], voxel_indices), _read(moving, grids[1], voxel_indices)
+    pairs = paired(first.coordinates, second.coordinates)
+    if pairs[0].shape[1] != grids[0].dimension:
+        raise InputError(
+            f"The images are {grids[0].dimension}D, but the points have {pairs[0].shape[1]} coordinates. "
+            "Check that they belong to these images."
+        )
+    if list(first.names) != list(second.names) and sorted(first.names) == sorted(second.names):
+        raise InputError(
+            "The two point lists have the same names in different orders. Points pair up by row, so sort both alike."
+        )
+    return pairs

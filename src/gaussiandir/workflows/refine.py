@@ -1,0 +1,35 @@
+"""The earlier result that a refinement builds on."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from gaussiandir.errors import InputError
+from gaussiandir.geometry.grid import Grid
+from gaussiandir.io.report import described_grid
+from gaussiandir.io.transforms import TransformSource
+from gaussiandir.workflows.result import Result, load
+
+
+@dataclass(frozen=True)
+class Earlier:
+    transform: TransformSource
+    report: dict[str, Any] | None  # None for a bare transform
+
+    @classmethod
+    def of(cls, source: Result | TransformSource, initial_transform: object, *guidance: object) -> Self:
+        if initial_transform is not None:
+            raise InputError("A refinement starts from the result that it refines. Leave the initial transform out.")
+        if all(points is None for points in guidance):
+            raise InputError("A refinement works around guidance points. Give them for the fixed and the moving image.")
+        if isinstance(source, str | os.PathLike) and Path(source).is_dir():
+            source = load(source)
+        return cls(source.transform, source.report) if isinstance(source, Result) else cls(source, None)
+
+    def check_grids(self, fixed: Grid, moving: Grid) -> None:
+        for role, grid in (("fixed", fixed), ("moving", moving)):
+            if self.report and not described_grid(self.report[role]).matches(grid):
+                raise InputError(
+                    f"The result to refine was made for another {role} image. Give the same images, in the same order."
+                )
