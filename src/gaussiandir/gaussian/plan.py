@@ -43,7 +43,7 @@ def resolved(settings: Settings, fixed: Grid) -> Settings:
         settings,
         spacing=spacing,
         levels=settings.levels or min(max(1 + round(math.log(extent / 4 / spacing, _LEVEL_RATIO)), 2), 10),
-        resolution=settings.resolution or spacing / (4 if settings.similarity == "mind" else 6),
+        resolution=settings.resolution or spacing / (5 if settings.similarity == "mind" else 6),
         window=settings.window or 1.1 * spacing,
         field_spacing=field_spacing,
     )
@@ -63,12 +63,14 @@ def with_effort(settings: Settings) -> Settings:
 
 def levels(settings: Settings) -> list[Level]:
     """From coarse to fine, for resolved settings. Blur and window grow with the spacing."""
-    assert settings.spacing and settings.levels and settings.window
+    assert settings.spacing and settings.levels and settings.window and settings.resolution
     extras = [settings.spacing * (_LEVEL_RATIO**level - 1) for level in reversed(range(settings.levels))]
+    # Descriptors look one voxel far, so they see large motion only on larger voxels.
+    least_blur = 1.2 * settings.resolution if settings.similarity == "mind" else 0
     return [
         Level(
             settings.spacing + extra,
-            extra / 8,
+            extra / 8 + (least_blur if extra else 0),
             settings.window + 0.45 * extra,
             settings.coarse_steps if extra else settings.steps,
         )

@@ -173,6 +173,8 @@ def _stage(
     """What refines a matrix within some generators: on blurred images as a whole, or locally on sharper ones."""
     size = typical_extent(fixed.grid)
     blur, window = (0, size / 7) if local else (size / 35, size / 4)
+    if settings.similarity == "mind":  # its many channels are too slow on the sharper images
+        blur = max(blur, size / 50)
     image = coarsened(fixed, blur)
     samples = draw_samples(image, region, window, _BUNDLES * (1 + local), random)
     if settings.similarity != "mind":

@@ -5,15 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from gaussiandir.gaussian.intensities import Scan, prepared, robust_range, windowed
+from gaussiandir.gaussian.intensities import Scan, robust_range, windowed
 from gaussiandir.gaussian.sampling import Samples
 from gaussiandir.geometry.filters import blurred, coarsened
 from gaussiandir.geometry.grid import Grid, Volume
-from gaussiandir.geometry.resample import resampled, values_at
+from gaussiandir.geometry.resample import values_at
+from gaussiandir.geometry.transform import Transform
 
 _PATCH_VOXELS = 0.8
 # Patch distances below this share of their mean over the image are taken for noise.
-_NOISE = 0.05
+_NOISE = 0.02
 
 
 def descriptors(image: Volume) -> np.ndarray:
@@ -46,10 +47,13 @@ def described(samples: Samples, image: Volume) -> Samples:
 
 def laid_on(moving: Scan, fixed: Grid, affine: np.ndarray) -> Scan:
     """The scan on the voxels that `affine` takes the fixed ones to. Descriptors compare only along the same axes."""
-    onto = fixed.moved(affine)
-    return prepared(
-        resampled(moving.image, onto, fill=np.nan), moving.mask and Volume(moving.mask.array > 0.5, moving.mask.grid), 0
-    )
+    onto, source = fixed.moved(affine), moving.image.grid
+    indices = Transform.linear(np.eye(4), onto).map_grid(onto, source)
+    known = np.ones(source.shape, np.float32) if moving.mask is None else moving.mask.array.astype(np.float32)
+    mask = Volume(values_at(known, indices, 0) > 0.5, onto)
+    # Beyond the scan its border's values go on, or the border would be described as an edge.
+    np.clip(indices, 0, np.array(source.shape) - 1, out=indices)
+    return Scan(Volume(values_at(moving.image.array, indices, 0), onto), mask)
 
 
 def edge_strength(scan: Scan, blur: float) -> Scan:

@@ -11,7 +11,7 @@ from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.transform import Transform
 
 LOCAL_NCC, GLOBAL_NCC, SQUARED_DIFFERENCES = range(3)
-SIMILARITIES = {"local-ncc": LOCAL_NCC, "ncc": GLOBAL_NCC, "ssd": SQUARED_DIFFERENCES, "mind": SQUARED_DIFFERENCES}
+SIMILARITIES = {"local-ncc": LOCAL_NCC, "ncc": GLOBAL_NCC, "ssd": SQUARED_DIFFERENCES, "mind": LOCAL_NCC}
 
 MOMENTUM_DECAY, VARIANCE_DECAY = 0.9, 0.99
 # Densities stop falling at two to this power, so that far from every Gaussian the weights are still defined.
