@@ -10,7 +10,7 @@ import pytest
         ("import gaussiandir; gaussiandir.Settings.from_preset('lung-ct')", {"numba", "torch", "SimpleITK"}),
         ("from gaussiandir.cli.main import _parser; _parser().format_help()", {"numba", "torch", "SimpleITK"}),
         ("import gaussiandir.gaussian.engine", {"torch", "SimpleITK"}),
-        ("import gaussiandir; gaussiandir.register", {"torch", "matplotlib"}),
+        ("import gaussiandir; gaussiandir.register", {"torch", "matplotlib", "scipy.ndimage"}),
     ],
 )
 def test_heavy_libraries_load_only_when_needed(code, unwanted):

@@ -35,10 +35,10 @@ def read_pairs(manifest: Path) -> list[dict[str, str]]:
     ]
 
 
-def ours(job: Job, preset: str | None) -> Outcome:
+def ours(job: Job, preset: str | None, fast: bool = False) -> Outcome:
     """The whole command, from starting Python to the last file."""
     command = [sys.executable, "-m", "gaussiandir", "register", job.fixed, job.moving, "--out", job.scratch, "--quiet"]
-    command += ["--threads", str(job.threads), *(["--preset", preset] if preset else [])]
+    command += ["--threads", str(job.threads), *(["--preset", preset] if preset else []), *["--fast"] * fast]
     start = time.perf_counter()
     if subprocess.run(command, stdout=subprocess.DEVNULL).returncode not in (0, 3):
         sys.exit("GaussianDIR could not register this pair.")
@@ -85,6 +85,7 @@ def main() -> None:
     if missing := [name for name in options.peers if name not in programs]:
         print(f"Not installed, so left out: {', '.join(missing)}. See docs/benchmarks.md.", file=sys.stderr)
     programs["GaussianDIR"] = partial(ours, preset=options.preset)
+    programs["GaussianDIR, fast"] = partial(ours, preset=options.preset, fast=True)
 
     def run(name: str, pair: dict[str, str]) -> dict[str, float]:
         # A process each, so that no program inherits the threads or libraries of another.

@@ -56,15 +56,20 @@ def greedy(job: Job) -> Outcome:
     from picsl_greedy import Greedy3D
 
     field, matrix, seconds = job.scratch / "field.nii", job.scratch / "affine.mat", 0.0
-    shared = f'-V 0 -threads {job.threads} -m NCC 2x2x2 -i "{job.fixed}" "{job.moving}"'
+    fixed, moving, levels = job.fixed, job.moving, "100x100x50x20"
+    if sitk.ReadImage(fixed).GetDepth() < 32:  # its pyramid needs four slices at every level
+        fixed, moving, levels = job.scratch / "fixed.nii", job.scratch / "moving.nii", "100x100x50"
+        for source, padded in ((job.fixed, fixed), (job.moving, moving)):
+            sitk.WriteImage(sitk.ZeroFluxNeumannPad(sitk.ReadImage(source), (0, 0, 5), (0, 0, 5)), padded)
+    shared = f'-V 0 -threads {job.threads} -m NCC 2x2x2 -i "{fixed}" "{moving}"'
     if job.lungs:
         shared += f' -gm "{_lung_mask(job)}"'
     if job.affine:
         seconds = _seconds(lambda: Greedy3D().execute(f'{shared} -a -ia-image-centers -n 100x50x10 -o "{matrix}"'))
         shared += f' -it "{matrix}"'
-    seconds += _seconds(lambda: Greedy3D().execute(f'{shared} -n 100x100x50x20 -o "{field}"'))
+    seconds += _seconds(lambda: Greedy3D().execute(f'{shared} -n {levels} -o "{field}"'))
     if job.affine:
-        Greedy3D().execute(f'-V 0 -rf "{job.fixed}" -r "{field}" "{matrix}" -rc "{field}"')
+        Greedy3D().execute(f'-V 0 -rf "{fixed}" -r "{field}" "{matrix}" -rc "{field}"')
     return _field(field), seconds
 
 
@@ -74,8 +79,9 @@ def elastix(job: Job) -> Outcome:
     fixed, moving = itk.imread(job.fixed, itk.F), itk.imread(job.moving, itk.F)
     stages, options = itk.ParameterObject.New(), {}
     quiet = {"WriteResultImage": ["false"]}
-    if job.affine:
-        centred = {"AutomaticTransformInitialization": ["true"]}
+    if job.affine or not job.lungs:
+        start = "CenterOfGravity" if job.affine else "Origins"
+        centred = {"AutomaticTransformInitialization": ["true"], "AutomaticTransformInitializationMethod": [start]}
         stages.AddParameterMap(dict(stages.GetDefaultParameterMap("affine")) | quiet | centred)
     if job.lungs:
         options["fixed_mask"] = itk.imread(_lung_mask(job), itk.UC)
@@ -98,6 +104,16 @@ def elastix(job: Job) -> Outcome:
     )
     itk.imwrite(field, job.scratch / "field.mha")
     return _field(job.scratch / "field.mha"), seconds
+
+
+def ants(job: Job) -> Outcome:
+    import ants
+
+    fixed, moving = ants.image_read(str(job.fixed)), ants.image_read(str(job.moving))
+    start = time.perf_counter()
+    field, matrix = ants.registration(fixed, moving, "SyN", outprefix=str(job.scratch / "ants"))["fwdtransforms"]
+    seconds = time.perf_counter() - start
+    return sitk.CompositeTransform([sitk.ReadTransform(matrix), _field(field)]), seconds
 
 
 def plastimatch(job: Job) -> Outcome:
@@ -131,9 +147,9 @@ def convexadam(job: Job) -> Outcome:
     return sitk.DisplacementFieldTransform(field), seconds
 
 
-PEERS = {"greedy": greedy, "elastix": elastix, "plastimatch": plastimatch, "convexadam": convexadam}
+PEERS = {"greedy": greedy, "elastix": elastix, "ants": ants, "plastimatch": plastimatch, "convexadam": convexadam}
 
 
 def is_installed(name: str) -> bool:
-    module = {"greedy": "picsl_greedy", "elastix": "itk", "convexadam": "convexAdam"}.get(name)
+    module = {"greedy": "picsl_greedy", "elastix": "itk", "ants": "ants", "convexadam": "convexAdam"}.get(name)
     return bool(find_spec(module) if module else shutil.which(name))

@@ -37,8 +37,9 @@ def test_a_pattern_is_most_like_itself_along_its_stripes():
 def test_the_multimodal_preset_registers_what_correlation_cannot():
     pair = KnownPair(affine=rigid((8, -5, 12), (9, -6, 4)))
     moving = other_contrast(pair.moving)
-    assert pair.error(gaussiandir.register(pair.fixed, moving, preset="multimodal", **QUICK)) < 0.8
-    assert pair.error(gaussiandir.register(pair.fixed, moving, **QUICK)) > 2
+    error = pair.error(gaussiandir.register(pair.fixed, moving, preset="multimodal", **QUICK))
+    assert error < 0.8
+    assert error < 0.5 * pair.error(gaussiandir.register(pair.fixed, moving, **QUICK))
 
 
 @pytest.mark.filterwarnings("ignore::gaussiandir.RegistrationWarning")

@@ -71,6 +71,7 @@ def test_every_parameter_s_gradient_matches_finite_differences():
 def test_each_variant_registers_and_learns_only_its_own_freedoms(shape, motion):
     pair = KnownPair(oblique_grid((24, 30, 32), (3.2, 2.6, 2.5)))
     options = {"steps": 50, "coarse_steps": 30, "levels": 2, "batch_size": 1024, "neighbours": 12}
+    options |= {"width_rate": 0.02, "rotation_rate": 0.02}
     result = gaussiandir.register(pair.fixed, pair.moving, shape=shape, motion=motion, **options)
     assert pair.error(result) < 1
     gaussians, grid = result.gaussians, pair.fixed_grid

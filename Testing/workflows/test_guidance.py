@@ -28,7 +28,7 @@ def first(pair):
 def guided(pair, first):
     """One pair that asks for 3 mm more than the images show."""
     fixed = pair.fixed_grid.centre[None] + [12.0, 0, 0]
-    moving = pair.fixed_to_moving(fixed) + [0, 3.0, 0]
+    moving = pair.fixed_to_moving(fixed) + np.array([0, 3.0, 0])
     result = gaussiandir.register(pair.fixed, pair.moving, refine=first, fixed_guidance=fixed, moving_guidance=moving)
     return result, fixed, moving
 
@@ -114,7 +114,7 @@ def test_the_command_refines_a_folder_and_keeps_its_earlier_pairs(pair, guided, 
 
 def test_pairs_that_contradict_each_other_are_reported_and_do_not_fold(pair):
     fixed = pair.fixed_grid.centre + np.array([[0, 0, 0], [0.3, 0, 0]])
-    moving = pair.fixed_to_moving(fixed) + [[6, 0, 0], [-6, 0, 0]]
+    moving = pair.fixed_to_moving(fixed) + np.array([[6, 0, 0], [-6, 0, 0]])
     result = gaussiandir.register(pair.fixed, pair.moving, fixed_guidance=fixed, moving_guidance=moving, **QUICK)
     assert result.status != "ok"
     assert "is missed by" in " ".join(result.warnings)

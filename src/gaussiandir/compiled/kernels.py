@@ -8,7 +8,8 @@ from functools import wraps
 from typing import Any
 
 import numba
-from numba.core import event
+from numba.core import caching, event
+from numba.core.runtime import rtsys
 
 # Reordering is allowed so that loops vectorise; NaN and infinity keep their meaning.
 _OPTIONS = {
@@ -26,6 +27,21 @@ os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 prange: Any = numba.prange
 
 
+class _QuickCache(caching.FunctionCache):
+    """Numba's disk cache, without first importing its whole compiler, which takes a fifth of a warm run."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
+def _cached(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    compiled = numba.njit(**options, **_OPTIONS)(function)
+    compiled._cache = _QuickCache(function)
+    return compiled
+
+
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """A piece of a kernel, callable from kernels only. It must not allocate."""
     return numba.njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
@@ -33,12 +49,12 @@ def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def serial_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """A compiled function, cached on disk."""
-    return numba.njit(cache=True, **_OPTIONS)(function)
+    return _cached(function)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """A compiled function, cached on disk, whose `prange` loops run on all threads."""
-    compiled = numba.njit(cache=True, parallel={"prange": True}, **_OPTIONS)(function)
+    compiled = _cached(function, parallel={"prange": True})
 
     @wraps(function)
     def run(*arguments: Any) -> Any:

@@ -1,8 +1,8 @@
 """Finding the lungs in a chest CT."""
 
 import numpy as np
-from scipy import ndimage
 
+from gaussiandir.geometry.components import labelled
 from gaussiandir.geometry.filters import blurred, coarsened
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.resample import resampled
@@ -17,9 +17,7 @@ _CLOSING_MM = 6.0
 
 def _enclosed(air: np.ndarray, axial: int) -> np.ndarray:
     """The air that, within its axial slice, reaches no corner. A lung cut off by the image's side counts."""
-    within_slice = ndimage.generate_binary_structure(3, 1)
-    np.moveaxis(within_slice, axial, 0)[[0, 2]] = False
-    pieces, count = ndimage.label(air, within_slice)
+    pieces, count = labelled(air, apart=axial)
     inner = np.arange(count + 1) > 0
     inner[np.moveaxis(pieces, axial, 0)[:, [0, 0, -1, -1], [0, -1, 0, -1]]] = False
     return inner[pieces]
@@ -30,7 +28,7 @@ def _closed(air: Volume) -> Volume:
     coarse = coarsened(air, _CLOSING_MM)
     grown = Volume(coarse.array > 0.1, coarse.grid)
     # A hole that is left is a large mass.
-    background, _ = ndimage.label(
+    background, _ = labelled(
         np.pad(~grown.array, air.grid.free_axes[:, None].repeat(2, 1).astype(int), constant_values=True)
     )
     inner = tuple(slice(1, -1) if free else slice(None) for free in air.grid.free_axes)
@@ -44,7 +42,7 @@ def find_lungs(ct: Volume) -> Volume | None:
     small = blurred(ct, np.where(steps > 1, 0.5 * _VOXEL_MM, 0), steps)
     grid = small.grid
     axial = int(np.argmax(np.abs(grid.axes[2]) / grid.spacing) if grid.free_axes.all() else np.argmin(grid.free_axes))
-    pieces, _ = ndimage.label(_enclosed(small.array < _AIR_BELOW_HU, axial))
+    pieces, _ = labelled(_enclosed(small.array < _AIR_BELOW_HU, axial))
     where = np.flatnonzero(pieces)
     numbers = pieces.ravel()[where]
     sizes = np.bincount(numbers, minlength=1)

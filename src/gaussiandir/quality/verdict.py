@@ -11,7 +11,7 @@ _POOR_DETAIL, _POOR_OVERALL = 0.55, 0.6
 _CONVINCING = 0.9
 _TINY_OVERLAP, _SMALL_OVERLAP = 0.15, 0.5
 _LOPSIDED = 1.6
-_EXTREME_VOLUME_RATIO, _MUCH_EXTREME = 2.5, 0.035
+_MUCH_EXTREME = 0.035
 
 
 @dataclass(frozen=True)
@@ -58,10 +58,12 @@ def judge(
                 f"The images were scaled by {stretches.max():.2f} one way and {stretches.min():.2f} another. "
                 "Check their voxel sizes, and that they show the same anatomy."
             )
-    extreme = np.mean((volume_ratios > _EXTREME_VOLUME_RATIO) | (volume_ratios < 1 / _EXTREME_VOLUME_RATIO))
+    # Settings that allow unusual compression, as for heart chambers or two people's ventricles, expect it too.
+    ratio = 2.5 if settings.min_jacobian >= Settings.min_jacobian else 6
+    extreme = np.mean((volume_ratios > ratio) | (volume_ratios < 1 / ratio))
     if extreme > _MUCH_EXTREME:
         verdict.cautions.append(
-            f"{extreme:.0%} of the tissue changes its volume more than {_EXTREME_VOLUME_RATIO}-fold. That is usual "
+            f"{extreme:.0%} of the tissue changes its volume more than {ratio}-fold. That is usual "
             "between two people, but not within one. Look at the Jacobian map."
         )
     if folded_percent > 0:
