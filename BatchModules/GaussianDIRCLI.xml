@@ -71,7 +71,11 @@
       <channel>input</channel>
       <default>none</default>
       <element>none</element>
+      <element>cardiac-mri</element>
       <element>lung-ct</element>
+      <element>multimodal</element>
+      <element>paper-cardiac</element>
+      <element>paper-lung</element>
     </string-enumeration>
     <file fileExtensions=".toml,.json">
       <name>settingsFile</name>
@@ -163,6 +167,16 @@
     <label>Settings</label>
     <description>A setting that is left empty, or at 'preset', is as the preset and the settings file say.</description>
     <string-enumeration>
+      <name>effort</name>
+      <label>Effort</label>
+      <description>Fast optimises for a third of the time, and is a little less accurate. Without a preset: full.</description>
+      <longflag>effort</longflag>
+      <default>preset</default>
+      <element>preset</element>
+      <element>full</element>
+      <element>fast</element>
+    </string-enumeration>
+    <string-enumeration>
       <name>prealign</name>
       <label>Prealign</label>
       <description>The linear alignment that comes first. Without a preset: affine.</description>
@@ -176,13 +190,25 @@
     <string-enumeration>
       <name>similarity</name>
       <label>Similarity</label>
-      <description>Local correlation, global correlation or squared differences. Without a preset: local-ncc.</description>
+      <description>Local or global correlation, squared differences, or MIND-SSC between modalities. Without a preset: local-ncc.</description>
       <longflag>similarity</longflag>
       <default>preset</default>
       <element>preset</element>
       <element>local-ncc</element>
       <element>ncc</element>
       <element>ssd</element>
+      <element>mind</element>
+    </string-enumeration>
+    <string-enumeration>
+      <name>region</name>
+      <label>Region</label>
+      <description>Where to compare without a mask: everywhere, or in an organ that is found. Without a preset: all.</description>
+      <longflag>region</longflag>
+      <default>preset</default>
+      <element>preset</element>
+      <element>all</element>
+      <element>lungs</element>
+      <element>heart</element>
     </string-enumeration>
     <string-enumeration>
       <name>sliding</name>
@@ -207,6 +233,12 @@
       <longflag>intensityMax</longflag>
     </string>
     <string>
+      <name>resolution</name>
+      <label>Resolution</label>
+      <description>Voxels much finer than this are merged first: a number from 1e-06 to 10000 (mm). Without a preset: auto.</description>
+      <longflag>resolution</longflag>
+    </string>
+    <string>
       <name>sharpen</name>
       <label>Sharpen</label>
       <description>Strength of an unsharp mask that offsets interpolation's blur: a number from 0 to 3. Without a preset: 0.0.</description>
@@ -229,6 +261,18 @@
       <label>Spacing</label>
       <description>Distance between Gaussians at the finest level: a number from 1e-06 to 10000 (mm). Without a preset: auto.</description>
       <longflag>spacing</longflag>
+    </string>
+    <string>
+      <name>across</name>
+      <label>Across</label>
+      <description>At most this many span the image, if spacing is auto: a number from 2 to 200 (Gaussians). Without a preset: 40.0.</description>
+      <longflag>across</longflag>
+    </string>
+    <string>
+      <name>lattice</name>
+      <label>Lattice</label>
+      <description>Start with this many Gaussians along each axis; 0 to go by the spacing: a whole number from 0 to 100. Without a preset: 0.</description>
+      <longflag>lattice</longflag>
     </string>
     <string>
       <name>levels</name>
@@ -362,7 +406,7 @@
     <string>
       <name>minJacobian</name>
       <label>Min jacobian</label>
-      <description>The field is relaxed where it compresses more than this: a number from 0.01 to 0.5. Without a preset: 0.1.</description>
+      <description>The field is relaxed where it compresses more; 0 allows folds: a number from 0 to 0.5. Without a preset: 0.1.</description>
       <longflag>minJacobian</longflag>
     </string>
     <string-enumeration>
