@@ -15,14 +15,15 @@ def fitted(fixed, moving, settings, backend):
     return engine.fit(fixed, moving, None, None, resolved(settings, fixed.grid), backend, Progress()).fixed_to_moving
 
 
-def test_the_engine_finds_a_shift_with_the_triton_backend(backend):
+@pytest.mark.parametrize("similarity", ["local-ncc", "mind"])
+def test_the_engine_finds_a_shift_with_the_triton_backend(backend, similarity):
     grid, shift = Grid((1, 40, 44), np.eye(3)[::-1], np.zeros(3), 2), np.array([1.2, -0.9, 0])
     fixed, moving = (
         Volume((2 + np.sin(x / 2.1 + y / 5) * np.cos(y / 2.6)).astype(np.float32), grid)
         for x, y, _ in np.moveaxis([grid.points(), grid.points() - shift], -1, 1)
     )
     short = {"steps": 9, "coarse_steps": 7, "batch_size": 1024, "density_interval": 4, "translation_rate": 0.03}
-    settings = Settings(prealign="none", spacing=9, levels=2, **short)
+    settings = Settings(prealign="none", similarity=similarity, spacing=9, levels=2, **short)
     points = grid.points()[0, 8:-8, 8:-8].reshape(-1, 3)
     errors = np.linalg.norm(fitted(fixed, moving, settings, backend).map_points(points) - points - shift, axis=1)
     assert errors.mean() < 0.3
