@@ -61,6 +61,38 @@
     </pointfile>
   </parameters>
   <parameters>
+    <label>Guidance</label>
+    <description>Point pairs that the transform has to match. Landmarks among them are not scored.</description>
+    <pointfile fileExtensions=".mrk.json" coordinateSystem="lps" multiple="true">
+      <name>fixedGuidance</name>
+      <label>Fixed guidance</label>
+      <description>Places in the fixed image.</description>
+      <longflag>fixedGuidance</longflag>
+      <channel>input</channel>
+    </pointfile>
+    <pointfile fileExtensions=".mrk.json" coordinateSystem="lps" multiple="true">
+      <name>movingGuidance</name>
+      <label>Moving guidance</label>
+      <description>The same places, in the same order.</description>
+      <longflag>movingGuidance</longflag>
+      <channel>input</channel>
+    </pointfile>
+    <transform fileExtensions=".h5">
+      <name>refineTransform</name>
+      <label>Transform to refine</label>
+      <description>An earlier result, which is fitted again around the guidance points only.</description>
+      <longflag>refineTransform</longflag>
+      <channel>input</channel>
+    </transform>
+    <file fileExtensions=".json">
+      <name>refineReport</name>
+      <label>Its report</label>
+      <description>That result's guidance points stay in force, and its settings apply unless a preset or a file is given.</description>
+      <longflag>refineReport</longflag>
+      <channel>input</channel>
+    </file>
+  </parameters>
+  <parameters>
     <label>Preset</label>
     <description>A settings file overrides the preset, and single settings override both.</description>
     <string-enumeration>

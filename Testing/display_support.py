@@ -65,6 +65,7 @@ def add_gaussians(centres, widths, motion, parts):
 
 
 def as_result(transform, **nodes):
+    transform.SetAttribute(scene_result.REPORT, '{"fixed": {}, "moving": {}}')
     for role, node in nodes.items():
         transform.SetNodeReferenceID(getattr(scene_result, role.upper()), node.GetID())
     return scene_result.SceneResult(transform)

@@ -18,6 +18,7 @@ from gaussiandir.settings import definitions
 
 IMAGES = "fixed.nii.gz moving.nii.gz"
 POINTS = "--fixedPoints fixed.csv --movingPoints moving.csv"
+GUIDANCE = "--fixedGuidance fixed.csv --movingGuidance moving.csv"
 
 
 @pytest.fixture
@@ -119,6 +120,28 @@ def test_it_gives_the_python_result_and_flags_override_the_settings_file(run, re
     assert report["similarity"]["after"] == pytest.approx(registered.report["similarity"]["after"], abs=1e-3)
 
 
+def test_refinements_keep_their_guidance_and_never_score_it(run, pair, registered):
+    wanted, earlier = pair.fixed_to_moving(pair.points) + np.array([0, 2.0, 0]), "result"
+    for row in (3, 40):
+        np.savetxt("a.csv", pair.points[[row]], delimiter=",")
+        np.savetxt("b.csv", wanted[[row]], delimiter=",")
+        refine = f"--refineTransform {earlier}/transform.h5 --refineReport {earlier}/report.json"
+        outputs = f"--outputTransform {row}/transform.h5 --outputReport {row}/report.json"
+        guidance = f"--fixedGuidance a.csv --movingGuidance b.csv --outputLandmarkErrors {row}/errors.csv"
+        status, _, err = run(f"{IMAGES} {POINTS} {refine} {outputs} {guidance} --effort fast")
+        assert status == 0
+        earlier = row
+    transform = sitk.ReadTransform("40/transform.h5")
+    moved = np.apply_along_axis(transform.TransformPoint, -1, pair.points)
+    assert np.linalg.norm(moved - wanted, axis=1)[[3, 40]].max() < 0.3
+    voxels = pair.fixed_grid.points()[4:-4:4, 4:-4:4, 4:-4:4].reshape(-1, 3)
+    far = voxels[np.linalg.norm(voxels[:, None] - pair.points[[3, 40]], axis=2).min(axis=1) > 42]
+    kept = np.apply_along_axis(transform.TransformPoint, -1, far)
+    assert len(far) > 100 and kept == pytest.approx(registered.fixed_to_moving(far), abs=0.05)
+    numbers = {int(row["number"]) for row in csv.DictReader(Path("40/errors.csv").read_text().splitlines())}
+    assert numbers.isdisjoint({4, 41}) and f"{200 - len(numbers)} of 200 pairs guided" in err
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [
@@ -132,6 +155,11 @@ def test_it_gives_the_python_result_and_flags_override_the_settings_file(run, re
         (f"{IMAGES} --outputTransform T.h5 --movingMask fixed.csv", "moving mask"),
         (f"{IMAGES} --outputTransform T.h5 --fixedPoints fixed.csv", "Only fixedPoints"),
         (f"{IMAGES} --outputTransform T.h5 --fixedPoints fixed.csv --movingPoints short.csv", "200 and 1"),
+        (f"{IMAGES} --outputTransform T.h5 --movingGuidance moving.csv", "Only movingGuidance"),
+        (f"{IMAGES} --outputTransform T.h5 --fixedGuidance fixed.csv --movingGuidance short.csv", "200 and 1"),
+        (f"{IMAGES} --outputTransform T.h5 --refineTransform result/transform.h5", "needs points"),
+        (f"{IMAGES} --outputTransform T.h5 {GUIDANCE} --refineReport result/report.json", "Give refineTransform"),
+        (f"{IMAGES} --outputTransform T.h5 {GUIDANCE} {POINTS}", "none can score"),
         (f"{IMAGES} --outputLandmarkErrors errors.tsv", "needs landmarks"),
         (f"{IMAGES} {POINTS} --outputLandmarkErrors errors.xlsx", ".tsv or .csv"),
         (f"{IMAGES} --outputTransform T.nii", "End the name in .h5"),

@@ -41,6 +41,7 @@ def draw(desktop):
     displays.compare("overlay")
     switches = panel.displays.switches
     switches["landmark_errors"].click()
+    panel.guidance.widget.collapsed = False
     save("panel", desktop.screenshot(widget.parent, width=PANEL_WIDTH))
     switches["landmark_errors"].click()
 

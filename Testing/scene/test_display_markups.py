@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 import slicer
 from display_support import (
+    add_gaussians,
     add_linear,
     add_phantom_result,
     add_points,
+    as_result,
     copies,
     following,
     look_from_the_front,
@@ -65,6 +67,22 @@ def test_control_points_are_the_first_parts_gaussians(windowless):
     radii = np.linalg.norm(copies("control point widths", 40) - centres[:, None], axis=-1)
     np.testing.assert_allclose(radii / widths[:, None], 0.25, atol=1e-4)
     np.testing.assert_allclose(ends("control point motion", 40), [centres, centres + motion(centres)], atol=1e-4)
+
+
+def test_thousands_of_control_points_of_a_heart_are_drawn_with_few_triangles(desktop):
+    known, count = KnownScene(), 2500
+    centres = CENTRE + np.random.default_rng(0).uniform(-35, 35, (count + 9, 3))
+    table = add_gaussians(centres, np.full(count + 9, 6.0), motion(centres), ["heart"] * count + ["body"] * 9)
+    as_result(known.transform, gaussians=table)
+    black_views()
+    known.displays.set_control_points(True)
+    radii = np.linalg.norm(copies("control point widths", count) - centres[:count, None], axis=-1)
+    np.testing.assert_allclose(radii, 1.5, atol=1e-4)
+    np.testing.assert_allclose(ends("control point motion", count)[1], (centres + motion(centres))[:count], atol=1e-4)
+    meshes = (shown(f"control point {name}").GetPolyData() for name in ("widths", "motion"))
+    assert sum(mesh.GetNumberOfPolys() for mesh in meshes) < 70 * count
+    pixels = desktop.render("3D")
+    assert tinted(pixels, GREEN).sum() > 50 and tinted(pixels, RED).sum() > 50
 
 
 def test_control_points_are_drawn_near_the_slice_only(desktop):

@@ -239,8 +239,10 @@ def test_typed_settings_reach_the_worker(desktop, pair):
     for name, value in typed.items():
         type_into(widget.panel.settings.fields[name], str(value))
     choose_text(widget.panel.settings.fields["similarity"], "ncc")
+    widget.panel.volumes.fast.click()
+    assert widget.panel.settings.fields["effort"].currentText == "fast"
     used = press_register(desktop, widget).result.report["settings"]
-    assert (typed | {"similarity": "ncc"}).items() <= used.items()
+    assert (typed | {"similarity": "ncc", "effort": "fast"}).items() <= used.items()
 
 
 def test_a_preset_of_ones_own_is_saved_chosen_and_deleted(desktop, widget):

@@ -57,17 +57,22 @@ def run() -> NoReturn:
 
 def _execute(request: Request) -> int:
     inputs = request.inputs
-    _check_torch(request, configured(request.preset, inputs.get("settingsFile"), request.changes)[1])
+    settings = inputs.get("settingsFile") or (None if request.preset else inputs.get("refineReport"))
+    _check_torch(request, configured(request.preset, settings, request.changes)[1])
     whole = Progress(SlicerProgress())
     whole.part(0, _STARTED, "Starting")
 
     # These load Numba, which a mistake in the arguments need not wait for.
+    from gaussiandir.cli.batch_guidance import Guidance
     from gaussiandir.cli.batch_landmarks import Landmarks
     from gaussiandir.cli.batch_outputs import check_outputs, write_outputs
     from gaussiandir.workflows.register import register
 
     check_outputs(request)
     landmarks = Landmarks(inputs) if "fixedPoints" in inputs else None
+    guidance = Guidance(inputs) if "fixedGuidance" in inputs else None
+    if landmarks and guidance:
+        landmarks.check_apart_from(guidance.entries)
 
     def advance(fraction: float, stage: str) -> None:
         if fraction < 1:
@@ -77,11 +82,12 @@ def _execute(request: Request) -> int:
         inputs["fixedVolume"],
         inputs["movingVolume"],
         preset=request.preset,
-        settings=inputs.get("settingsFile"),
+        settings=settings,
         fixed_mask=inputs.get("fixedMask"),
         moving_mask=inputs.get("movingMask"),
         initial_transform=inputs.get("initialTransform"),
         progress=advance,
+        **(guidance.arguments if guidance else {}),
         **request.changes,
     )
     scores = landmarks.scores(result) if landmarks else {"warnings": result.warnings}

@@ -1,6 +1,6 @@
 """The batch module's landmarks: checked before the registration, and tabulated after it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from gaussiandir.io.point_cells import cell_for_name, join_rows
 from gaussiandir.io.points import PointList, read_points
 from gaussiandir.quality.landmarks import landmark_error
 from gaussiandir.workflows.evaluate import evaluate
+from gaussiandir.workflows.guidance import is_guidance
 from gaussiandir.workflows.result import Result
 
 _DELIMITERS = {".tsv": "\t", ".csv": ","}
@@ -27,10 +28,16 @@ class Landmarks:
         self._fixed, self._moving = self._read("fixed"), self._read("moving")
         landmark_error(self._fixed.coordinates, self._moving.coordinates)  # refuses lists that do not pair up
 
+    def check_apart_from(self, report: Mapping[str, Any]) -> None:
+        """`scores` would refuse too, but only once the registration is over."""
+        fixed, moving = self._fixed.coordinates, self._moving.coordinates
+        if (is_guidance(fixed, report, "fixed") | is_guidance(moving, report, "moving")).all():
+            raise InputError("Every landmark is a guidance point, so none can score the result. Give other landmarks.")
+
     def scores(self, result: Result) -> dict[str, Any]:
         return evaluate(result, fixed_points=self._inputs["fixedPoints"], moving_points=self._inputs["movingPoints"])
 
-    def write_table(self, result: Result, path: Path) -> None:
+    def write_table(self, result: Result, guidance_rows: Collection[int], path: Path) -> None:
         """Worst first, in LPS millimetres. `predicted` is where the transform puts the fixed point."""
         fixed, moving = self._fixed.coordinates, self._moving.coordinates
         places = {"fixed": fixed, "moving": moving, "predicted": result.fixed_to_moving(fixed)}
@@ -42,6 +49,7 @@ class Landmarks:
         rows = [
             [row + 1, names[row], *(f"{number:.6f}" for number in numbers[row])]
             for row in np.argsort(-numbers[:, 0], kind="stable")
+            if row + 1 not in guidance_rows
         ]
         path.write_text(join_rows([headings, *rows], _DELIMITERS[path.suffix.lower()]), encoding="utf-8", newline="\n")
 

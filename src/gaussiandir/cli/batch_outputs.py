@@ -70,7 +70,7 @@ def write_outputs(
         RETURN_FILE: lambda path: path.write_text(_returned(result.report, scores), encoding="utf-8", newline="\n"),
     }
     if landmarks is not None:
-        writers["outputLandmarkErrors"] = partial(landmarks.write_table, result)
+        writers["outputLandmarkErrors"] = partial(landmarks.write_table, result, scores["guidance_rows"])
     files = _files_to_write(request)
     with ExitStack() as pending:
         for done, (name, path) in enumerate(files.items()):

@@ -79,6 +79,29 @@ INPUTS = Group(
     ),
     channel="input",
 )
+GUIDANCE = Group(
+    "Guidance",
+    "Point pairs that the transform has to match. Landmarks among them are not scored.",
+    (
+        Parameter("pointfile", "fixedGuidance", "Fixed guidance", "Places in the fixed image.", _POINTS),
+        Parameter("pointfile", "movingGuidance", "Moving guidance", "The same places, in the same order.", _POINTS),
+        Parameter(
+            "transform",
+            "refineTransform",
+            "Transform to refine",
+            "An earlier result, which is fitted again around the guidance points only.",
+            _TRANSFORM,
+        ),
+        Parameter(
+            "file",
+            "refineReport",
+            "Its report",
+            "That result's guidance points stay in force, and its settings apply unless a preset or a file is given.",
+            {"fileExtensions": ".json"},
+        ),
+    ),
+    channel="input",
+)
 PRESET = Group(
     "Preset",
     "A settings file overrides the preset, and single settings override both.",
@@ -180,4 +203,4 @@ RETURNED = Group(
     ),
     channel="output",
 )
-GIVEN = INPUTS, PRESET, OUTPUTS, SWITCHES, SETTINGS
+GIVEN = INPUTS, GUIDANCE, PRESET, OUTPUTS, SWITCHES, SETTINGS

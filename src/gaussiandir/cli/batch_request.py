@@ -37,7 +37,7 @@ def read_request(arguments: Sequence[str] | None = None) -> Request:
     given = vars(_parser().parse_args(_negatives_attached(sys.argv[1:] if arguments is None else arguments)))
     settings = {name: given[parameter_name(name)] or "" for name in definitions()}
     request = Request(
-        inputs=_files(given, parameters.INPUTS, parameters.PRESET),
+        inputs=_files(given, parameters.INPUTS, parameters.GUIDANCE, parameters.PRESET),
         outputs=_files(given, parameters.OUTPUTS),
         preset=None if given["preset"] in (None, NO_PRESET) else given["preset"],
         changes={name: value for name, value in settings.items() if value.strip() not in ("", AS_PRESET)},
@@ -47,12 +47,20 @@ def read_request(arguments: Sequence[str] | None = None) -> Request:
     )
     if not request.outputs:
         raise InputError("No output was chosen. Give at least one, such as outputTransform.")
-    lists = {"fixedPoints", "movingPoints"} & request.inputs.keys()
-    if len(lists) == 1:
-        raise InputError(f"Only {lists.pop()} was given. Give both fixedPoints and movingPoints, or neither.")
-    if "outputLandmarkErrors" in request.outputs and not lists:
-        raise InputError("outputLandmarkErrors needs landmarks. Give fixedPoints and movingPoints.")
+    _check_companions({*request.inputs, *request.outputs})
     return request
+
+
+def _check_companions(given: set[str]) -> None:
+    for fixed, moving in ("fixedPoints", "movingPoints"), ("fixedGuidance", "movingGuidance"):
+        if len(lists := {fixed, moving} & given) == 1:
+            raise InputError(f"Only {lists.pop()} was given. Give both {fixed} and {moving}, or neither.")
+    if "outputLandmarkErrors" in given and "fixedPoints" not in given:
+        raise InputError("outputLandmarkErrors needs landmarks. Give fixedPoints and movingPoints.")
+    if "refineTransform" in given and "fixedGuidance" not in given:
+        raise InputError("refineTransform needs points to refine around. Give fixedGuidance and movingGuidance.")
+    if "refineReport" in given and "refineTransform" not in given:
+        raise InputError("refineReport needs the transform that it describes. Give refineTransform.")
 
 
 def _files(given: dict[str, Any], *groups: Group) -> dict[str, Path]:

@@ -3,13 +3,14 @@
 import slicer
 
 from gaussiandir.errors import InputError
+from gaussiandir.scene.guidance import check_pairs
 from gaussiandir.scene.nodes import is_in_scene, is_under
 from gaussiandir.scene.scene_result import Node
 from gaussiandir.scene.selection import OUTPUTS, Selection
 from gaussiandir.settings import Settings
 
 
-def check(selection: Selection) -> Settings:
+def check(selection: Selection, *, refining: bool = False) -> Settings:
     """Raise an `InputError` for the first problem; otherwise return the settings in their proper types."""
     if missing := [role for role in ("fixed", "moving") if getattr(selection, role) is None]:
         raise InputError(f"Choose a {' and a '.join(missing)} volume.")
@@ -22,7 +23,9 @@ def check(selection: Selection) -> Settings:
         raise InputError("The fixed and the moving volume are the same. Choose two different volumes.")
     _check_mask(selection.fixed_mask, selection.fixed_segment, "fixed")
     _check_mask(selection.moving_mask, selection.moving_segment, "moving")
-    _check_initial_transform(selection)
+    if not refining:
+        _check_initial_transform(selection)
+    check_pairs(selection)
     if unknown := set(selection.outputs) - set(OUTPUTS):
         raise InputError(f"There is no output called {min(unknown)!r}. Choose from: {', '.join(OUTPUTS)}.")
     settings = Settings().updated(selection.settings)

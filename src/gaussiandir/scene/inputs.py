@@ -10,29 +10,45 @@ from vtk.util.numpy_support import vtk_to_numpy
 
 from gaussiandir.errors import InputError
 from gaussiandir.scene.checks import empty_mask, segment_id
+from gaussiandir.scene.displays.world import placement
+from gaussiandir.scene.guidance import placed_rows
 from gaussiandir.scene.nodes import to_world
 from gaussiandir.scene.reslice import covering_grid, ijk_matrix, own_grid, resampled
-from gaussiandir.scene.scene_result import Node
+from gaussiandir.scene.scene_result import Node, SceneResult
 from gaussiandir.scene.selection import Selection
 
 _INITIAL_NODES_ACROSS = 80
 _INITIAL_MARGIN = 0.15
 
 
-def displayed_inputs(selection: Selection) -> dict[str, Node]:
-    """The copies, by the batch module's names for them."""
+def displayed_inputs(selection: Selection, refined: SceneResult | None = None) -> dict[str, Node]:
+    """The copies, by the batch module's names. What lies under a result to refine is taken out from under it."""
+
+    def place(node: Node) -> vtk.vtkGeneralTransform:
+        return to_world(node) if refined is None else placement(node, refined)
+
     inputs = {}
     for role in ("fixed", "moving"):
         if (mask := getattr(selection, f"{role}_mask")) is not None:
-            inputs[f"{role}Mask"] = _displayed_mask(mask, getattr(selection, f"{role}_segment"), role)
-        inputs[f"{role}Volume"] = _displayed_volume(getattr(selection, role))
-    if selection.initial_transform is not None:
+            inputs[f"{role}Mask"] = _displayed_mask(mask, place(mask), getattr(selection, f"{role}_segment"), role)
+        volume, points = getattr(selection, role), getattr(selection, f"{role}_guidance")
+        inputs[f"{role}Volume"] = _placed(volume, place(volume), slicer.vtkMRMLScalarVolumeNode())
+        if placed_rows(points):
+            inputs[f"{role}Guidance"] = _displayed_points(points, place(points))
+    if refined is not None:
+        inputs["refineTransform"] = slicer.vtkMRMLTransformNode()
+        inputs["refineTransform"].CopyContent(refined.transform)
+    elif selection.initial_transform is not None:
         inputs["initialTransform"] = _explicit_transform(selection.initial_transform, inputs["fixedVolume"])
     return inputs
 
 
-def _displayed_volume(volume: Node) -> Node:
-    return _placed(volume, to_world(volume), slicer.vtkMRMLScalarVolumeNode())
+def _displayed_points(points: Node, own_to_world: vtk.vtkGeneralTransform) -> Node:
+    copy = slicer.vtkMRMLMarkupsFiducialNode()
+    for row in placed_rows(points):
+        position = own_to_world.TransformPoint(tuple(points.GetNthControlPointPositionVector(row)))
+        copy.AddControlPoint(*position, points.GetNthControlPointLabel(row) or str(row + 1))
+    return copy
 
 
 def _placed(volume: Node, own_to_world: vtk.vtkGeneralTransform, copy: Node) -> Node:
@@ -55,10 +71,10 @@ def _placed(volume: Node, own_to_world: vtk.vtkGeneralTransform, copy: Node) -> 
     return copy
 
 
-def _displayed_mask(mask: Node, segment: str, role: str) -> Node:
+def _displayed_mask(mask: Node, own_to_world: vtk.vtkGeneralTransform, segment: str, role: str) -> Node:
     is_segmentation = mask.IsA("vtkMRMLSegmentationNode")
     labels = _segment_as_labels(mask, segment_id(mask, segment, role), role) if is_segmentation else mask
-    copy = _placed(labels, to_world(mask), slicer.vtkMRMLLabelMapVolumeNode())
+    copy = _placed(labels, own_to_world, slicer.vtkMRMLLabelMapVolumeNode())
     if not (slicer.util.arrayFromVolume(copy) > 0).any():
         raise empty_mask(role)
     return copy

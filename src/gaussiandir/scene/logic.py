@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from gaussiandir.errors import InputError
-from gaussiandir.scene import dependencies
+from gaussiandir.scene import dependencies, guidance
 from gaussiandir.scene.carry import carried_copy
 from gaussiandir.scene.checks import check
 from gaussiandir.scene.displays import Displays
+from gaussiandir.scene.nodes import is_in_scene
 from gaussiandir.scene.presets import Presets
 from gaussiandir.scene.run import Run
 from gaussiandir.scene.sample_data import PhantomNodes, add_phantom
@@ -41,6 +42,8 @@ class RegistrationLogic(ScriptedLoadableModuleLogic):
         moving_mask: Node = None,
         moving_segment: str = "",
         initial_transform: Node = None,
+        fixed_guidance: Node = None,
+        moving_guidance: Node = None,
         outputs: Iterable[str] = ("warped",),
         **changes: Any,
     ) -> Run:
@@ -57,6 +60,8 @@ class RegistrationLogic(ScriptedLoadableModuleLogic):
             moving_mask=moving_mask,
             moving_segment=moving_segment,
             initial_transform=initial_transform,
+            fixed_guidance=fixed_guidance,
+            moving_guidance=moving_guidance,
             preset=preset,
             settings=asdict(self.presets.load(preset).updated({**(settings or {}), **changes})),
             outputs=(outputs,) if isinstance(outputs, str) else tuple(outputs),
@@ -66,6 +71,42 @@ class RegistrationLogic(ScriptedLoadableModuleLogic):
     def start_selected(self) -> Run:
         """What the Register button does."""
         return self._start(self.selection)
+
+    def refine(self, fixed_guidance: Node = None, moving_guidance: Node = None, **changes: Any) -> SceneResult:
+        """As `start_refining`, but wait for the result."""
+        return self.start_refining(fixed_guidance, moving_guidance, **changes).wait()
+
+    def start_refining(self, fixed_guidance: Node = None, moving_guidance: Node = None, **changes: Any) -> Run:
+        """What the Refine button does: begin to fit `result` again around the guidance points, as a new result.
+
+        The masks, outputs and settings are the panel's, and so are the point lists unless others are given.
+        """
+        selection = self.selection
+        if fixed_guidance is not None or moving_guidance is not None:
+            if not (is_in_scene(fixed_guidance) and is_in_scene(moving_guidance)):
+                raise InputError("Give two point lists of the scene, one for each volume, or neither.")
+            selection = replace(selection, fixed_guidance=fixed_guidance, moving_guidance=moving_guidance)
+        selection = replace(selection, settings={**selection.settings, **changes})
+        return self._start(selection, guidance.check_refinable(selection, self.result))
+
+    def guidance_lists(self) -> tuple[Node, Node]:
+        """The fixed and the moving guidance points that the panel shows. A missing list is made."""
+        selection = self.selection
+        if selection.fixed is None or selection.moving is None:
+            raise InputError("Choose a fixed and a moving volume before you place points on them.")
+        guidance.check_lists(selection)
+        for role in guidance.ROLES:
+            if getattr(selection, f"{role}_guidance") is None:
+                self.select(**{f"{role}_guidance": guidance.add_list(role, getattr(selection, role))})
+        return self.selection.fixed_guidance, self.selection.moving_guidance
+
+    def remove_last_pair(self) -> None:
+        """If one list is longer, only its last point goes."""
+        selection = self.selection
+        lengths = guidance.counts(selection)
+        for points, length in zip((selection.fixed_guidance, selection.moving_guidance), lengths, strict=True):
+            if length and length == max(lengths):
+                points.RemoveNthControlPoint(guidance.placed_rows(points)[-1])
 
     @property
     def running(self) -> Run | None:
@@ -77,7 +118,10 @@ class RegistrationLogic(ScriptedLoadableModuleLogic):
         return Selection.read(self.getParameterNode())
 
     def select(self, **changes: Any) -> None:
-        """Change what the panel shows. A `preset` brings its settings with it."""
+        """Change what the panel shows. A `preset` brings its settings with it; another volume drops the guidance."""
+        volumes = {role: getattr(self.selection, role) for role in guidance.ROLES}
+        if any(volume is not None and changes.get(role, volume) is not volume for role, volume in volumes.items()):
+            changes = {"fixed_guidance": None, "moving_guidance": None} | changes
         if "preset" in changes and "settings" not in changes:
             changes["settings"] = asdict(self.presets.load(changes["preset"]))
         replace(self.selection, **changes).write(self.getParameterNode())
@@ -116,15 +160,15 @@ class RegistrationLogic(ScriptedLoadableModuleLogic):
         parameters.SetNodeReferenceID(MOVING_POINTS, phantom.moving_points.GetID())
         return phantom
 
-    def _start(self, selection: Selection) -> Run:
+    def _start(self, selection: Selection, refined: SceneResult | None = None) -> Run:
         if self.running is not None:
             raise InputError("A registration is running already. Wait for it, or cancel it.")
-        settings = check(selection)
+        settings = check(selection, refining=refined is not None)
         dependencies.ensure_installed()
 
         def adopt(result: SceneResult) -> None:
             selection.write(self.getParameterNode())
             self.result = result
 
-        RegistrationLogic._latest_run = run = Run(selection, settings, adopt)
+        RegistrationLogic._latest_run = run = Run(selection, settings, adopt, refined)
         return run

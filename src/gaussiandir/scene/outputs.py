@@ -22,19 +22,23 @@ _VOLUMES = {
 }
 
 
-def publish(products: Products, selection: Selection) -> SceneResult:
+def publish(products: Products, selection: Selection, refined: SceneResult | None = None) -> SceneResult:
+    """A refinement gets nodes of its own, so that the user can go back to the result that it `refined`."""
     fixed, moving, report = selection.fixed, selection.moving, products.report
-    stem = savable(f"{moving.GetName()} to {fixed.GetName()}")
+    stem = savable(f"{moving.GetName()} to {fixed.GetName()}") + ("" if refined is None else " refined")
     # In the name, so that the verdict shows in every other module too.
     verdict = "" if report["status"] == "ok" else f" ({report['status']})"
-    transform = _output(_earlier_transform(selection), "vtkMRMLTransformNode", stem + verdict)
+    transform = _output(None if refined else _earlier_transform(selection), "vtkMRMLTransformNode", stem + verdict)
     transform.SetAndObserveTransformNodeID(None)
     fixed_to_moving = products.transform.GetTransformFromParent()
     transform.SetAndObserveTransformFromParent(fixed_to_moving)
     for role in ("fixed", "moving"):
         report[role] |= {"path": None, "mask": None}  # They were temporary files.
-    report["moving"]["under_transform"] = moving.GetParentTransformNode() is not None
-    report["initial_transform"] = selection.initial_transform is not None
+    if refined is not None:
+        _hand_over(refined.transform, transform)
+    report["moving"]["under_transform"] = moving.GetParentTransformNode() not in (None, transform)
+    report["initial_transform"] = refined is None and selection.initial_transform is not None
+    report["refined"] = refined is not None
 
     references = {
         contract.FIXED: fixed,
@@ -58,6 +62,14 @@ def publish(products: Products, selection: Selection) -> SceneResult:
     transform.SetAttribute(contract.REPORT, json.dumps(report))
     transform.SetAttribute(contract.VERSION, str(contract.FORMAT_VERSION))
     return SceneResult(transform)
+
+
+def _hand_over(earlier: Node, refinement: Node) -> None:
+    """What the earlier result aligned, its refinement aligns."""
+    refinement.SetAndObserveTransformNodeID(earlier.GetTransformNodeID())
+    for node in slicer.util.getNodesByClass("vtkMRMLTransformableNode"):
+        if node.GetParentTransformNode() is earlier:
+            node.SetAndObserveTransformNodeID(refinement.GetID())
 
 
 def _is_unclaimed(node: Node) -> bool:

@@ -22,14 +22,21 @@ _POLL_MILLISECONDS = 40
 class Run:
     """`progress` goes from 0 to 1, and `stage` says what is going on. Once `done`, it has a `result` or an `error`."""
 
-    def __init__(self, selection: Selection, settings: Settings, adopt: Callable[[SceneResult], None]) -> None:
+    def __init__(
+        self,
+        selection: Selection,
+        settings: Settings,
+        adopt: Callable[[SceneResult], None],
+        refined: SceneResult | None = None,
+    ) -> None:
         self.progress, self.stage = 0.0, "Starting"
         self.result: SceneResult | None = None
         self.error: Exception | None = None
-        self._selection, self._adopt = selection, adopt
+        self._selection, self._adopt, self._refined = selection, adopt, refined
+        self._needed = selection.nodes | ({} if refined is None else {"result to refine": refined.transform})
         self._callbacks: list[Callable[[Run], object]] = []
         self._is_awaited = False
-        self._worker: Worker | None = Worker(selection, settings)
+        self._worker: Worker | None = Worker(selection, settings, refined)
         self._closing = slicer.mrmlScene.AddObserver(slicer.mrmlScene.StartCloseEvent, self._on_close)
         # Polled, because Python threads starve inside Slicer, and nodes should not be removed from their own events.
         self._timer = qt.QTimer()
@@ -80,7 +87,7 @@ class Run:
         worker = self._worker
         if worker is None:
             return
-        for role, node in self._selection.nodes.items():
+        for role, node in self._needed.items():
             if not is_in_scene(node):
                 self._stop(Cancelled(f"The {role} was deleted, so the registration was stopped."))
         if worker.was_cancelled:
@@ -99,7 +106,7 @@ class Run:
         slicer.mrmlScene.RemoveObserver(self._closing)
         try:
             if not self.done:
-                self.result = publish(worker.products(), self._selection)
+                self.result = publish(worker.products(), self._selection, self._refined)
         except (InputError, WorkerError) as error:
             self.error = error
         finally:

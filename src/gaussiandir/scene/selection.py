@@ -17,6 +17,8 @@ _REFERENCES = {
     "fixed_mask": "Selection.FixedMask",
     "moving_mask": "Selection.MovingMask",
     "initial_transform": "Selection.InitialTransform",
+    "fixed_guidance": "Selection.FixedGuidance",
+    "moving_guidance": "Selection.MovingGuidance",
 }
 _VALUES = "fixed_segment", "moving_segment", "preset", "settings", "outputs"
 
@@ -32,6 +34,8 @@ class Selection:
     moving_mask: Node = None
     moving_segment: str = ""
     initial_transform: Node = None
+    fixed_guidance: Node = None
+    moving_guidance: Node = None
     preset: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     outputs: tuple[str, ...] = ("warped",)
@@ -45,6 +49,8 @@ class Selection:
             "fixed mask": self.fixed_mask,
             "moving mask": self.moving_mask,
             "initial transform": self.initial_transform,
+            "fixed guidance": self.fixed_guidance,
+            "moving guidance": self.moving_guidance,
         }
         return {role: node for role, node in named.items() if node is not None}
 

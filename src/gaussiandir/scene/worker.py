@@ -12,16 +12,17 @@ import slicer
 
 from gaussiandir.errors import InputError
 from gaussiandir.io.control_points import ControlPoints, read_control_points
-from gaussiandir.io.report import read_report
+from gaussiandir.io.report import read_report, write_report
 from gaussiandir.io.settings_file import FORMAT_VERSION
 from gaussiandir.scene.inputs import displayed_inputs
 from gaussiandir.scene.nodes import remove_whole
-from gaussiandir.scene.scene_result import Node
+from gaussiandir.scene.scene_result import Node, SceneResult
 from gaussiandir.scene.selection import Selection
 from gaussiandir.settings import Settings, preset_names
 
 _OUTPUT_PARAMETERS = {"warped": "outputVolume", "jacobian": "outputJacobian", "magnitude": "outputMagnitude"}
 _SETTINGS, _REPORT, _GAUSSIANS = "settings.json", "report.json", "gaussians.npz"
+_EARLIER_REPORT = "earlier.json"
 
 
 class WorkerError(RuntimeError):
@@ -39,18 +40,16 @@ class Products:
 
 
 class Worker:
-    def __init__(self, selection: Selection, settings: Settings) -> None:
+    def __init__(self, selection: Selection, settings: Settings, refined: SceneResult | None = None) -> None:
         self._transform = slicer.vtkMRMLTransformNode()
         self._volumes = {name: slicer.vtkMRMLScalarVolumeNode() for name in selection.outputs}
-        self._nodes = displayed_inputs(selection) | {"outputTransform": self._transform}
+        self._nodes = displayed_inputs(selection, refined) | {"outputTransform": self._transform}
         self._nodes |= {_OUTPUT_PARAMETERS[name]: node for name, node in self._volumes.items()}
-        self._folder = _folder_with_settings(selection.preset, settings)
-        for name, node in self._nodes.items():
-            node.SetName(f"GaussianDIR {name}")
-            node.HideFromEditorsOn()
-            node.SaveWithSceneOff()
-            slicer.mrmlScene.AddNode(node)
+        self._folder = _folder_with_settings(selection.preset, settings, refined)
+        _add_hidden(self._nodes)
         files = {"settingsFile": _SETTINGS, "outputReport": _REPORT, "outputGaussians": _GAUSSIANS}
+        if refined is not None:
+            files["refineReport"] = _EARLIER_REPORT
         parameters = self._nodes | {name: str(self._folder / file) for name, file in files.items()}
         module = slicer.modules.gaussiandircli
         self._cli = slicer.cli.createNode(module, parameters | {"keepFailed": True})
@@ -101,12 +100,31 @@ class Worker:
         shutil.rmtree(self._folder, ignore_errors=True)
 
 
-def _folder_with_settings(preset: str | None, settings: Settings) -> Path:
+def _add_hidden(nodes: dict[str, Node]) -> None:
+    # Slicer draws a new point list, and makes it the one that the user's clicks go to.
+    choice = slicer.app.applicationLogic().GetSelectionNode()
+    active, kind = choice.GetActivePlaceNodeID(), choice.GetActivePlaceNodeClassName()
+    for name, node in nodes.items():
+        node.SetName(f"GaussianDIR {name}")
+        node.HideFromEditorsOn()
+        node.SaveWithSceneOff()
+        slicer.mrmlScene.AddNode(node)
+        if node.IsA("vtkMRMLMarkupsNode"):
+            node.CreateDefaultDisplayNodes()
+            node.GetDisplayNode().SetVisibility(False)
+            node.GetDisplayNode().SaveWithSceneOff()
+    choice.SetReferenceActivePlaceNodeClassName(kind)
+    choice.SetActivePlaceNodeID(active)
+
+
+def _folder_with_settings(preset: str | None, settings: Settings, refined: SceneResult | None) -> Path:
     # The worker knows only the built-in presets, and needs the name only for its report.
     entries = {"format_version": FORMAT_VERSION, "preset": preset if preset in preset_names() else None}
     try:
         folder = Path(tempfile.mkdtemp(prefix="GaussianDIR-", dir=slicer.app.temporaryPath))
         (folder / _SETTINGS).write_text(json.dumps(entries | asdict(settings)), encoding="utf-8")
+        if refined is not None:
+            write_report(refined.report, folder / _EARLIER_REPORT)
     except OSError as error:
         raise InputError(
             f"Cannot write in Slicer's temporary folder: {error.strerror}. "

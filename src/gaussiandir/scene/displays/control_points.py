@@ -17,7 +17,8 @@ def show(group: NodeGroup, result: SceneResult) -> None:
     centres, axes, motion = _first_part(result)
     lengths = np.linalg.norm(axes, axis=2)
     typical = float(np.median(lengths))
-    show_points(group, "control points", centres, GREEN, diameter=RADIUS_PER_WIDTH * float(lengths.min()))
+    points = show_points(group, "control points", centres, GREEN, diameter=RADIUS_PER_WIDTH * float(lengths.min()))
+    points.GetDisplayNode().SetVisibility3D(False)  # There each lies inside its own sphere, and only costs time.
     shapes = show_model(group, "control point widths", meshes.ellipsoids(centres, RADIUS_PER_WIDTH * axes), GREEN)
     shapes.GetDisplayNode().SetVisibility2D(True)
     shapes.GetDisplayNode().SetSliceIntersectionThickness(2)

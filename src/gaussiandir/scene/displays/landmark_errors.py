@@ -1,5 +1,7 @@
 """The landmark error map: points coloured by error, with arrows for the predicted motion, the true and their gap."""
 
+from itertools import compress
+
 import numpy as np
 
 from gaussiandir.errors import InputError
@@ -17,6 +19,7 @@ from gaussiandir.scene.displays.colours import (
 from gaussiandir.scene.displays.node_group import NodeGroup
 from gaussiandir.scene.displays.shapes import show_model, show_near_slices, show_points
 from gaussiandir.scene.displays.world import fixed_grid, fixed_to_moving, listed_points, longest_side
+from gaussiandir.scene.guidance import has_guided
 from gaussiandir.scene.scene_result import Node, SceneResult
 
 # Deeper for larger errors, and unlike the arrows' colours.
@@ -25,10 +28,14 @@ BAND_COLOURS = (1.0, 1.0, 0.9), (1.0, 0.9, 0.2), (1.0, 0.58, 0.1), (1.0, 0.3, 0.
 
 def show(group: NodeGroup, result: SceneResult, fixed_points: Node, moving_points: Node) -> None:
     start, true, names = _paired(group, result, fixed_points, moving_points)
+    guided = has_guided(start, result.report, "fixed") | has_guided(true, result.report, "moving")
+    if guided.all():
+        raise InputError("Every one of these landmarks guided the result, so none can score it. Choose other points.")
+    start, true, names = start[~guided], true[~guided], list(compress(names, ~guided))
     size = longest_side(fixed_grid(result))
     predicted = fixed_to_moving(result, start)
     errors = np.linalg.norm(predicted - true, axis=1)
-    landmark_table.write(group, names, errors, np.linalg.norm(true - start, axis=1), start)
+    landmark_table.write(group, names, errors, np.linalg.norm(true - start, axis=1), start, guided)
 
     # The three often lie along one line, so the true motion is drawn first and thicker, and shows around the others.
     arrows = {

@@ -12,6 +12,7 @@ from gaussiandir.scene.scene_result import Node
 
 _ROLE = "landmark errors"
 _NAME, _ERROR, _BEFORE, _POINT = "Landmark", "Error (mm)", "Before (mm)", "Point"
+_LEFT_OUT = "GaussianDIR.GuidanceLeftOut"
 _POSITION = "R", "A", "S"
 
 
@@ -24,14 +25,22 @@ class LandmarkRow(NamedTuple):
     index: int  # type: ignore[assignment]
 
 
-def write(group: NodeGroup, names: Sequence[str], errors: np.ndarray, before: np.ndarray, points: np.ndarray) -> None:
+def write(
+    group: NodeGroup,
+    names: Sequence[str],
+    errors: np.ndarray,
+    before: np.ndarray,
+    points: np.ndarray,
+    guided: np.ndarray,
+) -> None:
+    """`guided` covers the whole point lists, and is true for the pairs that the other arguments leave out."""
     order = np.argsort(-errors, kind="stable")
     table, labels = vtk.vtkTable(), vtk.vtkStringArray()
     labels.SetName(_NAME)
     for index in order:
         labels.InsertNextValue(names[index])
     table.AddColumn(labels)
-    numbers = {_ERROR: errors, _BEFORE: before, _POINT: np.arange(1, len(order) + 1, dtype=np.int32)}
+    numbers = {_ERROR: errors, _BEFORE: before, _POINT: np.flatnonzero(~guided).astype(np.int32) + 1}
     for name, values in (numbers | dict(zip(_POSITION, points.T, strict=True))).items():
         column = numpy_to_vtk(values[order], deep=True)
         column.SetName(name)
@@ -40,6 +49,12 @@ def write(group: NodeGroup, names: Sequence[str], errors: np.ndarray, before: np
     node.SetAndObserveTable(table)
     node.SetUseColumnTitleAsColumnHeader(False)
     node.SetLocked(True)
+    node.SetAttribute(_LEFT_OUT, str(np.count_nonzero(guided)))
+
+
+def left_out(group: NodeGroup) -> int:
+    node = group.get(_ROLE)
+    return 0 if node is None else int(node.GetAttribute(_LEFT_OUT) or 0)
 
 
 def rows(group: NodeGroup) -> list[LandmarkRow]:

@@ -6,7 +6,7 @@ from vtk.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray, vtk_to
 
 from gaussiandir.scene.reslice import vtk_points
 
-_SIDES = 6
+_MANY = 2000  # Beyond this many, each is small on the screen and gets half the triangles.
 _HEAD_LENGTH, _HEAD_RADIUS = 6.0, 2.6  # in shaft radii
 
 
@@ -14,8 +14,8 @@ def ellipsoids(centres: np.ndarray, axes: np.ndarray) -> vtk.vtkPolyData:
     """The rows of each matrix in `axes` are an ellipsoid's perpendicular semi-axes."""
     source = vtk.vtkSphereSource()
     source.SetRadius(1)
-    source.SetThetaResolution(10)
-    source.SetPhiResolution(7)
+    source.SetThetaResolution(8 if len(centres) > _MANY else 10)
+    source.SetPhiResolution(5 if len(centres) > _MANY else 7)
     source.Update()
     unit = vtk_to_numpy(source.GetOutput().GetPoints().GetData())
     triangles = vtk_to_numpy(source.GetOutput().GetPolys().GetConnectivityArray()).reshape(-1, 3)
@@ -32,7 +32,8 @@ def arrows(tails: np.ndarray, vectors: np.ndarray, radius: float) -> vtk.vtkPoly
     along = np.where(lengths > 0, vectors / np.maximum(lengths, 1e-30), [0, 0, 1])
     across = np.cross(along, np.eye(3)[np.abs(along).argmin(axis=1)])
     across /= np.linalg.norm(across, axis=1, keepdims=True)
-    angles = np.linspace(0, 2 * np.pi, _SIDES, endpoint=False)[:, None]
+    sides = 3 if len(tails) > _MANY else 6
+    angles = np.linspace(0, 2 * np.pi, sides, endpoint=False)[:, None]
     ring = np.cos(angles) * across[:, None] + np.sin(angles) * np.cross(along, across)[:, None]
 
     radii = np.minimum(radius, lengths / (1.5 * _HEAD_LENGTH))[:, None]
@@ -40,7 +41,7 @@ def arrows(tails: np.ndarray, vectors: np.ndarray, radius: float) -> vtk.vtkPoly
     neck = tip - _HEAD_LENGTH * radii * along[:, None]
     rings = [tail + radii * ring, neck + radii * ring, neck + _HEAD_RADIUS * radii * ring]
     normals = np.concatenate([ring, ring, ring, -along[:, None], along[:, None]], axis=1)
-    return _copies(np.concatenate([*rings, tail, tip], axis=1), normals, _arrow_triangles())
+    return _copies(np.concatenate([*rings, tail, tip], axis=1), normals, _arrow_triangles(sides))
 
 
 def label_copies(mesh: vtk.vtkPolyData, name: str, values: np.ndarray) -> None:
@@ -50,12 +51,12 @@ def label_copies(mesh: vtk.vtkPolyData, name: str, values: np.ndarray) -> None:
     mesh.GetPointData().SetScalars(array)
 
 
-def _arrow_triangles() -> np.ndarray:
-    tail, tip, triangles = 3 * _SIDES, 3 * _SIDES + 1, []
-    for side in range(_SIDES):
-        following = (side + 1) % _SIDES
-        triangles += [(tail, following, side), (2 * _SIDES + side, 2 * _SIDES + following, tip)]
-        for lower, upper in ((0, _SIDES), (_SIDES, 2 * _SIDES)):
+def _arrow_triangles(sides: int) -> np.ndarray:
+    tail, tip, triangles = 3 * sides, 3 * sides + 1, []
+    for side in range(sides):
+        following = (side + 1) % sides
+        triangles += [(tail, following, side), (2 * sides + side, 2 * sides + following, tip)]
+        for lower, upper in ((0, sides), (sides, 2 * sides)):
             triangles.append((lower + side, lower + following, upper + following))
             triangles.append((lower + side, upper + following, upper + side))
     return np.array(triangles)

@@ -115,6 +115,10 @@ class Displays:
         """Worst first."""
         return landmark_table.rows(self._group(LANDMARK_ERRORS))
 
+    def landmarks_left_out(self) -> int:
+        """How many landmarks have no row, because they guided the result."""
+        return landmark_table.left_out(self._group(LANDMARK_ERRORS))
+
     def jump_to_landmark(self, row: int) -> None:
         """Centre every view on the fixed landmark in this row of `landmark_rows()`."""
         positions = landmark_table.positions(self._group(LANDMARK_ERRORS))

@@ -1,5 +1,7 @@
 """Steering the views through their nodes, of which there may be none."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import slicer
 
@@ -26,6 +28,11 @@ def withdraw(scene: Node, volumes: list[Node], replacement: Node) -> None:
             layers.SetForegroundVolumeID(None)
         if layers.GetBackgroundVolumeID() in leaving:
             layers.SetBackgroundVolumeID(None if replacement is None else replacement.GetID())
+
+
+def slice_through(scene: Node, point: Sequence[float]) -> None:
+    for view in slicer.util.getNodesByClass("vtkMRMLSliceNode", scene):
+        view.JumpSliceByOffsetting(*point)
 
 
 def centre_on(scene: Node, point: np.ndarray) -> None:

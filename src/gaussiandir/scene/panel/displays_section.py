@@ -64,7 +64,7 @@ class DisplaysSection(Section):
         self.switches["landmark_errors"].checked = self._landmark_options.visible = is_mapped or self._wants_landmarks
         for role, selector in self.landmarks.items():
             widgets.show_node(selector, parameters.GetNodeReference(f"Displays.{role}" if is_mapped else role))
-        self.errors.show(displays.landmark_rows())
+        self.errors.show(displays.landmark_rows(), displays.landmarks_left_out())
 
     def _has_result(self) -> bool:
         try:

@@ -29,8 +29,12 @@ class LandmarkList:
         table.setFixedHeight((_ROWS_IN_VIEW + 1) * row_height + 6)
         table.connect("cellClicked(int,int)", lambda row, _: on_choice(row))
 
-    def show(self, rows: list[LandmarkRow]) -> None:
+    def show(self, rows: list[LandmarkRow], left_out: int) -> None:
         self.table.visible = self.summary.visible = bool(rows)
+        if rows:
+            after, before = fmean(row.error for row in rows), fmean(row.before for row in rows)
+            note = f". Left out: {left_out} that guided the result." if left_out else ""
+            self.summary.text = f"Mean error {after:.2f} mm, from {before:.2f} mm ({len(rows)} points){note}"
         if rows == self._rows:
             return
         self._rows = rows
@@ -38,6 +42,3 @@ class LandmarkList:
         for number, row in enumerate(rows):
             for column, text in enumerate((row.name, f"{row.error:.2f}", f"{row.before:.2f}")):
                 self.table.setItem(number, column, qt.QTableWidgetItem(text))
-        if rows:
-            after, before = fmean(row.error for row in rows), fmean(row.before for row in rows)
-            self.summary.text = f"Mean error {after:.2f} mm, from {before:.2f} mm ({len(rows)} points)"

@@ -50,7 +50,7 @@ class OptionsSection(Section):
         for name, box in self.outputs.items():
             box.checked = name in selection.outputs
         # Said in the title, because a forgotten mask would otherwise act unseen.
-        in_use = [role for role in selection.nodes if not role.endswith("volume")]
+        in_use = [role for role in selection.nodes if not role.endswith(("volume", "guidance"))]
         self.widget.text = f"Using: {', '.join(in_use)}" if in_use else _TITLE
 
     def _choose_mask(self, role: str, mask: Node) -> None:

@@ -9,6 +9,7 @@ import vtk
 from gaussiandir.scene.logic import RegistrationLogic
 from gaussiandir.scene.panel import widgets
 from gaussiandir.scene.panel.displays_section import DisplaysSection
+from gaussiandir.scene.panel.guidance_section import GuidanceSection
 from gaussiandir.scene.panel.options_section import OptionsSection
 from gaussiandir.scene.panel.result_section import ResultSection
 from gaussiandir.scene.panel.run_section import RunSection
@@ -26,9 +27,10 @@ class Panel:
         self.run = RunSection(logic, self.refresh)
         self.result = ResultSection(logic, self.refresh)
         self.displays = DisplaysSection(logic, self.refresh)
+        self.guidance = GuidanceSection(logic, self.refresh, self.run.refine)
         self.options = OptionsSection(logic, self.refresh)
         self.settings = SettingsSection(logic, self.refresh)
-        self._sections = self.volumes, self.run, self.result, self.displays, self.options, self.settings
+        self._sections = self.volumes, self.run, self.result, self.displays, self.guidance, self.options, self.settings
         for section in self._sections:
             layout.addWidget(section.widget)
         layout.addStretch(1)
@@ -56,12 +58,14 @@ class Panel:
     def close(self) -> None:
         if run := self._logic.running:
             run.cancel()
+        self.guidance.stop_placing()
         self._observe(set())
         self._timer.stop()
         self._timer.disconnect("timeout()", self.refresh)
 
     def _events(self) -> set[tuple[Any, int]]:
         scene, parameters, segments = slicer.mrmlScene, self._logic.getParameterNode(), slicer.vtkSegmentation
+        points, mouse = slicer.vtkMRMLMarkupsNode, slicer.app.applicationLogic().GetInteractionNode()
         of_scene = scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndCloseEvent, scene.EndImportEvent
         of_parameters = (
             vtk.vtkCommand.ModifiedEvent,
@@ -76,8 +80,12 @@ class Panel:
             segments.SegmentAdded,
             segments.SegmentRemoved,
             segments.SegmentModified,
+            points.PointPositionDefinedEvent,
+            points.PointPositionUndefinedEvent,
+            points.PointRemovedEvent,
         )
         subjects: list[tuple[Any, tuple[int, ...]]] = [(scene, of_scene), (parameters, of_parameters)]
+        subjects.append((mouse, (mouse.InteractionModeChangedEvent,)))
         subjects += [(node, of_inputs) for node in self._logic.selection.nodes.values()]
         return {(subject, event) for subject, events in subjects for event in events}
 

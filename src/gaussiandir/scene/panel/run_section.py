@@ -44,6 +44,9 @@ class RunSection(Section):
         if run := self.logic.running:
             self.attempt(run.cancel)
 
+    def refine(self) -> None:
+        self.attempt(lambda: self.logic.start_refining().when_done(self._show_answer))
+
     def _obstacle(self) -> str:
         try:
             check(self.logic.selection)

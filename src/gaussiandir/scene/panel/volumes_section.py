@@ -1,4 +1,4 @@
-"""The three choices that every registration needs."""
+"""The choices that every registration needs."""
 
 import slicer
 
@@ -7,7 +7,7 @@ from gaussiandir.scene.panel import widgets
 from gaussiandir.scene.panel.section import Section
 from gaussiandir.scene.presets import DEFAULT
 from gaussiandir.scene.selection import Selection
-from gaussiandir.settings import Settings
+from gaussiandir.settings import Settings, definitions
 
 _VOLUMES = ["vtkMRMLScalarVolumeNode"]
 
@@ -21,13 +21,14 @@ class VolumesSection(Section):
             _VOLUMES, "The volume that is deformed to match.", lambda node: self.select(moving=node), "Choose a volume"
         )
         self.preset = widgets.combo_box("Settings for a kind of image. See them under Settings.", self._choose_preset)
+        self.fast = widgets.check_box("Fast", f"{definitions()['effort'].help}.", self._choose_effort)
         self.phantom = widgets.button(
             "Try it on a breathing phantom", "Make two chest scans whose true motion is known.", self._load_phantom
         )
         self._presets: list[str] = []
         self.form.addRow("Fixed volume:", self.fixed)
         self.form.addRow("Moving volume:", self.moving)
-        self.form.addRow("Preset:", self.preset)
+        self.form.addRow("Preset:", widgets.row(self.preset, self.fast))
         self.form.addRow(self.phantom)
 
     def refresh(self) -> None:
@@ -35,6 +36,7 @@ class VolumesSection(Section):
         widgets.show_node(self.fixed, selection.fixed)
         widgets.show_node(self.moving, selection.moving)
         self.phantom.visible = selection.fixed is None or selection.moving is None
+        self.fast.checked = selection.settings.get("effort") == "fast"
         self._presets = self.logic.presets.names()
         name = selection.preset or DEFAULT
         if name in self._presets and self._is_unchanged(selection):
@@ -51,6 +53,9 @@ class VolumesSection(Section):
     def _choose_preset(self, row: int) -> None:
         if row < len(self._presets):
             self.select(preset=self._presets[row])
+
+    def _choose_effort(self, fast: bool) -> None:
+        self.select(settings={**self.logic.selection.settings, "effort": "fast" if fast else "full"})
 
     def _load_phantom(self) -> None:
         with slicer.util.WaitCursor():

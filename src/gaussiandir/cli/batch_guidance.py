@@ -1,0 +1,32 @@
+"""The batch module's guidance points, and the result that they refine."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from gaussiandir.io.images import read_grid
+from gaussiandir.io.report import describe_grid, read_report
+from gaussiandir.workflows.guidance import read_guidance
+from gaussiandir.workflows.refine import Earlier
+
+_ROLES = "fixed", "moving"
+
+
+class Guidance:
+    """`arguments` are for `register`, and `entries` are what its report will say of the grids and the points.
+
+    Slicer hands over a result as a bare transform, so the pairs that guided it are added here, from its report.
+    """
+
+    def __init__(self, inputs: Mapping[str, Path]) -> None:
+        fixed, moving = (read_grid(inputs[f"{role}Volume"], f"{role} image") for role in _ROLES)
+        report = read_report(inputs["refineReport"]) if "refineReport" in inputs else None
+        if report is not None:
+            Earlier(inputs["refineTransform"], report).check_grids(fixed, moving)
+        pairs = read_guidance(inputs["fixedGuidance"], inputs["movingGuidance"], (fixed, moving), report)
+        assert pairs is not None
+        self.arguments: dict[str, Any] = {"refine": inputs.get("refineTransform")}
+        self.entries: dict[str, Any] = {}
+        for role, grid, points in zip(_ROLES, (fixed, moving), (pairs.fixed, pairs.moving), strict=True):
+            self.arguments[f"{role}_guidance"] = points[:, : grid.dimension]
+            self.entries[role] = describe_grid(grid) | {"guidance": points}
