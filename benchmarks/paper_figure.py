@@ -1,5 +1,6 @@
 """The results as one figure, with a panel for each experiment."""
 
+from io import BytesIO
 from pathlib import Path
 
 from matplotlib.axes import Axes
@@ -8,6 +9,7 @@ from matplotlib.ticker import NullFormatter
 from paper_experiments import EXPERIMENTS
 from paper_measure import CPU_TIME, DICE, ELAPSED_TIME, ERROR, ROUNDED, Scores
 from paper_results import Outcome, Results, grouped, means
+from PIL import Image
 
 _COLOURS = {ERROR: "#0072b2", ROUNDED: "#e69f00", DICE: "#0072b2"}
 _ACROSS = 4
@@ -38,7 +40,8 @@ def _bars(axes: Axes, name: str, lines: dict[str, Scores], measures: list[str]) 
         bars = axes.barh(places, values, height, color=_COLOURS.get(measure, "#777777"), label=measure)
         if few:
             axes.bar_label(bars, fmt="{:,.0f}" if measure == "parameters" else "{:.2f}", padding=2, fontsize=8)
-    axes.set_yticks(range(len(lines)) if few else [], list(lines) if few else [])
+    labels = [label.replace(", ", ",\n") for label in lines] if few else []
+    axes.set_yticks(range(len(labels)), labels, fontsize=9)
     axes.set(xlabel=measures[0], ylabel=EXPERIMENTS[name].varied)
     axes.margins(x=0.25)
     axes.invert_yaxis()
@@ -69,4 +72,6 @@ def draw(results: Results, path: Path) -> None:
         legend = legend or dict(zip(measures, axes.get_legend_handles_labels()[0], strict=True))
     if len(legend) > 1:
         figure.legend(legend.values(), ["unrounded", "rounded as published"], loc="outside lower center", ncols=2)
-    figure.savefig(path, dpi=80)
+    figure.savefig(drawn := BytesIO(), format="png", dpi=90)
+    # A palette makes the file small enough for the manual.
+    Image.open(drawn).convert("RGB").quantize(64, Image.Quantize.FASTOCTREE).save(path, optimize=True)
