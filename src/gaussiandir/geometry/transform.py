@@ -66,8 +66,8 @@ class Transform:
         return Volume(vectors, grid)
 
     def largest_motion(self, grid: Grid) -> float:
-        """The longest displacement within the grid, looked for as finely as the field can vary."""
-        step = np.maximum((self.field.grid.spacing.min() / grid.spacing).astype(int), 1)
+        """The longest displacement within the grid, looked for about as finely as the field can vary."""
+        step = np.maximum(np.ceil(self.field.grid.spacing.min() / grid.spacing - 0.01).astype(int), 1)
         vectors = self.displacements(grid.lattice((0, 0, 0), step, (np.array(grid.shape) - 1) // step + 1)).array
         return float(np.sqrt(np.einsum("...i,...i", vectors, vectors).max()))
 

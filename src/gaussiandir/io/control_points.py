@@ -18,7 +18,7 @@ class ControlPoints:
     centres: np.ndarray
     widths: np.ndarray
     translations: np.ndarray
-    parts: np.ndarray  # the name of what each one moves: "image", "lungs" or "body"
+    parts: np.ndarray  # the name of what each one moves: "image", "lungs", "heart" or "body"
     affine: np.ndarray
     axes: np.ndarray  # (n, 3, 3): the columns are an ellipsoid's semi-axes, whose geometric mean is the width
     rotations: np.ndarray  # (n, 3, 3): about the centre, before the translation
