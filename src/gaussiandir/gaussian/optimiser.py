@@ -17,7 +17,7 @@ _POINTS_BETWEEN_REPORTS = 520_000
 _DENSITY_CONTROL_ENDS = 0.6
 _WIDTH_RANGE = 0.3, 1.0
 # Adam would move a Gaussian that hardly any sample reaches as fast as the rest. This damps it.
-_DAMPING = 0.3
+_DAMPING = 0.1
 
 
 def rate_factors(steps: int, warm_up: float) -> np.ndarray:
