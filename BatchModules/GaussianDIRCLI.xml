@@ -103,6 +103,7 @@
       <channel>input</channel>
       <default>none</default>
       <element>none</element>
+      <element>brain-mri</element>
       <element>cardiac-mri</element>
       <element>lung-ct</element>
       <element>multimodal</element>
@@ -285,7 +286,7 @@
     <string>
       <name>varianceFloor</name>
       <label>Variance floor</label>
-      <description>Cells flatter than this count less: a number from 1e-06 to 1 (of the variance). Without a preset: 0.002.</description>
+      <description>Cells flatter than this count less: a number from 1e-06 to 1 (of the variance). Without a preset: 0.03.</description>
       <longflag>varianceFloor</longflag>
     </string>
     <string>
@@ -348,13 +349,13 @@
     <string>
       <name>smoothness</name>
       <label>Smoothness</label>
-      <description>Weight of the penalty on the field's variation: a number from 0 to 100. Without a preset: 0.15.</description>
+      <description>Weight of the penalty on the field's variation: a number from 0 to 100. Without a preset: 0.08.</description>
       <longflag>smoothness</longflag>
     </string>
     <string>
       <name>slip</name>
       <label>Slip</label>
-      <description>Strain above which that penalty grows only linearly: a number from 0.001 to 100 (mm per mm). Without a preset: 0.3.</description>
+      <description>Strain above which that penalty grows only linearly: a number from 0.001 to 100 (mm per mm). Without a preset: 0.2.</description>
       <longflag>slip</longflag>
     </string>
     <string>
@@ -366,7 +367,7 @@
     <string>
       <name>coarseSteps</name>
       <label>Coarse steps</label>
-      <description>Optimisation steps at each other level: a whole number from 1 to 100000. Without a preset: 150.</description>
+      <description>Optimisation steps at each other level: a whole number from 1 to 100000. Without a preset: 80.</description>
       <longflag>coarseSteps</longflag>
     </string>
     <string>
@@ -378,7 +379,7 @@
     <string>
       <name>translationRate</name>
       <label>Translation rate</label>
-      <description>Learning rate of translations: a number from 0 to 1 (of the spacing). Without a preset: 0.015.</description>
+      <description>Learning rate of translations: a number from 0 to 1 (of the spacing). Without a preset: 0.03.</description>
       <longflag>translationRate</longflag>
     </string>
     <string>

@@ -30,13 +30,11 @@ from synthetic import rigid
 
 from gaussiandir import InputError
 from gaussiandir.errors import Cancelled
-from gaussiandir.io.report import describe_grid
-from gaussiandir.scene.guidance import has_guided
+from gaussiandir.io.report import describe_grid, is_guidance
 from gaussiandir.scene.inputs import displayed_inputs
 from gaussiandir.scene.logic import FIXED_POINTS, MOVING_POINTS
 from gaussiandir.scene.nodes import in_ras
 from gaussiandir.scene.scene_result import REPORT
-from gaussiandir.workflows.guidance import is_guidance
 
 BRIEF = {"steps": 30, "coarse_steps": 20, "batch_size": 2048}
 
@@ -187,8 +185,8 @@ def test_the_error_map_leaves_out_what_evaluate_does(windowless):
         for role, points in {"fixed": known.start[:5], "moving": known.true[5:]}.items()
     }
     near = known.start[0] + np.random.default_rng(0).uniform(-3, 3, (200, 3))
-    guided = has_guided(near, report, "fixed")
-    assert 0 < guided.sum() < 200 and (guided == is_guidance(near * RAS, report, "fixed")).all()
+    guided = is_guidance(near * RAS, report, "fixed")
+    assert 0 < guided.sum() < 200
 
     known.transform.SetAttribute(REPORT, json.dumps(report))
     with pytest.raises(InputError, match="none can score"):

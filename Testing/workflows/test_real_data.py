@@ -1,3 +1,5 @@
+import csv
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -59,6 +61,51 @@ def test_mouse_brains_need_no_preset():
     }
     assert gaussiandir.evaluate(result, **labels)["overlap"]["mean_dice"] > 0.84
     assert result.status != "failed"
+
+
+def dice(result, fixed, moving):
+    scores = gaussiandir.evaluate(result, fixed_labels=real_data(fixed), moving_labels=real_data(moving))
+    assert scores["jacobian"]["folded_percent"] == 0
+    assert result.status != "failed"
+    return scores["overlap"]["mean_dice"]
+
+
+@pytest.mark.filterwarnings("ignore::gaussiandir.RegistrationWarning")
+def test_hearts():
+    found = []
+    for row in csv.DictReader(real_data("cardiac/pairs.csv").read_text().splitlines()):
+        images = (real_data(f"cardiac/{row[role]}") for role in ("fixed", "moving"))
+        result = gaussiandir.register(*images, preset="cardiac-mri")
+        found.append(dice(result, f"cardiac/{row['fixed_labels']}", f"cardiac/{row['moving_labels']}"))
+    assert np.mean(found) >= 0.85
+
+
+def test_two_people_s_brains_beat_greedy():
+    result = gaussiandir.register(real_data("brain-mri/a.nii.gz"), real_data("brain-mri/b.nii.gz"), preset="brain-mri")
+    assert dice(result, "brain-mri/a_labels.nii.gz", "brain-mri/b_labels.nii.gz") > 0.645
+
+
+def test_a_known_warp_of_one_modality_changes_the_result_by_that_warp():
+    t1, pd = (sitk.ReadImage(real_data(f"t1-pd/{name}.nii.gz")) for name in ("t1", "pd"))
+    random, warp = np.random.default_rng(0), sitk.BSplineTransformInitializer(pd, [4, 4, 3])
+    warp.SetParameters(random.normal(0, 8, warp.GetNumberOfParameters()).tolist())
+    plain, warped = (gaussiandir.register(t1, moving, preset="multimodal") for moving in (pd, sitk.Resample(pd, warp)))
+    values = sitk.GetArrayFromImage(pd)[4:-4]
+    head = random.choice(np.argwhere(values > np.percentile(values, 60)), 2000) + np.array([4, 0, 0])
+    in_pd = np.array([pd.TransformIndexToPhysicalPoint(index[::-1].tolist()) for index in head])
+    found = [warp.TransformPoint(point) for point in warped.fixed_to_moving(plain.moving_to_fixed(in_pd)).tolist()]
+    error = np.linalg.norm(found - in_pd, axis=1).mean()
+    print(f"mean error {error:.2f} mm")
+    assert np.linalg.norm([warp.TransformPoint(point) for point in in_pd.tolist()] - in_pd, axis=1).mean() > 3
+    assert error < 1
+    assert plain.status == "ok"
+
+
+def test_fast_stays_within_a_tenth_of_a_millimetre(lungs):
+    lists = "lung/dirlab04_T00.csv", "lung/dirlab04_T50.csv"
+    fast = gaussiandir.register(*lung_pair("04"), preset="lung-ct", effort="fast")
+    assert landmark_error(fast, *lists) < landmark_error(lungs["04"], *lists) + 0.1
+    assert len(fast.gaussians) < 0.5 * len(lungs["04"].gaussians)
 
 
 def test_two_patients_or_two_organs_fail_loudly():

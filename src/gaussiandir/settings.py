@@ -82,7 +82,7 @@ class Settings:
     window: float | None = _number(
         float, None, 1e-6, 1e4, "mm", "Side of the cells that samples are drawn and correlated in"
     )
-    variance_floor: float = _number(float, 0.002, 1e-6, 1, "of the variance", "Cells flatter than this count less")
+    variance_floor: float = _number(float, 0.03, 1e-6, 1, "of the variance", "Cells flatter than this count less")
 
     spacing: float | None = _number(float, None, 1e-6, 1e4, "mm", "Distance between Gaussians at the finest level")
     across: float = _number(float, 40.0, 2, 200, "Gaussians", "At most this many span the image, if spacing is auto")
@@ -92,13 +92,13 @@ class Settings:
     motion: str = _choice("translation rigid", "What a Gaussian does; rigid adds a rotation, is slower and needs torch")
     width: float = _number(float, 0.6, 0.3, 1, "of the spacing", "Standard deviation that a Gaussian starts with")
     neighbours: int = _number(int, 24, 4, 64, "Gaussians", "K: how many nearest Gaussians move a point")
-    smoothness: float = _number(float, 0.15, 0, 100, "", "Weight of the penalty on the field's variation")
-    slip: float = _number(float, 0.3, 0.001, 100, "mm per mm", "Strain above which that penalty grows only linearly")
+    smoothness: float = _number(float, 0.08, 0, 100, "", "Weight of the penalty on the field's variation")
+    slip: float = _number(float, 0.2, 0.001, 100, "mm per mm", "Strain above which that penalty grows only linearly")
 
     steps: int = _number(int, 800, 1, 100_000, "", "Optimisation steps at the finest level")
-    coarse_steps: int = _number(int, 150, 1, 100_000, "", "Optimisation steps at each other level")
+    coarse_steps: int = _number(int, 80, 1, 100_000, "", "Optimisation steps at each other level")
     batch_size: int = _number(int, 10_240, 256, 1_000_000, "points", "Random samples in each step")
-    translation_rate: float = _number(float, 0.015, 0, 1, "of the spacing", "Learning rate of translations")
+    translation_rate: float = _number(float, 0.03, 0, 1, "of the spacing", "Learning rate of translations")
     centre_rate: float = _number(float, 0.003, 0, 1, "of the spacing", "Learning rate of centres")
     width_rate: float = _number(float, 0.002, 0, 1, "of the width", "Learning rate of widths")
     rotation_rate: float = _number(float, 0.002, 0, 1, "radians", "Learning rate of rotations, where there are any")

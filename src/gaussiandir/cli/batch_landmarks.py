@@ -10,9 +10,9 @@ from gaussiandir.errors import InputError
 from gaussiandir.io.images import read_grid
 from gaussiandir.io.point_cells import cell_for_name, join_rows
 from gaussiandir.io.points import PointList, read_points
+from gaussiandir.io.report import is_guidance
 from gaussiandir.quality.landmarks import landmark_error
 from gaussiandir.workflows.evaluate import evaluate
-from gaussiandir.workflows.guidance import is_guidance
 from gaussiandir.workflows.result import Result
 
 _DELIMITERS = {".tsv": "\t", ".csv": ","}

@@ -77,14 +77,15 @@ def fit(
     pairs: PointPairs | None = None,
 ) -> Fit:
     """`settings` must be resolved. Masks are boolean, on any grid."""
+    settings = with_effort(settings)
     assert settings.resolution and settings.field_spacing and settings.spacing
     random, to_world = np.random.default_rng(settings.seed), frame_to_world(fixed.grid)
     progress.part(0, 0.1, "Preparing the images")
     scans = prepared(fixed, fixed_mask, settings.resolution), prepared(moving, moving_mask, settings.resolution)
-    parts = _parts(*scans, with_effort(settings))
+    parts = _parts(*scans, settings)
     del scans
     affine = prealign(parts[-1], random, progress.part(0.1, 0.15, "Aligning"), pairs)
-    guidance = pairs and Guidance.of(pairs, to_world, affine, fixed.grid.free_axes)
+    guidance = Guidance.of(pairs, to_world, affine, fixed.grid.free_axes) if pairs else None
     fields: list[GaussianField] = []
     for number, part in enumerate(parts):
         stage = progress.part(

@@ -29,7 +29,7 @@ def typical_extent(grid: Grid) -> float:
 def resolved(settings: Settings, fixed: Grid) -> Settings:
     """The settings with every automatic length and count filled in."""
     voxels, extent = fixed.spacing[fixed.free_axes], typical_extent(fixed)
-    spacing = settings.spacing or max(4.5 * float(np.median(voxels)), extent / settings.across)
+    spacing = settings.spacing or max(7 * float(np.median(voxels)), extent / settings.across)
     if spacing < voxels.min():
         raise InputError(
             f"A spacing of {spacing:g} mm is finer than the voxels ({voxels.min():.3g} mm). Raise the spacing."
@@ -50,12 +50,17 @@ def resolved(settings: Settings, fixed: Grid) -> Settings:
 
 
 def with_effort(settings: Settings) -> Settings:
+    """Resolved settings, made cheaper if they ask to be fast."""
     if settings.effort == "full":
         return settings
+    assert settings.spacing and settings.levels and settings.field_spacing
     return replace(
         settings,
+        spacing=1.4 * settings.spacing,
+        field_spacing=1.4 * settings.field_spacing,
+        levels=max(settings.levels - 1, 1),
         steps=math.ceil(settings.steps / 3),
-        coarse_steps=math.ceil(settings.coarse_steps / 2),
+        coarse_steps=math.ceil(settings.coarse_steps * 0.75),
         batch_size=max(settings.batch_size // 2, 256),
         density_interval=0,
     )

@@ -21,6 +21,7 @@ from gaussiandir.gaussian.self_similarity import described, laid_on
 from gaussiandir.gaussian.translation_search import best_shift
 from gaussiandir.geometry.filters import coarsened
 from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.geometry.resample import mask_on
 from gaussiandir.geometry.transform import apply
 from gaussiandir.progress import Progress
 from gaussiandir.settings import Settings
@@ -195,16 +196,16 @@ def prealign(
 ) -> np.ndarray:
     """The 4×4 matrix from fixed points to moving points."""
     grid, settings, rigid = part.fixed.image.grid, part.settings, part.settings.prealign == "rigid"
-    affine, size = by_headers(grid, part.moving.image.grid), typical_extent(grid)
+    headers, size = by_headers(grid, part.moving.image.grid), typical_extent(grid)
     if settings.prealign == "none":
-        return affine
+        return headers
     # One shrinking serves every blur below.
     fixed, moving = coarsened_scan(part.fixed, size / 75), coarsened_scan(part.moving, size / 75)
     coarse, turning = (
         _stage(fixed.image, part.region, moving, False, settings, random),
         _generators(grid.free_axes, True),
     )
-    best = coarse(affine, turning)
+    best = coarse(headers, turning)
     if best.score < _CONVINCING:
         alike = part.alike if settings.similarity == "mind" else (fixed, moving)
         for start in _other_starts(*alike, size / 35, rigid):
@@ -213,9 +214,15 @@ def prealign(
             if (fit := coarse(start, turning)).score > best.score + 0.02:
                 best = fit
     if pairs:
-        guided = coarse(PointPairs(apply(affine, pairs.fixed), pairs.moving).rigid_fit() @ affine, turning)
+        guided = coarse(PointPairs(apply(headers, pairs.fixed), pairs.moving).rigid_fit() @ headers, turning)
         if pairs.distance(guided.affine) < 0.5 * pairs.distance(best.affine):
             best = guided
     allowed = _generators(grid.free_axes, rigid)
     affine = best.affine if rigid else coarse(best.affine, allowed).affine
-    return _stage(fixed.image, part.region, moving, True, settings, random)(affine, allowed).affine
+    affine = _stage(fixed.image, part.region, moving, True, settings, random)(affine, allowed).affine
+    # In a patient who lay still, a slight rigid motion is only the organs' mean, and would bias the smoothness penalty.
+    points = fixed.image.grid.points()[mask_on(part.region, fixed.image.grid)]
+    is_slight = len(points) and PointPairs(points, apply(headers, points)).distance(affine) < 0.3 * (
+        settings.spacing or 0
+    )
+    return headers if rigid and is_slight else affine

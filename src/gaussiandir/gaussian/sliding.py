@@ -20,8 +20,6 @@ _BODY_HU = -300, 300
 # The lungs' field hands over to the body's where their blurred mask falls between these values: just outside them.
 _SEAM_BLUR_MM, _SEAM = 3.0, (0.05, 0.3)
 _SURFACE_BLUR_MM = 8.0
-# The lungs' outline does not slide with them, so samples keep inside this value of the blurred mask.
-_INNER = 0.6
 
 
 def lungs_of(scan: Scan, role: str) -> Volume:
@@ -66,8 +64,7 @@ def lungs_and_body(fixed: Scan, moving: Scan, settings: Settings) -> list[Part]:
     parts = []
     if lungs.array.any():
         claim = Volume(np.clip((nearness - _SEAM[0]) / (_SEAM[1] - _SEAM[0]), 0, 1), grid)
-        inner = lungs.array & (nearness > min(_INNER, 0.9 * nearness[lungs.array].max()))
-        parts.append(Part("lungs", *windowed_pair(fixed, moving, settings), Volume(inner, grid), settings, claim))
+        parts.append(Part("lungs", *windowed_pair(fixed, moving, settings), lungs, settings, claim))
 
     settings = _body_settings(settings)
     fixed = _for_body(fixed, found) if fixed.mask else fixed

@@ -1,6 +1,7 @@
 """report.json, which also records the two images' grids."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,15 @@ def described_grid(entry: dict[str, Any]) -> Grid:
     return Grid(
         tuple(map(int, entry["size"][::-1])), axes[:, ::-1].copy(), np.array(entry["origin"], float), entry["dimension"]
     )
+
+
+def is_guidance(points: np.ndarray, report: Mapping[str, Any], role: str) -> np.ndarray:
+    """True for each point of that image that lies within a voxel of one that guided the result."""
+    grid, near = described_grid(report[role]), np.zeros(len(points), bool)
+    indices = grid.world_to_index(np.pad(points, [(0, 0), (0, 3 - points.shape[1])]))
+    for guide in report[role].get("guidance", []):
+        near |= np.linalg.norm(indices - grid.world_to_index(guide), axis=1) <= 1
+    return near
 
 
 def write_report(report: dict[str, Any], path: Path) -> None:

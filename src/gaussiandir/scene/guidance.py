@@ -1,14 +1,10 @@
 """The user's guidance points: their two lists, and whether they can guide a registration or refine one."""
 
-from collections.abc import Mapping
-from typing import Any
 
-import numpy as np
 import slicer
 
 from gaussiandir.errors import InputError
-from gaussiandir.io.report import described_grid
-from gaussiandir.scene.nodes import LPS_TO_RAS, add_named, is_under
+from gaussiandir.scene.nodes import add_named, is_under
 from gaussiandir.scene.scene_result import VERSION, Node, SceneResult
 from gaussiandir.scene.selection import Selection
 
@@ -76,12 +72,3 @@ def check_refinable(selection: Selection, result: SceneResult | None) -> SceneRe
     if not any(counts(selection)):
         raise InputError("There are no guidance points. Place a pair where the result is wrong.")
     return result
-
-
-def has_guided(points: np.ndarray, report: Mapping[str, Any], role: str) -> np.ndarray:
-    """`workflows.guidance.is_guidance` for RAS points. That module loads Numba, which Slicer's own process lacks."""
-    if not (guides := report[role].get("guidance")):
-        return np.zeros(len(points), bool)
-    grid = described_grid(report[role])
-    offsets = grid.world_to_index(points * LPS_TO_RAS)[:, None] - grid.world_to_index(np.array(guides))
-    return np.asarray(np.linalg.norm(offsets, axis=2).min(axis=1) <= 1)

@@ -10,8 +10,8 @@ from gaussiandir.geometry.jacobian import jacobian_determinants, jacobian_summar
 from gaussiandir.geometry.resample import resampled
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.io.images import ImageSource, read_image
+from gaussiandir.io.report import is_guidance
 from gaussiandir.quality.landmarks import landmark_error, snap_to_voxels
-from gaussiandir.workflows.guidance import is_guidance
 from gaussiandir.workflows.point_pairs import PointSource, both_or_neither, read_pairs
 from gaussiandir.workflows.result import Result, geometry_of
 from gaussiandir.workflows.warp import outside_warning, warped_volume

@@ -1,4 +1,4 @@
-"""Reading a user's guidance points, and keeping them apart from the points that score a result."""
+"""Reading a user's guidance points, and checking that a result follows them."""
 
 import os
 from collections.abc import Mapping
@@ -10,7 +10,6 @@ from gaussiandir.errors import InputError
 from gaussiandir.gaussian.guidance import PointPairs
 from gaussiandir.geometry.grid import Grid
 from gaussiandir.geometry.transform import Transform
-from gaussiandir.io.report import described_grid
 from gaussiandir.workflows.point_pairs import PointSource, both_or_neither, read_pairs
 
 _MOST_PAIRS = 500
@@ -18,15 +17,6 @@ _MOST_PAIRS = 500
 
 def _in_space(points: np.ndarray) -> np.ndarray:
     return np.pad(points, [(0, 0), (0, 3 - points.shape[1])])
-
-
-def is_guidance(points: np.ndarray, report: Mapping[str, Any], role: str) -> np.ndarray:
-    """True for each point of that image that lies within a voxel of one that guided the result."""
-    grid, near = described_grid(report[role]), np.zeros(len(points), bool)
-    indices = grid.world_to_index(_in_space(points))
-    for guide in report[role].get("guidance", []):
-        near |= np.linalg.norm(indices - grid.world_to_index(guide), axis=1) <= 1
-    return near
 
 
 def read_guidance(
@@ -51,7 +41,7 @@ def read_guidance(
         lists = [np.concatenate([new, before[kept]]) for new, before in zip(lists, old, strict=True)]
     if len(lists[0]) > _MOST_PAIRS:
         raise InputError(f"There are {len(lists[0])} guidance pairs. Give at most {_MOST_PAIRS}.")
-    return PointPairs(*lists)
+    return PointPairs(lists[0], lists[1])
 
 
 def missed_guidance(pairs: PointPairs, transform: Transform, moving: Grid) -> list[str]:

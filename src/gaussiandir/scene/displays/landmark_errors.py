@@ -5,6 +5,7 @@ from itertools import compress
 import numpy as np
 
 from gaussiandir.errors import InputError
+from gaussiandir.io.report import is_guidance
 from gaussiandir.scene.displays import landmark_table, meshes
 from gaussiandir.scene.displays.colours import (
     BLUE,
@@ -19,7 +20,7 @@ from gaussiandir.scene.displays.colours import (
 from gaussiandir.scene.displays.node_group import NodeGroup
 from gaussiandir.scene.displays.shapes import show_model, show_near_slices, show_points
 from gaussiandir.scene.displays.world import fixed_grid, fixed_to_moving, listed_points, longest_side
-from gaussiandir.scene.guidance import has_guided
+from gaussiandir.scene.nodes import LPS_TO_RAS
 from gaussiandir.scene.scene_result import Node, SceneResult
 
 # Deeper for larger errors, and unlike the arrows' colours.
@@ -28,7 +29,8 @@ BAND_COLOURS = (1.0, 1.0, 0.9), (1.0, 0.9, 0.2), (1.0, 0.58, 0.1), (1.0, 0.3, 0.
 
 def show(group: NodeGroup, result: SceneResult, fixed_points: Node, moving_points: Node) -> None:
     start, true, names = _paired(group, result, fixed_points, moving_points)
-    guided = has_guided(start, result.report, "fixed") | has_guided(true, result.report, "moving")
+    guided = is_guidance(start * LPS_TO_RAS, result.report, "fixed")
+    guided |= is_guidance(true * LPS_TO_RAS, result.report, "moving")
     if guided.all():
         raise InputError("Every one of these landmarks guided the result, so none can score it. Choose other points.")
     start, true, names = start[~guided], true[~guided], list(compress(names, ~guided))
