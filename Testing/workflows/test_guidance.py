@@ -8,6 +8,7 @@ from synthetic import QUICK, KnownPair, rigid
 
 import gaussiandir
 from gaussiandir.cli.main import main
+from gaussiandir.gaussian.guidance import PointPairs
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.conversion import image_of
 
@@ -119,6 +120,22 @@ def test_pairs_that_contradict_each_other_are_reported_and_do_not_fold(pair):
     assert result.status != "ok"
     assert "is missed by" in " ".join(result.warnings)
     assert result.report["jacobian"]["min"] > 0
+
+
+def test_swapped_clicks_do_not_flip_a_slice_over():
+    grid = oblique_grid((1, 20, 20), (2.0, 1.0, 1.0))
+    corners = grid.index_to_world([[0, 2, 2], [0, 15, 3], [0, 6, 17]])
+    turn = PointPairs(corners, corners[[0, 2, 1]]).rigid_fit(grid)[:3, :3]
+    np.testing.assert_allclose(turn @ grid.axes[:, 0], grid.axes[:, 0], atol=1e-9)
+
+
+def test_refining_does_not_clear_a_failure(pair, first, tmp_path):
+    first.save(tmp_path / "old")
+    (tmp_path / "old/report.json").write_text(json.dumps(first.report | {"status": "failed"}))
+    guides = {"fixed_guidance": pair.points[:1], "moving_guidance": pair.fixed_to_moving(pair.points[:1])}
+    result = gaussiandir.register(pair.fixed, pair.moving, refine=tmp_path / "old/transform.h5", **guides)
+    assert result.status == "doubtful"
+    assert "had failed" in result.warnings[-1]
 
 
 def test_bad_guidance_is_refused(pair, first):

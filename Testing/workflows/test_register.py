@@ -189,3 +189,15 @@ def test_the_caller_s_images_are_not_changed(pair):
     before = sitk.Hash(pair.fixed), sitk.Hash(pair.moving)
     register(pair, sharpen=1)
     assert (sitk.Hash(pair.fixed), sitk.Hash(pair.moving)) == before
+
+
+def test_a_range_that_leaves_everything_dark_is_refused(pair):
+    with pytest.raises(gaussiandir.InputError, match="left to compare"):
+        gaussiandir.register(pair.fixed, pair.moving, intensity_min=0, intensity_max=65535)
+
+
+def test_gaps_in_the_fixed_image_do_not_switch_the_heart_off(pair):
+    fixed = sitk.Image(pair.fixed)
+    fixed[:8, :, :] = float("nan")
+    result = gaussiandir.register(fixed, pair.moving, preset="cardiac-mri", **QUICK)
+    assert set(result.gaussians.parts) == {"heart", "body"}

@@ -37,6 +37,7 @@ def execute(options: argparse.Namespace) -> int:
     from gaussiandir.workflows.result import RESULT_FILES, TRANSFORM
 
     inputs = [path for path in (options.fixed, options.moving, options.fixed_mask, options.moving_mask) if path]
+    inputs += [path for path in (options.initial_transform, options.settings) if path]
     if options.refine:
         inputs.append(options.refine / TRANSFORM if options.refine.is_dir() else options.refine)
     check_writable_folder(options.out, overwrite=options.overwrite, owned=RESULT_FILES, inputs=inputs)

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gaussiandir.errors import InputError
 from gaussiandir.gaussian.backends.interface import Backend
 from gaussiandir.gaussian.field import GaussianField
 from gaussiandir.gaussian.guidance import Guidance, PointPairs
 from gaussiandir.gaussian.heart import heart_and_body
 from gaussiandir.gaussian.intensities import Scan, prepared
 from gaussiandir.gaussian.model import frame_to_world
-from gaussiandir.gaussian.parts import Part, whole_image, windowed_pair
+from gaussiandir.gaussian.parts import Part, whole_image, windowed_pair, within_mask
 from gaussiandir.gaussian.plan import with_effort
 from gaussiandir.gaussian.prealign import prealign
 from gaussiandir.gaussian.pyramid import fit_field
@@ -30,12 +31,13 @@ class Fit:
     fields: list[GaussianField]
 
 
-def _parts(fixed: Scan, moving: Scan, settings: Settings) -> list[Part]:
+def _parts(fixed: Scan, moving: Scan, settings: Settings, find_region: bool) -> list[Part]:
     if settings.sliding == "lungs":
         return lungs_and_body(fixed, moving, settings)
-    if settings.region == "lungs" and not fixed.mask:
-        return [Part("lungs", *windowed_pair(fixed, moving, settings), lungs_of(fixed, "fixed"), settings)]
-    if settings.region == "heart" and not fixed.mask:
+    if settings.region == "lungs" and find_region:
+        lungs = within_mask(lungs_of(fixed, "fixed"), fixed)
+        return [Part("lungs", *windowed_pair(fixed, moving, settings), lungs, settings)]
+    if settings.region == "heart" and find_region:
         return heart_and_body(fixed, moving, settings)
     return whole_image(fixed, moving, settings)
 
@@ -82,7 +84,13 @@ def fit(
     random, to_world = np.random.default_rng(settings.seed), frame_to_world(fixed.grid)
     progress.part(0, 0.1, "Preparing the images")
     scans = prepared(fixed, fixed_mask, settings.resolution), prepared(moving, moving_mask, settings.resolution)
-    parts = _parts(*scans, settings)
+    # The heart is found by its motion, and a refinement has none left to find.
+    parts = _parts(*scans, settings, fixed_mask is None and not (pairs and pairs.local and settings.region == "heart"))
+    if not all(part.region.array.any() for part in parts):
+        raise InputError(
+            "Nothing of the fixed image is left to compare. Draw a thicker mask on voxels that have values, or bring "
+            "intensity_min and intensity_max closer to the image's range."
+        )
     del scans
     affine = prealign(parts[-1], random, progress.part(0.1, 0.15, "Aligning"), pairs)
     guidance = Guidance.of(pairs, to_world, affine, fixed.grid.free_axes) if pairs else None

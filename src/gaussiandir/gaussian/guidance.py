@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from gaussiandir.geometry.grid import Volume
+from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.resample import values_at
 from gaussiandir.geometry.transform import apply
 
@@ -28,10 +28,12 @@ class PointPairs:
     def distance(self, matrix: np.ndarray) -> float:
         return float(np.linalg.norm(apply(matrix, self.fixed) - self.moving, axis=1).mean())
 
-    def rigid_fit(self) -> np.ndarray:
-        """The rigid matrix that fits best; only a shift, if the points lie on one line."""
+    def rigid_fit(self, moving_grid: Grid) -> np.ndarray:
+        """The rigid matrix that fits best; only a shift, if the points leave the turn open."""
         fixed, moving = self.fixed - self.fixed.mean(axis=0), self.moving - self.moving.mean(axis=0)
-        left, spreads, right = np.linalg.svd(moving.T @ fixed)
+        covariance, normals = moving.T @ fixed, (moving_grid.axes / moving_grid.spacing)[:, ~moving_grid.free_axes]
+        # A single slice's normal counts as a heavy pair of its own, so that the slice is not flipped over.
+        left, spreads, right = np.linalg.svd(covariance + 2 * np.linalg.norm(covariance) * normals @ normals.T)
         matrix = np.eye(4)
         if spreads[1] > 1e-3 * spreads[0]:
             matrix[:3, :3] = left * [1, 1, np.linalg.det(left @ right)] @ right

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gaussiandir.gaussian.intensities import Scan, robust_range
-from gaussiandir.gaussian.parts import Part, surroundings, windowed_pair
+from gaussiandir.gaussian.parts import Part, surroundings, windowed_pair, within_mask
 from gaussiandir.geometry.filters import coarsened
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.resample import resampled
@@ -45,6 +45,6 @@ def heart_and_body(fixed: Scan, moving: Scan, settings: Settings) -> list[Part]:
     claim = Volume(np.clip((_REACH_MM[1] - distance) / (_REACH_MM[1] - _REACH_MM[0]), 0, 1), grid)
     coarser = replace(settings, spacing=2 * settings.spacing, levels=1, steps=max(settings.steps // 6, 1))
     return [
-        Part("heart", fixed, moving, Volume(inside, grid), settings, claim),
+        Part("heart", fixed, moving, within_mask(Volume(inside, grid), fixed), settings, claim),
         Part("body", *body, surroundings(body[0].image, settings.window / 2), coarser),
     ]

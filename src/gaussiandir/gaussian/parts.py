@@ -10,6 +10,7 @@ from gaussiandir.gaussian.intensities import Scan, robust_range, sharpened, wind
 from gaussiandir.gaussian.self_similarity import edge_strength
 from gaussiandir.geometry.filters import coarsened
 from gaussiandir.geometry.grid import Volume
+from gaussiandir.geometry.resample import mask_on
 from gaussiandir.settings import Settings
 
 
@@ -56,6 +57,10 @@ def surroundings(image: Volume, reach: float, background: float = 0.05) -> Volum
     """Everything within about `reach` of what is brighter than the background."""
     bright = coarsened(Volume(image.array > background, image.grid), reach)
     return Volume(bright.array > min(0.15, 0.5 * bright.array.max()), bright.grid)
+
+
+def within_mask(region: Volume, scan: Scan) -> Volume:
+    return Volume(region.array & mask_on(scan.mask, region.grid), region.grid) if scan.mask else region
 
 
 def whole_image(fixed: Scan, moving: Scan, settings: Settings) -> list[Part]:

@@ -214,7 +214,9 @@ def prealign(
             if (fit := coarse(start, turning)).score > best.score + 0.02:
                 best = fit
     if pairs:
-        guided = coarse(PointPairs(apply(headers, pairs.fixed), pairs.moving).rigid_fit() @ headers, turning)
+        guided = coarse(
+            PointPairs(apply(headers, pairs.fixed), pairs.moving).rigid_fit(moving.image.grid) @ headers, turning
+        )
         if pairs.distance(guided.affine) < 0.5 * pairs.distance(best.affine):
             best = guided
     allowed = _generators(grid.free_axes, rigid)

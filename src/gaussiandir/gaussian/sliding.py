@@ -9,7 +9,7 @@ from gaussiandir.gaussian.field import GaussianField
 from gaussiandir.gaussian.intensities import Scan, prepared
 from gaussiandir.gaussian.lungs import find_lungs
 from gaussiandir.gaussian.model import Gaussians
-from gaussiandir.gaussian.parts import Part, surroundings, windowed_pair
+from gaussiandir.gaussian.parts import Part, surroundings, windowed_pair, within_mask
 from gaussiandir.geometry.filters import blurred, coarsened
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.resample import mask_on
@@ -59,7 +59,7 @@ def _body_settings(lungs: Settings) -> Settings:
 def lungs_and_body(fixed: Scan, moving: Scan, settings: Settings) -> list[Part]:
     found = lungs_of(fixed, "fixed")
     grid = found.grid
-    lungs = Volume(found.array & mask_on(fixed.mask, grid), grid) if fixed.mask else found
+    lungs = within_mask(found, fixed)
     nearness = blurred(lungs, _SEAM_BLUR_MM).array
     parts = []
     if lungs.array.any():

@@ -1,6 +1,5 @@
 """The user's guidance points: their two lists, and whether they can guide a registration or refine one."""
 
-
 import slicer
 
 from gaussiandir.errors import InputError

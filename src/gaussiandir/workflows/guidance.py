@@ -46,9 +46,10 @@ def read_guidance(
 
 def missed_guidance(pairs: PointPairs, transform: Transform, moving: Grid) -> list[str]:
     """A caution, if the transform misses a pair by more than a voxel."""
-    misses = np.linalg.norm(transform.map_points(pairs.fixed) - pairs.moving, axis=1)
-    worst = int(np.argmax(misses))
+    misses = transform.map_points(pairs.fixed) - pairs.moving
+    voxels = np.linalg.norm((misses @ np.linalg.inv(moving.axes).T)[:, moving.free_axes], axis=1)
+    worst = int(np.argmax(voxels))
     return [
-        f"Guidance pair {worst + 1} is missed by {misses[worst]:.2g} mm, because the field would have to fold to "
+        f"Guidance pair {worst + 1} is missed by {np.linalg.norm(misses[worst]):.2g} mm, because the field would have to fold to "
         "follow it. Check that both lists hold the same places in the same order."
-    ] * bool(misses[worst] > moving.spacing[moving.free_axes].max())
+    ] * bool(voxels[worst] > 1)

@@ -9,7 +9,7 @@ from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid
 from gaussiandir.io.report import described_grid
 from gaussiandir.io.transforms import TransformSource
-from gaussiandir.workflows.result import Result, load
+from gaussiandir.workflows.result import REPORT, TRANSFORM, Result, load
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,19 @@ class Earlier:
             raise InputError("A refinement starts from the result that it refines. Leave the initial transform out.")
         if all(points is None for points in guidance):
             raise InputError("A refinement works around guidance points. Give them for the fixed and the moving image.")
-        if isinstance(source, str | os.PathLike) and Path(source).is_dir():
-            source = load(source)
+        if isinstance(source, str | os.PathLike):
+            path = Path(source)
+            # A result's own transform brings its report, so that its guidance points are still known.
+            folder = path.parent if path.name == TRANSFORM and (path.parent / REPORT).exists() else path
+            source = load(folder) if folder.is_dir() else path
         return cls(source.transform, source.report) if isinstance(source, Result) else cls(source, None)
+
+    @property
+    def cautions(self) -> list[str]:
+        failed = self.report is not None and self.report["status"] == "failed"
+        return [
+            "The refined result had failed, and away from the guidance points it is unchanged. Check all of it."
+        ] * failed
 
     def check_grids(self, fixed: Grid, moving: Grid) -> None:
         for role, grid in (("fixed", fixed), ("moving", moving)):

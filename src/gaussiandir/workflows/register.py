@@ -144,7 +144,8 @@ def register(
         )
         whole.part(0.9, 0.95, "Checking the result")
         transform = initial.after(fit.fixed_to_moving, grids[0], chosen) if initial else fit.fixed_to_moving
-        measured = assess(fit, transform, grids[0], missed_guidance(pairs, transform, grids[1]) if pairs else [])
+        cautions = missed_guidance(pairs, transform, grids[1]) if pairs else []
+        measured = assess(fit, transform, grids[0], cautions + (earlier.cautions if earlier else []))
         gaussians = _control_points(fit, transform.affine, grids[0])
         del fit, placed
         whole.part(0.95, 1, "Warping the image")
