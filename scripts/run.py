@@ -35,7 +35,7 @@ def main(task: str = "", *arguments: str) -> None:
     if task == "demo":
         call(PYTHON, "-m", "gaussiandir", "demo", "--out", ROOT / "results" / "demo", "--overwrite", *arguments)
     elif task == "test":
-        call(PYTHON, "-m", "pytest", *arguments)
+        call(PYTHON, "-m", "pytest", "--numprocesses=2", "--dist=loadfile", *arguments)
     else:
         call(PYTHON, "-m", "ruff", "check")
         call(PYTHON, "-m", "ruff", "format", "--check")

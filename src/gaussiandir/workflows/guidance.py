@@ -50,6 +50,6 @@ def missed_guidance(pairs: PointPairs, transform: Transform, moving: Grid) -> li
     voxels = np.linalg.norm((misses @ np.linalg.inv(moving.axes).T)[:, moving.free_axes], axis=1)
     worst = int(np.argmax(voxels))
     return [
-        f"Guidance pair {worst + 1} is missed by {np.linalg.norm(misses[worst]):.2g} mm, because the field would have to fold to "
-        "follow it. Check that both lists hold the same places in the same order."
+        f"Guidance pair {worst + 1} is missed by {np.linalg.norm(misses[worst]):.2g} mm, because the field would "
+        "have to fold to follow it. Check that both lists hold the same places in the same order."
     ] * bool(voxels[worst] > 1)
