@@ -102,6 +102,7 @@ class Settings:
     centre_rate: float = _number(float, 0.003, 0, 1, "of the spacing", "Learning rate of centres")
     width_rate: float = _number(float, 0.002, 0, 1, "of the width", "Learning rate of widths")
     rotation_rate: float = _number(float, 0.002, 0, 1, "radians", "Learning rate of rotations, where there are any")
+    damping: float = _number(float, 0.1, 1e-6, 100, "", "How much Gaussians that few samples reach are slowed down")
     warm_up: float = _number(float, 0.05, 0, 1, "of the steps", "How long the rates rise before their cosine decay")
 
     density_interval: int = _number(int, 100, 0, 100_000, "steps", "How often to clone and prune; 0 for never")

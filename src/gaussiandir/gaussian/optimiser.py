@@ -16,8 +16,6 @@ _NEIGHBOUR_INTERVAL = 200
 _POINTS_BETWEEN_REPORTS = 520_000
 _DENSITY_CONTROL_ENDS = 0.6
 _WIDTH_RANGE = 0.3, 1.0
-# Adam would move a Gaussian that hardly any sample reaches as fast as the rest. This damps it.
-_DAMPING = 0.1
 
 
 def rate_factors(steps: int, warm_up: float) -> np.ndarray:
@@ -66,7 +64,8 @@ def optimise(
     """Both sets of Gaussians, after fitting the `learning` ones."""
     state = _initial_state(learning, resting, level.spacing, settings, free_axes)
     factors = rate_factors(level.steps, settings.warm_up)
-    epsilon = _DAMPING * settings.batch_size / BUNDLE / len(learning) / level.window
+    # Adam would move a Gaussian that hardly any sample reaches as fast as the rest. This damps it.
+    epsilon = settings.damping * settings.batch_size / BUNDLE / len(learning) / level.window
     interval = settings.density_interval or level.steps
     density_steps = set(range(interval, int(_DENSITY_CONTROL_ENDS * level.steps) + 1, interval))
     neighbour_steps = density_steps | set(range(0, level.steps, _NEIGHBOUR_INTERVAL))

@@ -1,0 +1,74 @@
+"""The inner loop alone: samples a second, by threads and neighbours, and how much of its arithmetic is vectorised."""
+
+import os
+import re
+import time
+from typing import Any
+
+import numba
+import numpy as np
+
+from gaussiandir.compiled.kernels import limited_threads
+from gaussiandir.gaussian.backends.interface import AdamState, Objective, Steps
+from gaussiandir.gaussian.backends.numba_backend import NumbaBackend
+from gaussiandir.gaussian.backends.numba_loss import visit_bundles
+from gaussiandir.gaussian.density import nodes_near, seeded
+from gaussiandir.gaussian.intensities import Scan
+from gaussiandir.gaussian.pyramid import objective_of
+from gaussiandir.gaussian.sampling import BUNDLE, draw_samples
+from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.settings import Settings
+
+STEPS, BATCH = 200, 10_240
+
+
+def problem(neighbours: int) -> tuple[Objective, AdamState, Steps]:
+    """As large as the finest level of a lung: four litres, with Gaussians 6.5 mm apart."""
+    random, grid = np.random.default_rng(0), Grid((80, 80, 80), 2 * np.eye(3), np.zeros(3))
+    image = Volume(random.random(grid.shape, np.float32), grid)
+    samples = draw_samples(image, Volume(np.ones(grid.shape, bool), grid), 10.0, 48_000, random)
+    rows = seeded(nodes_near(samples, 6.5), 6.5, Settings(), None).rows
+    state = AdamState(rows, 0 * rows + 0.01, rows - 1, rows + 1, *np.zeros((3, *rows.shape), np.float32))
+    near = NumbaBackend().nearest(rows[:, :3], samples.cell_centres, neighbours)
+    steps = Steps(near, samples.batches(STEPS, BATCH, random), np.ones(STEPS, np.float32), 0.01)
+    return objective_of(samples, Scan(image), np.eye(4), 0, 10.0, Settings()), state, steps
+
+
+def millions_a_second(neighbours: int, threads: int) -> float:
+    arguments, seconds = problem(neighbours), []
+    with limited_threads(threads):
+        for _ in range(6):
+            start = time.perf_counter()
+            NumbaBackend().descend(*arguments)
+            seconds.append(time.perf_counter() - start)
+    return STEPS * BATCH / float(np.median(seconds)) / 1e6
+
+
+def instruction_counts() -> str:
+    """For x86: packed instructions end in ps, scalar ones in ss."""
+
+    @numba.njit(fastmath=True)
+    def visit(*arguments: Any) -> None:
+        visit_bundles(*arguments)
+
+    objective, state, steps = problem(24)
+    scratch = np.empty((25, BUNDLE), np.float32), np.zeros(16), np.zeros_like(state.rows)
+    visit(objective, state.rows, steps.neighbours, steps.batches[0], False, (0.0, 0.0, 0.0), *scratch)
+    found = re.findall(
+        r"\tv?(?:add|sub|mul|div|sqrt|min|max|fn?m\w+?)([ps])s\t(.*)", visit.inspect_asm(visit.signatures[0])
+    )
+    kinds = ["scalar" if kind == "s" else "".join(re.findall("[xyz]mm", operands)[:1]) for kind, operands in found]
+    return ", ".join(f"{kinds.count(kind)} {kind}" for kind in sorted(set(kinds)))
+
+
+def main() -> None:
+    counts = [count for count in (1, 2, 4, 8, 16, 32) if count <= (os.cpu_count() or 1)]
+    print("Million samples a second\n\n| K |", " | ".join(f"threads: {n}" for n in counts), "|")
+    print("|---" * (len(counts) + 1) + "|")
+    for neighbours in (4, 12, 24):
+        print("|", neighbours, "|", " | ".join(f"{millions_a_second(neighbours, n):.1f}" for n in counts), "|")
+    print("\nFloating-point instructions by register (zmm holds 16 numbers, ymm 8, xmm 4):", instruction_counts())
+
+
+if __name__ == "__main__":
+    main()
