@@ -286,7 +286,7 @@
     <string>
       <name>varianceFloor</name>
       <label>Variance floor</label>
-      <description>Cells flatter than this count less: a number from 1e-06 to 1 (of the variance). Without a preset: 0.03.</description>
+      <description>Cells flatter than this count less: a number from 1e-06 to 1 (of the variance). Without a preset: 0.01.</description>
       <longflag>varianceFloor</longflag>
     </string>
     <string>
@@ -399,6 +399,12 @@
       <label>Rotation rate</label>
       <description>Learning rate of rotations, where there are any: a number from 0 to 1 (radians). Without a preset: 0.002.</description>
       <longflag>rotationRate</longflag>
+    </string>
+    <string>
+      <name>damping</name>
+      <label>Damping</label>
+      <description>How much Gaussians that few samples reach are slowed down: a number from 1e-06 to 100. Without a preset: 0.1.</description>
+      <longflag>damping</longflag>
     </string>
     <string>
       <name>warmUp</name>

@@ -183,5 +183,5 @@ def test_the_batch_module_looks_in_the_private_folder_from_a_shell(home, tmp_pat
 
 
 def test_the_workers_requirements_are_the_packages_own():
-    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
     assert set(private_packages.WORKER_REQUIREMENTS) <= set(declared)

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from synthetic import QUICK
 
 import gaussiandir
 from gaussiandir.geometry.transform import apply
@@ -43,8 +44,10 @@ def test_a_report_repeats_its_registration(pair, registered, folder):
     np.testing.assert_array_equal(again.fixed_to_moving(pair.points), registered.fixed_to_moving(pair.points))
 
 
-def test_the_gaussians_are_in_the_world_s_frame(pair, registered):
-    gaussians = registered.gaussians
+def test_the_gaussians_are_in_the_world_s_frame(pair):
+    # Only narrow, gently fitted Gaussians each move as the field does at their centre.
+    options = {"spacing": 6.75, "smoothness": 0.15, "translation_rate": 0.015}
+    gaussians = gaussiandir.register(pair.fixed, pair.moving, **QUICK, **options).gaussians
     inside = np.linalg.norm(gaussians.centres - pair.fixed_grid.centre, axis=1) < 20
     moved = apply(gaussians.affine, gaussians.centres + gaussians.translations)[inside]
     assert np.linalg.norm(moved - pair.fixed_to_moving(gaussians.centres[inside]), axis=1).mean() < 0.5

@@ -82,7 +82,7 @@ class Settings:
     window: float | None = _number(
         float, None, 1e-6, 1e4, "mm", "Side of the cells that samples are drawn and correlated in"
     )
-    variance_floor: float = _number(float, 0.03, 1e-6, 1, "of the variance", "Cells flatter than this count less")
+    variance_floor: float = _number(float, 0.01, 1e-6, 1, "of the variance", "Cells flatter than this count less")
 
     spacing: float | None = _number(float, None, 1e-6, 1e4, "mm", "Distance between Gaussians at the finest level")
     across: float = _number(float, 40.0, 2, 200, "Gaussians", "At most this many span the image, if spacing is auto")

@@ -80,7 +80,7 @@ class Guidance:
     def confined(self, field: Volume, first: np.ndarray, spacing: float) -> Volume:
         """The field near the points, fading to nothing at twice that distance."""
         nearness = np.zeros(field.grid.shape, np.float32)
-        reaches = 2 * spacing + _WIDTH_PER_LENGTH * np.linalg.norm(self.motion, axis=1)
+        reaches = 1.25 * spacing + _WIDTH_PER_LENGTH * np.linalg.norm(self.motion, axis=1)
         for k, j, i, reach in zip(*self._offsets(field, first), reaches, strict=True):
             np.maximum(nearness, 2 - np.sqrt(k[:, None, None] ** 2 + j[:, None] ** 2 + i**2) / reach, out=nearness)
         share = np.minimum(nearness, 1)[..., None]

@@ -34,7 +34,7 @@ def resolved(settings: Settings, fixed: Grid) -> Settings:
         raise InputError(
             f"A spacing of {spacing:g} mm is finer than the voxels ({voxels.min():.3g} mm). Raise the spacing."
         )
-    field_spacing = settings.field_spacing or spacing / 2.25
+    field_spacing = settings.field_spacing or spacing / 3.5
     if np.prod(fixed.extent / np.maximum(field_spacing, fixed.spacing) + 1) > _MOST_FIELD_NODES:
         raise InputError(
             f"A field_spacing of {field_spacing:.3g} mm needs over {_MOST_FIELD_NODES:,} nodes. Raise field_spacing."

@@ -95,7 +95,7 @@ def _by_local_correlation(fixed: Lanes, moving: Lanes, counts: Lanes, floor: flo
     share = _ONE / max(count, np.float32(1e-6))
     fixed, moving = fixed - total(counts * fixed) * share, moving - total(counts * moving) * share
     fixed_square, moving_square = total(counts * fixed * fixed) + floor, total(counts * moving * moving) + floor
-    slope = total(counts * fixed * moving) / moving_square
+    slope = (total(counts * fixed * moving) + floor) / moving_square
     return (moving * slope - fixed) * counts * (count * _PER_LANE / np.sqrt(fixed_square * moving_square))
 
 

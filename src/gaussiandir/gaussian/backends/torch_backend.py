@@ -67,12 +67,12 @@ def _interpolate(volumes: Tensor, channels: Tensor | int, indices: Tensor) -> Te
     return value
 
 
-def _correlation(fixed: Tensor, moving: Tensor, counts: Tensor, floor: float) -> Tensor:
+def _correlation(fixed: Tensor, moving: Tensor, counts: Tensor, floor: float, lift: float = 0) -> Tensor:
     """Along the last axis, with each point weighted by its count."""
     share = counts / counts.sum(-1, keepdim=True).clamp(min=1e-6)
     fixed, moving = (values - (share * values).sum(-1, keepdim=True) for values in (fixed, moving))
     squares = ((counts * fixed**2).sum(-1) + floor) * ((counts * moving**2).sum(-1) + floor)
-    return (counts * fixed * moving).sum(-1) / squares.sqrt()
+    return ((counts * fixed * moving).sum(-1) + lift) / squares.sqrt()
 
 
 class _Loss:
@@ -99,7 +99,7 @@ class _Loss:
             counts = counts * _interpolate(self.mask[None], 0, indices.detach())
         floor = self.objective.variance_floor * self.objective.variance * BUNDLE
         if self.objective.similarity == LOCAL_NCC:
-            return -(counts.mean(-1) * _correlation(fixed, moving, counts, floor)).sum()
+            return -(counts.mean(-1) * _correlation(fixed, moving, counts, floor, lift=floor)).sum()
         if self.objective.similarity == GLOBAL_NCC:
             return -len(fixed) * _correlation(fixed.flatten(), moving.flatten(), counts.flatten(), floor)
         return (counts * (moving - fixed) ** 2).mean(-1).sum() / self.objective.variance

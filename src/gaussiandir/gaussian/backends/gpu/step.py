@@ -35,7 +35,7 @@ def _by_local_correlation(fixed: Tile, moving: Tile, counts: Tile, floor: Tile) 
     share = 1.0 / tl.maximum(count, 1e-6)
     fixed, moving = fixed - _total(counts * fixed) * share, moving - _total(counts * moving) * share
     fixed_square, moving_square = _total(counts * fixed * fixed) + floor, _total(counts * moving * moving) + floor
-    slope = _total(counts * fixed * moving) / moving_square
+    slope = (_total(counts * fixed * moving) + floor) / moving_square
     return (moving * slope - fixed) * counts * (count / BUNDLE / tl.sqrt(fixed_square * moving_square))
 
 
