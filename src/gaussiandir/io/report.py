@@ -34,7 +34,7 @@ def described_grid(entry: dict[str, Any]) -> Grid:
 def is_guidance(points: np.ndarray, report: Mapping[str, Any], role: str) -> np.ndarray:
     """True for each point of that image that lies within a voxel of one that guided the result."""
     near = np.zeros(len(points), bool)
-    if not report[role].get("guidance"):
+    if not len(report[role].get("guidance", [])):
         return near
     grid = described_grid(report[role])
     indices = grid.world_to_index(np.pad(points, [(0, 0), (0, 3 - points.shape[1])]))
