@@ -49,6 +49,7 @@ def ours(job: Job, preset: str | None, fast: bool = False) -> Outcome:
 def measure(
     program: Callable[[Job], Outcome], pair: dict[str, str], threads: int, lungs: bool, affine: bool
 ) -> dict[str, float]:
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # the peers' own messages stay out of the table
     with tempfile.TemporaryDirectory() as scratch:
         transform, seconds = program(
             Job(Path(pair["fixed"]), Path(pair["moving"]), Path(scratch), threads, lungs, affine)
@@ -66,7 +67,7 @@ def print_table(results: dict[str, list[dict[str, float]]]) -> None:
     }
     print("| |", " | ".join([*columns, "time against ours"]), "|\n|" + "---|" * (len(columns) + 2))
     for name, mean in means.items():
-        cells = [f"{mean[column]:.3g}" if column in mean else "" for column in columns]
+        cells = [f"{mean[column]:.4g}" if column in mean else "" for column in columns]
         ratio = f"{mean['seconds'] / means['GaussianDIR']['seconds']:.1f}×" if "seconds" in mean else ""
         print("|", " | ".join([name, *cells, ratio]), "|")
 
@@ -77,10 +78,11 @@ def main() -> None:
     parser.add_argument("--preset", help="with lung-ct, the peers get a lung mask and their lung settings")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--affine", action="store_true", help="the peers start with an affine stage")
+    parser.add_argument("--unmasked", action="store_true", help="the peers get no lung mask or lung settings")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     options = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = os.environ["ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"] = str(options.threads)
-    pairs, lungs = read_pairs(options.pairs), options.preset == "lung-ct"
+    pairs, lungs = read_pairs(options.pairs), options.preset == "lung-ct" and not options.unmasked
     programs = {name: PEERS[name] for name in options.peers if is_installed(name)}
     if missing := [name for name in options.peers if name not in programs]:
         print(f"Not installed, so left out: {', '.join(missing)}. See docs/benchmarks.md.", file=sys.stderr)
