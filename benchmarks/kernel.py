@@ -14,6 +14,7 @@ from gaussiandir.gaussian.backends.numba_backend import NumbaBackend
 from gaussiandir.gaussian.backends.numba_loss import visit_bundles
 from gaussiandir.gaussian.density import nodes_near, seeded
 from gaussiandir.gaussian.intensities import Scan
+from gaussiandir.gaussian.model import TRANSLATION
 from gaussiandir.gaussian.pyramid import objective_of
 from gaussiandir.gaussian.sampling import BUNDLE, draw_samples
 from gaussiandir.geometry.grid import Grid, Volume
@@ -25,13 +26,14 @@ STEPS, BATCH = 200, 10_240
 def problem(neighbours: int) -> tuple[Objective, AdamState, Steps]:
     """As large as the finest level of a lung: four litres, with Gaussians 6.5 mm apart."""
     random, grid = np.random.default_rng(0), Grid((80, 80, 80), 2 * np.eye(3), np.zeros(3))
-    image = Volume(random.random(grid.shape, np.float32), grid)
+    image, moving = (Volume(random.random(grid.shape, np.float32), grid) for _ in range(2))
     samples = draw_samples(image, Volume(np.ones(grid.shape, bool), grid), 10.0, 48_000, random)
     rows = seeded(nodes_near(samples, 6.5), 6.5, Settings(), None).rows
+    rows[:, TRANSLATION] = random.normal(size=(len(rows), 3))
     state = AdamState(rows, 0 * rows + 0.01, rows - 1, rows + 1, *np.zeros((3, *rows.shape), np.float32))
     near = NumbaBackend().nearest(rows[:, :3], samples.cell_centres, neighbours)
     steps = Steps(near, samples.batches(STEPS, BATCH, random), np.ones(STEPS, np.float32), 0.01)
-    return objective_of(samples, Scan(image), np.eye(4), 0, 10.0, Settings()), state, steps
+    return objective_of(samples, Scan(moving), np.eye(4), 0, 10.0, Settings()), state, steps
 
 
 def millions_a_second(neighbours: int, threads: int) -> float:
