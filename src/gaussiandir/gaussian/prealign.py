@@ -21,7 +21,6 @@ from gaussiandir.gaussian.self_similarity import described, laid_on
 from gaussiandir.gaussian.translation_search import best_shift
 from gaussiandir.geometry.filters import coarsened
 from gaussiandir.geometry.grid import Grid, Volume
-from gaussiandir.geometry.resample import mask_on
 from gaussiandir.geometry.transform import apply
 from gaussiandir.progress import Progress
 from gaussiandir.settings import Settings
@@ -223,8 +222,8 @@ def prealign(
     affine = best.affine if rigid else coarse(best.affine, allowed).affine
     affine = _stage(fixed.image, part.region, moving, True, settings, random)(affine, allowed).affine
     # In a patient who lay still, a slight rigid motion is only the organs' mean, and would bias the smoothness penalty.
-    points = fixed.image.grid.points()[mask_on(part.region, fixed.image.grid)]
-    is_slight = len(points) and PointPairs(points, apply(headers, points)).distance(affine) < 0.3 * (
-        settings.spacing or 0
-    )
+    voxels = np.flatnonzero(part.region.array)
+    probes = np.unravel_index(voxels[:: len(voxels) // 1000 + 1], part.region.grid.shape)
+    points = part.region.grid.index_to_world(np.column_stack(probes))
+    is_slight = PointPairs(points, apply(headers, points)).distance(affine) < 0.3 * (settings.spacing or 0)
     return headers if rigid and is_slight else affine
