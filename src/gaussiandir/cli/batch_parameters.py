@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from gaussiandir.settings import AUTOMATIC, Definition, definitions, preset_names
+from gaussiandir.definition import AUTOMATIC, Definition
+from gaussiandir.settings import definitions, preset_names
 
 NO_PRESET, AS_PRESET = "none", "preset"
 DESCRIPTION = (

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from gaussiandir.settings import AUTOMATIC, definitions
+from gaussiandir.definition import AUTOMATIC, Defined
+from gaussiandir.settings import Settings, definitions
 
 
 def add_result(parser: argparse.ArgumentParser) -> None:
@@ -22,11 +23,13 @@ def add_voxel_indices(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_settings(parser: argparse.ArgumentParser, names: Iterable[str] | None = None) -> None:
+def add_settings(
+    parser: argparse.ArgumentParser, names: Iterable[str] | None = None, *, of: type[Defined] = Settings
+) -> None:
     parser.add_argument("--quiet", action="store_true", help="show no progress")
-    group = parser.add_argument_group("settings", "Defaults are those without a preset.")
-    for name in names or definitions():
-        setting = definitions()[name]
+    group = parser.add_argument_group("settings", "Defaults are those without a preset." if of is Settings else None)
+    for name in names or definitions(of):
+        setting = definitions(of)[name]
         default = AUTOMATIC if setting.default is None else setting.default
         group.add_argument(
             "--" + name.replace("_", "-"),
@@ -36,5 +39,5 @@ def add_settings(parser: argparse.ArgumentParser, names: Iterable[str] | None = 
         )
 
 
-def given_settings(options: argparse.Namespace) -> dict[str, Any]:
-    return {name: value for name, value in vars(options).items() if name in definitions()}
+def given_settings(options: argparse.Namespace, of: type[Defined] = Settings) -> dict[str, Any]:
+    return {name: value for name, value in vars(options).items() if name in definitions(of)}

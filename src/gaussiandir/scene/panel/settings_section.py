@@ -6,11 +6,12 @@ from typing import Any
 import qt
 import slicer
 
+from gaussiandir.definition import Definition
 from gaussiandir.errors import InputError
 from gaussiandir.scene.panel import widgets
 from gaussiandir.scene.panel.section import Section
 from gaussiandir.scene.panel.widgets import Widget
-from gaussiandir.settings import Definition, Settings, definitions
+from gaussiandir.settings import Settings, definitions
 
 # Each heading goes above the setting named here. A new setting needs no entry.
 _HEADINGS = {

@@ -1,0 +1,1 @@
+"""Registering and training with the dense network, from the files to the result."""

@@ -1,0 +1,1 @@
+"""Jobs and results that are too large for memory."""
