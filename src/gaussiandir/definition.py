@@ -37,8 +37,8 @@ class Definition:
         if self.default is None and typed in (None, AUTOMATIC):
             return None
         if self.choices:
-            if (name := str(typed).replace("_", "-")) in self.choices:
-                return name
+            if (option := str(typed).replace("_", "-")) in self.choices:
+                return option
         elif isinstance(typed, str | numbers.Real) and not isinstance(typed, bool):
             try:
                 amount = float(typed)
