@@ -1,0 +1,100 @@
+"""A Dask cluster on this machine: the scheduler in this process, and workers that are its children.
+
+Dask's nanny is not used. It runs the user's script again in each worker, changes this process's environment, and
+has the allocator hand back every large array at once, so that the next one is slow to get.
+"""
+
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import dask
+from distributed import Client, LocalCluster
+
+from gaussiandir.errors import InputError
+from gaussiandir.workflows.large import cluster_worker
+from gaussiandir.workflows.large.cluster_client import Cluster
+from gaussiandir.workflows.large.cluster_worker import LOOPBACK
+
+_THREAD_VARIABLES = "OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"
+_COULD_NOT_START = 70
+_SERVE = f"""
+import os, sys
+try:
+    from {cluster_worker.__name__} import serve
+    serve(*sys.argv[1:])
+except Exception as error:
+    print(repr(error), flush=True)
+    os._exit({_COULD_NOT_START})
+"""
+# A long kernel may keep a healthy worker from answering, and a dead one shows by its closed socket.
+_CONFIG = {
+    "distributed.scheduler.allowed-failures": 2,
+    "distributed.scheduler.http.routes": [],
+    "distributed.scheduler.worker-ttl": None,
+}
+
+
+class LocalProcesses(Cluster):
+    def __init__(self, count: int, threads: int, memory: int) -> None:
+        self._environment = {
+            **os.environ,
+            **dict.fromkeys(_THREAD_VARIABLES, str(threads)),
+            "OPENBLAS_NUM_THREADS": "1",  # Its idle threads would spin against the kernels'.
+            "PYTHONPATH": os.pathsep.join(map(str, sys.path)),
+        }
+        self._processes: list[subprocess.Popen[bytes]] = []
+        with ExitStack() as opened:
+            self._scratch = opened.enter_context(
+                tempfile.TemporaryDirectory(prefix="gaussiandir-", ignore_cleanup_errors=True)
+            )
+            self._log = Path(self._scratch, "workers.log")
+            with dask.config.set(_CONFIG):
+                scheduler = LocalCluster(
+                    n_workers=0,
+                    protocol="tcp",
+                    host=LOOPBACK,
+                    dashboard_address=f"{LOOPBACK}:0",
+                    silence_logs=logging.CRITICAL,
+                    scheduler_kwargs={"dashboard": False, "local_directory": self._scratch},
+                )
+            self._address = opened.enter_context(scheduler).scheduler_address
+            opened.callback(self._kill)
+            self._processes.extend(self._launch() for _ in range(count))
+            super().__init__(Client(self._address, set_as_default=False), memory)
+            opened.callback(self.client.close)
+            self._opened = opened.pop_all()
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def _running_workers(self) -> dict[str, Any]:
+        for place, process in enumerate(self._processes):
+            if process.poll() == _COULD_NOT_START:
+                cause = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
+                raise InputError(f"A worker could not start ({cause}). Pass --workers 0 to work without them.")
+            if process.returncode is not None:
+                self._processes[place] = self._launch()
+        return super()._running_workers()
+
+    def _launch(self) -> subprocess.Popen[bytes]:
+        with self._log.open("ab") as log:
+            return subprocess.Popen(
+                [sys.executable, "-P", "-c", _SERVE, self._address, self._scratch, str(os.getpid())],
+                env=self._environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,  # Ctrl-C is for this process to act on.
+            )
+
+    def _kill(self) -> None:
+        for process in self._processes:
+            process.kill()
+        for process in self._processes:
+            process.wait()
