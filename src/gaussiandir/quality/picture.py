@@ -1,6 +1,7 @@
 """A picture of two images laid over each other, before and after registration."""
 
 import textwrap
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,10 +15,24 @@ from gaussiandir.geometry.grid import Grid, Volume
 
 Window = tuple[float, float]
 
-_KEY = "Magenta: fixed is brighter.   Green: moving is brighter.   Grey: they agree."
 _PANEL_INCHES = 3.4
 _SAMPLED_VOXELS = 500_000
 _CT_PADDING = (-1500, -2000, -2048, -3024, -32768)  # what scanners write outside their field of view
+
+
+@dataclass(frozen=True)
+class Colouring:
+    """`blend` makes an RGB picture from a fixed and a moving section, both scaled to 0..1; `key` explains it."""
+
+    blend: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    key: str
+    letters: str = "yellow"
+
+
+_MAGENTA_GREEN = Colouring(
+    lambda magenta, green: np.dstack([magenta, green, magenta]),
+    "Magenta: fixed is brighter.   Green: moving is brighter.   Grey: they agree.",
+)
 
 
 @dataclass(frozen=True)
@@ -46,9 +61,11 @@ def draw_before_after(
     *,
     title: str = "",
     errors: tuple[np.ndarray, np.ndarray] | None = None,
+    colouring: Colouring = _MAGENTA_GREEN,
 ) -> None:
     """Write a PNG. `before` and `after` are the moving image on the fixed grid; `errors` are the landmarks', in mm."""
-    before_after_figure(fixed, before, after, title=title, errors=errors).savefig(path, format="png", dpi=110)
+    figure = before_after_figure(fixed, before, after, title=title, errors=errors, colouring=colouring)
+    figure.savefig(path, format="png", dpi=110)
 
 
 def before_after_figure(
@@ -58,6 +75,7 @@ def before_after_figure(
     *,
     title: str = "",
     errors: tuple[np.ndarray, np.ndarray] | None = None,
+    colouring: Colouring = _MAGENTA_GREEN,
 ) -> Figure:
     """The figure that `draw_before_after` saves. An oblique grid is cut along its own planes nearest to each view."""
     grid = fixed.grid
@@ -78,13 +96,13 @@ def before_after_figure(
     figure = Figure((max(_PANEL_INCHES * sum(widths) + 0.6, 6.5), 2 * _PANEL_INCHES + 1), layout="constrained")
     cells = figure.add_gridspec(2, len(widths), width_ratios=widths)
     for column, view in enumerate(views):
-        magenta = _brightness(_section(fixed_array, view, middle), fixed_window)
+        fixed_section = _brightness(_section(fixed_array, view, middle), fixed_window)
         for row, (stage, moving_array) in enumerate(rows.items()):
-            green = _brightness(_section(moving_array, view, middle), moving_window)
+            moving_section = _brightness(_section(moving_array, view, middle), moving_window)
             panel = figure.add_subplot(cells[row, column], xticks=[], yticks=[])
             extent = (0, size[view.across], size[view.down], 0)
             panel.imshow(
-                np.dstack([magenta, green, magenta]),
+                colouring.blend(fixed_section, moving_section),
                 extent=extent,
                 aspect="equal",
                 origin="upper",
@@ -93,13 +111,13 @@ def before_after_figure(
             if column == 0:
                 panel.set_ylabel(stage, fontsize="x-large")
             if grid.dimension == 3:
-                _name_view(panel, view, with_title=row == 0)
+                _name_view(panel, view, colouring.letters, with_title=row == 0)
     if errors is not None:
         _draw_errors(figure.add_subplot(cells[:, -1]), *errors)
     if title:
         lines = textwrap.fill(title, width=int(8 * figure.get_figwidth()))
         figure.suptitle(lines, fontsize="x-large", parse_math=False, usetex=False)
-    figure.supxlabel(_KEY, fontsize="medium")
+    figure.supxlabel(colouring.key, fontsize="medium")
     return figure
 
 
@@ -147,11 +165,11 @@ def _middle_of_anatomy(array: np.ndarray, window: Window) -> list[int]:
     return [round(index) for index in middle]
 
 
-def _name_view(panel: Axes, view: _View, *, with_title: bool) -> None:
+def _name_view(panel: Axes, view: _View, colour: str, *, with_title: bool) -> None:
     if with_title:
         panel.set_title(view.name)
-    panel.text(0.01, 0.5, view.left, color="yellow", va="center", transform=panel.transAxes)
-    panel.text(0.5, 0.99, view.top, color="yellow", ha="center", va="top", transform=panel.transAxes)
+    panel.text(0.01, 0.5, view.left, color=colour, va="center", transform=panel.transAxes)
+    panel.text(0.5, 0.99, view.top, color=colour, ha="center", va="top", transform=panel.transAxes)
 
 
 def _draw_errors(panel: Axes, before: np.ndarray, after: np.ndarray) -> None:
