@@ -1,10 +1,7 @@
 """Reading and writing images, with one clear message for each way in which that can fail."""
 
-import errno
 import os
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol, TypeAlias
 
@@ -15,8 +12,10 @@ from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.io import dicom, itk_images, nifti, text_headers
 from gaussiandir.io.atomic import write_failure
 from gaussiandir.io.dicom_tags import is_dicom
-from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage
+from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage, spatial_size
+from gaussiandir.io.image_errors import explaining_failures
 from gaussiandir.io.image_writer import write_volume
+from gaussiandir.io.stack_formats import find_stack
 
 ImageSource: TypeAlias = str | os.PathLike[str] | sitk.Image
 
@@ -35,21 +34,29 @@ _WRITABLE = (".nii", ".nii.gz", ".nrrd", ".mha")
 
 
 def read_image(source: ImageSource, role: str, *, vectors: bool = False) -> Volume:
-    """The voxels of a file, DICOM folder or SimpleITK image, in their own type and in memory of their own.
+    """The voxels of a file, a folder or a SimpleITK image, in their own type and in memory of their own.
 
     `role`, such as "fixed image", names it in messages. Several values a voxel are refused unless `vectors` is set.
     """
-    with _explaining_failures(source, role):
+    check_source(source, role)
+    with explaining_failures(source, role):
         if isinstance(source, sitk.Image):
             return itk_images.checked_volume(source, vectors=vectors)
+        if stack := find_stack(source, role):
+            spatial_size(stack.shape[::-1])
+            return stack.placed().read()
         return _reader_for(Path(source)).read_volume(Path(source), vectors=vectors)
 
 
 def read_grid(source: ImageSource, role: str) -> Grid:
     """An image's grid, from its header alone."""
-    with _explaining_failures(source, role):
+    check_source(source, role)
+    with explaining_failures(source, role):
         if isinstance(source, sitk.Image):
             return itk_images.checked_grid_of(source)
+        if stack := find_stack(source, role):
+            spatial_size(stack.shape[::-1])
+            return stack.placed().grid
         return _reader_for(Path(source)).read_grid(Path(source))
 
 
@@ -89,23 +96,12 @@ def _reader_for(path: Path) -> _Reader:
         return _READERS[suffix]
     if is_dicom(path):
         raise UnusableImage("is a single DICOM file. Give the folder that holds its series.")
-    raise UnusableImage(f"is not in a known format. Give a file ending in {', '.join(_READERS)}, or a DICOM folder.")
+    raise UnusableImage(
+        f"is not in a known format. Give a file ending in {', '.join(_READERS)} or .tif, or a folder of DICOM files, "
+        "TIFF slices or OME-Zarr."
+    )
 
 
-@contextmanager
-def _explaining_failures(source: ImageSource, role: str) -> Iterator[None]:
+def check_source(source: ImageSource, role: str) -> None:
     if not isinstance(source, str | os.PathLike | sitk.Image):
         raise InputError(f"The {role} must be a path or a SimpleITK image, not a {type(source).__name__}.")
-    subject = f"The {role}" if isinstance(source, sitk.Image) else f"The {role} {os.fspath(source)}"
-    try:
-        yield
-    except UnusableImage as error:
-        raise InputError(f"{subject} {error}") from error.__cause__
-    except (FileNotFoundError, NotADirectoryError) as error:
-        raise InputError(f"{subject} does not exist. Check the path.") from error
-    except OSError as error:
-        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        remedy = "Free some space in the temporary folder" if is_full else "Check the path and its permissions"
-        raise InputError(f"{subject} cannot be read: {error.strerror}. {remedy}.") from error
-    except MemoryError as error:
-        raise InputError(f"{subject} does not fit in memory. Crop or downsample it.") from error

@@ -1,0 +1,61 @@
+"""Images of any size, opened without reading their voxels where the format allows."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import SimpleITK as sitk
+
+from gaussiandir.geometry.blocks import BlockVolume
+from gaussiandir.io.image_errors import explaining_failures
+from gaussiandir.io.images import ImageSource, check_source, read_image
+from gaussiandir.io.stack_formats import find_stack
+from gaussiandir.io.voxel_size import VoxelSize, parse_voxel_size
+
+__all__ = ["VoxelSize", "fingerprint", "open_image", "parse_voxel_size"]
+
+
+def open_image(source: ImageSource, role: str, voxel_size: VoxelSize | None = None) -> BlockVolume:
+    """A TIFF stack, a folder of TIFF slices or an OME-Zarr image, left on disk; or any other image, read whole.
+
+    `voxel_size` replaces what a TIFF or OME-Zarr states, and is needed if it states none. Other formats keep theirs.
+    """
+    spacing = None if voxel_size is None else parse_voxel_size(voxel_size)
+    with explaining_failures(source, role):
+        if stack := find_stack(source, role):
+            return stack.placed(spacing)
+    return BlockVolume.of(read_image(source, role))
+
+
+def fingerprint(source: ImageSource) -> str:
+    """Text that changes when the image does. Files are known by their names, sizes and times, and are not read."""
+    check_source(source, "image")
+    if isinstance(source, sitk.Image):
+        header = source.GetSize(), source.GetSpacing(), source.GetOrigin(), source.GetDirection(), source.GetPixelID()
+        digest = hashlib.sha256(repr(header).encode())
+        digest.update(sitk.GetArrayViewFromImage(source).data)
+        return digest.hexdigest()
+    digest = hashlib.sha256(os.fsencode(os.path.realpath(source)))
+    with explaining_failures(source, "image"):
+        for file in sorted(_files_of(source)):
+            status = file.stat()
+            digest.update(os.fsencode(f"{file.name} {status.st_size} {status.st_mtime_ns}\n"))
+    return digest.hexdigest()
+
+
+def _files_of(source: str | os.PathLike[str]) -> Iterable[Path]:
+    path = Path(source)
+    if stack := find_stack(source, "image"):
+        if not stack.files[0].is_dir():
+            return stack.files
+        level = stack.files[0]
+        described = [file for name in (".zattrs", "zarr.json") if (file := level.parent / name).exists()]
+        chunks = (Path(folder, name) for folder, _, names in os.walk(level) for name in names if name != ".DS_Store")
+        return [*described, *chunks]
+    if path.is_dir():
+        return [file for file in path.iterdir() if file.is_file() and not file.name.startswith(".")]
+    if path.suffix.lower() in (".nhdr", ".mhd"):  # Their voxels are in a file that the header names.
+        header = os.fsdecode(path.read_bytes())
+        return [path, *(file for file in path.parent.iterdir() if file.is_file() and file.name in header)]
+    return [path]

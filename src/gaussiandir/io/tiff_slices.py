@@ -1,0 +1,90 @@
+"""A folder of TIFF files, one a slice, in the order of the number in their names."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from gaussiandir.geometry.blocks import Box, ends
+from gaussiandir.io import tiff_pages
+from gaussiandir.io.image_checks import UnusableImage
+from gaussiandir.io.image_errors import explaining_failures
+from gaussiandir.io.stack import Stack, usable_type
+
+_ONE_SERIES = "Keep one channel's slices in a folder of their own, named alike but for the slice number."
+
+
+@dataclass(frozen=True)
+class _SliceVoxels:
+    folder: Path
+    role: str
+    names: tuple[str, ...]
+    dtype: np.dtype
+
+    def __getitem__(self, box: Box) -> np.ndarray:
+        start, stop = ends(box)
+        values = np.empty(stop - start, self.dtype)
+        with explaining_failures(self.folder, self.role):
+            for out, name in zip(values, self.names[box[0]], strict=True):
+                with tiff_pages.opened(self.folder / name, is_slice=True) as tiff:
+                    out[:] = tiff_pages.page_rows(tiff_pages.full_size_pages(tiff)[0], box[1])[:, box[2]]
+        return values
+
+
+def open_slices(files: Sequence[Path], role: str) -> Stack:
+    if len(files) == 1:
+        raise UnusableImage(f"is a folder with one TIFF file, {files[0].name}. Give that file, or add its slices.")
+    files = _in_order(files)
+    layouts = [_slice_layout(file) for file in files]
+    usual = layouts.index(Counter(layouts).most_common(1)[0][0])
+    for file, layout in zip(files, layouts, strict=True):
+        if layout != layouts[usual]:
+            raise UnusableImage(
+                f"has slices of different sizes or types: {file.name} is {layout}, but {files[usual].name} is "
+                f"{layouts[usual]}. Export the slices again, or move the stray file away."
+            )
+    with tiff_pages.opened(files[0], is_slice=True) as tiff:
+        page, spacing = tiff_pages.full_size_pages(tiff)[0], tiff_pages.stated_spacing(tiff)
+    voxels = _SliceVoxels(files[0].parent.absolute(), role, tuple(file.name for file in files), usable_type(page.dtype))
+    return Stack(voxels, (len(files), page.imagelength, page.imagewidth), spacing, files)
+
+
+def _slice_layout(file: Path) -> str:
+    with tiff_pages.opened(file, is_slice=True) as tiff:
+        pages = tiff_pages.full_size_pages(tiff)
+        if len(pages) > 1:
+            raise UnusableImage(
+                f"has {len(pages)} pages (slices or channels) in {file.name}. Give one stack, or one file a slice."
+            )
+        tiff_pages.check_page(pages[0])
+        return tiff_pages.layout(pages[0])
+
+
+def _in_order(files: Sequence[Path]) -> list[Path]:
+    wording = {re.sub("[0-9]+", "0", file.stem.casefold()): file for file in reversed(files)}
+    if len(wording) > 1:
+        raise _mixed(*list(wording.values())[:2])
+    numbered = sorted(([int(digits) for digits in re.findall("[0-9]+", file.stem)], file) for file in files)
+    files = [file for _, file in numbered]
+    varying = [column for column in zip(*(numbers for numbers, _ in numbered), strict=True) if len(set(column)) > 1]
+    # A number that both changes and repeats counts channels, tiles or time points.
+    repeating = [column for column in varying if len(set(column)) < len(files)]
+    if repeating or not varying:
+        column = min(repeating, key=lambda numbers: len(set(numbers)), default=(0, 1))
+        raise _mixed(files[0], files[next(n for n, number in enumerate(column) if number != column[0])])
+    # Some microscopes name slices by their depth, so the step need not be 1.
+    gaps = min((np.diff(column) for column in varying), key=lambda steps: np.abs(steps).max())
+    if gaps.min() < 0:
+        raise _mixed(*files[gaps.argmin() :][:2])
+    if len(wide := np.flatnonzero(gaps >= 1.5 * gaps.min())):
+        raise UnusableImage(
+            f"has a slice missing between {files[wide[0]].name} and {files[wide[0] + 1].name}. Copy the folder again."
+        )
+    return files
+
+
+def _mixed(one: Path, other: Path) -> UnusableImage:
+    return UnusableImage(f"mixes several channels or series, such as {one.name} and {other.name}. {_ONE_SERIES}")

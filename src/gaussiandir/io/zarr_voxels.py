@@ -1,0 +1,86 @@
+"""A Zarr array seen as (slice, row, column[, component]), whatever axes it is stored with."""
+
+import itertools
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+
+from gaussiandir.geometry.blocks import Box
+from gaussiandir.io.atomic import write_failure
+from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage
+from gaussiandir.io.image_errors import explaining_failures
+from gaussiandir.io.stack import usable_type
+
+
+@dataclass(frozen=True, eq=False)
+class ZarrVoxels:
+    """`axes` has, for each stored axis, "z", "y", "x" or "c" (a vector's components), or the one index to take."""
+
+    array: zarr.Array
+    axes: tuple[str | int, ...]
+    path: Path
+    role: str
+
+    @property
+    def dtype(self) -> np.dtype:
+        return usable_type(np.dtype(self.array.dtype))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._spatial(self.array.shape)
+
+    @property
+    def chunks(self) -> tuple[int, ...]:
+        return self._spatial(self.array.chunks)
+
+    def __getitem__(self, box: Box) -> np.ndarray:
+        with explaining_failures(self.path, self.role), calling_zarr("has a damaged chunk"):
+            values = np.asarray(self.array[self._selection(box)]).transpose(self._order)
+        return np.ascontiguousarray(values if "z" in self.axes else values[None], self.dtype)
+
+    def __setitem__(self, box: Box, values: np.ndarray) -> None:
+        try:
+            self.array[self._selection(box)] = np.asarray(values).transpose(np.argsort(self._order))
+        except OSError as error:
+            raise write_failure(self.path, error) from error
+
+    @property
+    def _order(self) -> list[int]:
+        kept = [axis for axis in self.axes if isinstance(axis, str)]
+        return [kept.index(axis) for axis in "zyxc" if axis in kept]
+
+    def _selection(self, box: Box) -> Any:
+        sides = dict(zip("zyxc", (*box[:3], slice(None)), strict=True))
+        return tuple(sides[axis] if isinstance(axis, str) else axis for axis in self.axes)
+
+    def _spatial(self, sizes: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(sizes[self.axes.index(axis)] if axis in self.axes else 1 for axis in "zyx")
+
+
+@contextmanager
+def calling_zarr(fault: str) -> Iterator[None]:
+    try:
+        yield
+    except (PermissionError, MemoryError, UnusableImage):
+        raise
+    except Exception as error:  # Each codec, and each way in which JSON can be wrong, raises a type of its own.
+        raise UnusableImage(f"{fault} ({type(error).__name__}: {str(error)[:120]}). {FETCH_AGAIN}") from error
+
+
+def open_array(path: Path) -> zarr.Array:
+    array = zarr.open_array(path.absolute(), mode="r")
+    if "pickle" in repr((array.filters, array.compressors)).lower():
+        raise UnusableImage("is stored with Python's pickle, which can run code. Save it with an ordinary compressor.")
+    return array
+
+
+def missing_chunk(array: zarr.Array, path: Path) -> Path | None:
+    """The first chunk that has no file. Zarr would read it as zeros without a word."""
+    keys = map(array.metadata.encode_chunk_key, itertools.product(*map(range, array.cdata_shape)))
+    return next((path / key for key in keys if not os.path.lexists(f"{path}/{key}")), None)
