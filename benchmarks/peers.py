@@ -24,6 +24,7 @@ class Job:
     threads: int
     lungs: bool  # give the peer a lung mask, and its settings for lungs
     affine: bool  # the images do not start aligned
+    after_run: Callable[[], object] = lambda: None  # greedy and elastix call it before their output is converted
 
 
 Outcome = tuple[sitk.Transform, float]
@@ -68,6 +69,7 @@ def greedy(job: Job) -> Outcome:
         seconds = _seconds(lambda: Greedy3D().execute(f'{shared} -a -ia-image-centers -n 100x50x10 -o "{matrix}"'))
         shared += f' -it "{matrix}"'
     seconds += _seconds(lambda: Greedy3D().execute(f'{shared} -n {levels} -o "{field}"'))
+    job.after_run()
     if job.affine:
         Greedy3D().execute(f'-V 0 -rf "{fixed}" -r "{field}" "{matrix}" -rc "{field}"')
     return _field(field), seconds
@@ -99,6 +101,7 @@ def elastix(job: Job) -> Outcome:
     stages.AddParameterMap(spline | quiet)
     method = itk.ElastixRegistrationMethod.New(fixed, moving, parameter_object=stages, **options)
     seconds = _seconds(method.Update)
+    job.after_run()
     field = itk.transformix_deformation_field(
         moving, method.GetTransformParameterObject(), output_directory=str(job.scratch)
     )
