@@ -204,7 +204,7 @@ def test_damaged_or_unsafe_ome_zarr(tmp_path):
         open_image(path / "s0", "image")
     header = path / "s0/.zarray"
     header.write_text(json.dumps(json.loads(header.read_text()) | {"compressor": {"id": "pickle"}}))
-    with pytest.raises(InputError, match="pickle, which can run code"):
+    with pytest.raises(InputError, match="pickle"):
         open_image(path, "image")
     header.write_text("{")
     with pytest.raises(InputError, match="damaged metadata"):

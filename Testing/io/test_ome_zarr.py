@@ -32,7 +32,7 @@ def test_the_ome_zarr_library_reads_it(tmp_path, values):
         np.testing.assert_array_equal(stored, np.moveaxis(level, -1, 0) if values.ndim == 4 else level)
     scale, translation = image.metadata["coordinateTransformations"][1]
     np.testing.assert_allclose(scale["scale"][-3:], [2.5, 3, 2.4])
-    np.testing.assert_allclose(translation["translation"][-3:], GRID.origin[::-1] + [0, 0.75, 0.6])
+    np.testing.assert_allclose(translation["translation"][-3:], GRID.origin[::-1] + np.array([0, 0.75, 0.6]))
 
 
 def test_it_is_an_image_only_while_whole(tmp_path):

@@ -7,6 +7,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from gaussiandir.errors import InputError
+from gaussiandir.io.result_members import (
+    EXTRA_MEMBERS,
+    LARGE_FOLDERS,
+    REPORT,
+    foreign_entry,
+    is_our_ome_zarr,
+    listed_members,
+)
+from gaussiandir.io.stack import is_zarr, split_channel
 
 
 def check_writable_file(path: str | os.PathLike[str], *, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
@@ -26,21 +35,60 @@ def check_writable_folder(
 ) -> None:
     """Refuse, before any work is done, a result folder that cannot or must not be written.
 
-    `owned` are the names of the files that a result consists of. Any other file in the folder is the user's.
+    `owned` are the names of the files that a result consists of. The members that an earlier result's report lists
+    are replaced too. Any other file in the folder is the user's.
     """
     path, inputs = Path(path), list(inputs)
     with _explaining_failures(path):
         _check_can_write_in(_followed(path), path)
-        present = sorted(name for name in owned if os.path.lexists(path / name))
+        listed = listed_members(path)
+        present = sorted(name for name in {*owned, *listed} if os.path.lexists(path / name))
         for name in present:
             _check_not_an_input(path / name, inputs)
+            if name in EXTRA_MEMBERS and name not in listed:
+                raise _in_the_way(path / name)
             if (path / name).is_dir():
-                raise InputError(f"{path / name} is a folder, but the result needs that name. Choose another folder.")
+                if name not in LARGE_FOLDERS:
+                    raise InputError(
+                        f"{path / name} is a folder, but the result needs that name. Choose another folder."
+                    )
+                _check_nothing_foreign(path / name)
         if present and not overwrite:
             raise InputError(
                 f"{path} already holds a result ({', '.join(present)}). "
                 "Pass --overwrite to replace it, or choose another folder."
             )
+
+
+def check_writable_ome_zarr(path: str | os.PathLike[str], *, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
+    """As `check_writable_file`. Of existing folders, only an empty one or an image of our own may be replaced."""
+    path = Path(path)
+    with _explaining_failures(path):
+        _check_not_an_input(path, inputs)
+        if path.exists() and (not path.is_dir() or any(path.iterdir())):
+            if not is_our_ome_zarr(path):
+                raise InputError(f"{path} exists, and GaussianDIR did not write it. Delete it, or choose another name.")
+            if not overwrite:
+                raise InputError(f"{path} already exists. Pass --overwrite to replace it, or choose another name.")
+            _check_nothing_foreign(path)
+        _check_can_write_in(_followed(path).parent, path)
+
+
+@contextmanager
+def whole_ome_zarr(path: str | os.PathLike[str], *, overwrite: bool) -> Iterator[Path]:
+    """Yield a path in a temporary folder, which has room for other work. It becomes `path` if the block finishes."""
+    path = Path(path)
+    check_writable_ome_zarr(path, overwrite=overwrite)
+    target = _followed(path)
+    staging = target.with_name(_hidden_name("partial"))
+    with _explaining_failures(path, staging / target.name), _parents_made(target):
+        try:
+            staging.mkdir()
+            yield staging / target.name
+            check_writable_ome_zarr(path, overwrite=overwrite)  # Another run may have finished meanwhile.
+            _swap(target.parent, [target.name], staging, [target.name])
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
 
 
 @contextmanager
@@ -74,21 +122,39 @@ def whole_folder(path: str | os.PathLike[str], *, overwrite: bool, owned: Collec
             yield staging
             check_writable_folder(path, overwrite=overwrite, owned=owned)  # Another run may have finished meanwhile.
             if target.is_dir():
-                _swap_files(staging, target, owned)
+                _swap_members(staging, target, owned)
             else:
                 staging.rename(target)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
 
 
-def _swap_files(staging: Path, folder: Path, owned: Collection[str]) -> None:
-    new_names = sorted(entry.name for entry in staging.iterdir())
+def move_result(
+    staging: Path, path: str | os.PathLike[str], *, overwrite: bool, owned: Collection[str], inputs: Iterable[Path] = ()
+) -> None:
+    """End as `whole_folder` does, with a staging folder of the caller's on the same disk, which a failure keeps."""
+    check_writable_folder(path, overwrite=overwrite, owned=owned, inputs=inputs)
+    with _explaining_failures(Path(path)):
+        Path(path).mkdir(parents=True, exist_ok=True)
+        _swap_members(staging, _followed(Path(path)), owned)
+
+
+def _swap_members(staging: Path, folder: Path, owned: Collection[str]) -> None:
+    # The report leaves last, as it lists what must leave, and arrives last, as it makes the folder a result.
+    old_names, new_names = (
+        sorted(names, key=lambda name: (name == REPORT, name))
+        for names in ({*owned, *listed_members(folder)}, [entry.name for entry in staging.iterdir()])
+    )
     for name in new_names:
-        if name not in owned and os.path.lexists(folder / name):
-            raise InputError(f"{folder / name} is in the way of the result. Move it, or choose another folder.")
+        if name not in old_names and os.path.lexists(folder / name):
+            raise _in_the_way(folder / name)
+    _swap(folder, old_names, staging, new_names)
+
+
+def _swap(folder: Path, old_names: Iterable[str], staging: Path, new_names: Iterable[str]) -> None:
     previous = folder / _hidden_name("previous")
     # Every old file leaves before a new one arrives, so that even a killed process cannot mix two results.
-    moves = [(folder / name, previous / name) for name in owned if os.path.lexists(folder / name)]
+    moves = [(folder / name, previous / name) for name in old_names if os.path.lexists(folder / name)]
     moves += [(staging / name, folder / name) for name in new_names]
     try:
         previous.mkdir()
@@ -105,8 +171,24 @@ def _swap_files(staging: Path, folder: Path, owned: Collection[str]) -> None:
 
 
 def _check_not_an_input(path: Path, inputs: Iterable[Path]) -> None:
-    if path.exists() and any(Path(source).exists() and path.samefile(source) for source in inputs):
-        raise InputError(f"{path} is also an input, and would be lost. Choose another place for the output.")
+    place = _followed(path)
+    for source in (_followed(split_channel(given)[0]) for given in inputs):
+        if not source.exists():
+            continue
+        if path.exists() and any(path.samefile(holder) for holder in (source, *source.parents)):
+            how = "is also" if path.samefile(source) else "holds"
+            raise InputError(f"{path} {how} an input, and would be lost. Choose another place for the output.")
+        if source in place.parents and is_zarr(source):
+            raise InputError(f"{path} lies inside the input {source}. Choose another place for the output.")
+
+
+def _check_nothing_foreign(member: Path) -> None:
+    if not member.is_symlink() and (foreign := foreign_entry(member)):
+        raise InputError(f"{foreign} would be lost with its folder. Move it, or choose another place for the output.")
+
+
+def _in_the_way(path: Path) -> InputError:
+    return InputError(f"{path} is in the way of the result. Move it, or choose another folder.")
 
 
 def _check_can_write_in(folder: Path, output: Path) -> None:

@@ -8,12 +8,13 @@ from pathlib import Path
 import SimpleITK as sitk
 
 from gaussiandir.geometry.blocks import BlockVolume
+from gaussiandir.geometry.grid import Grid
 from gaussiandir.io.image_errors import explaining_failures
-from gaussiandir.io.images import ImageSource, check_source, read_image
-from gaussiandir.io.stack_formats import find_stack
+from gaussiandir.io.images import ImageSource, check_source, read_grid, read_image
+from gaussiandir.io.stack_formats import find_stack, is_stack
 from gaussiandir.io.voxel_size import VoxelSize, parse_voxel_size
 
-__all__ = ["VoxelSize", "fingerprint", "open_image", "parse_voxel_size"]
+__all__ = ["VoxelSize", "fingerprint", "open_grid", "open_image", "parse_voxel_size"]
 
 
 def open_image(source: ImageSource, role: str, voxel_size: VoxelSize | None = None) -> BlockVolume:
@@ -26,6 +27,11 @@ def open_image(source: ImageSource, role: str, voxel_size: VoxelSize | None = No
         if stack := find_stack(source, role):
             return stack.placed(spacing)
     return BlockVolume.of(read_image(source, role))
+
+
+def open_grid(source: ImageSource, role: str, voxel_size: VoxelSize | None = None) -> Grid:
+    """The grid that `open_image` would give, from headers alone."""
+    return open_image(source, role, voxel_size).grid if is_stack(source) else read_grid(source, role)
 
 
 def fingerprint(source: ImageSource) -> str:

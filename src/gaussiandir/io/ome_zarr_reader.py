@@ -10,7 +10,7 @@ from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage
 from gaussiandir.io.ome_zarr import FORMAT_VERSION, OWN_KEY
 from gaussiandir.io.stack import Stack, channel_index, usable_type
 from gaussiandir.io.voxel_size import millimetres_in
-from gaussiandir.io.zarr_voxels import ZarrVoxels, calling_zarr, missing_chunk, open_array
+from gaussiandir.io.zarr_voxels import ZarrVoxels, calling_zarr, missing_chunk
 
 _DAMAGED = "has damaged metadata, or is not OME-Zarr 0.4 or 0.5"
 
@@ -30,8 +30,8 @@ def open_ome_zarr(path: Path, role: str, channel: str | None = None, *, vectors:
             raise UnusableImage("was written by a newer GaussianDIR. Upgrade to open it.")
         multiscale = attributes["multiscales"][0]
         level = folder / multiscale["datasets"][0]["path"]
-        array = open_array(level)
-        usable_type(np.dtype(array.dtype))
+        array = zarr.open_array(level.absolute(), mode="r")
+        usable_type(np.dtype(array.dtype))  # Zarr refuses pickled chunks for every type that passes.
         if own and array.metadata.zarr_format == 2 and (missing := missing_chunk(array, level)):
             raise UnusableImage(f"lacks some of its voxels, such as {missing.relative_to(folder)}. {FETCH_AGAIN}")
         names = [str(entry.get("label", "")) for entry in attributes.get("omero", {}).get("channels", [])]

@@ -44,6 +44,10 @@ class Stack:
         return BlockVolume(self.voxels, Grid(self.shape, one_voxel.axes, one_voxel.origin, self.dimension))
 
 
+def is_zarr(path: Path) -> bool:
+    return any((path / name).is_file() for name in (".zgroup", ".zarray", "zarr.json"))
+
+
 def split_channel(source: str | os.PathLike[str]) -> tuple[Path, str | None]:
     """The path and the channel in `brain.ome.zarr#2`. A name that exists as it stands has no channel."""
     path = Path(source)

@@ -7,13 +7,9 @@ from pathlib import Path
 from gaussiandir import extras
 from gaussiandir.io.dicom_tags import is_dicom
 from gaussiandir.io.image_checks import UnusableImage
-from gaussiandir.io.stack import Stack, channel_index, split_channel
+from gaussiandir.io.stack import Stack, channel_index, is_zarr, split_channel
 
 _TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8")
-
-
-def is_zarr(path: Path) -> bool:
-    return any((path / name).is_file() for name in (".zgroup", ".zarray", "zarr.json"))
 
 
 def is_stack(source: object) -> bool:

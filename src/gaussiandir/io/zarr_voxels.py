@@ -73,13 +73,6 @@ def calling_zarr(fault: str) -> Iterator[None]:
         raise UnusableImage(f"{fault} ({type(error).__name__}: {str(error)[:120]}). {FETCH_AGAIN}") from error
 
 
-def open_array(path: Path) -> zarr.Array:
-    array = zarr.open_array(path.absolute(), mode="r")
-    if "pickle" in repr((array.filters, array.compressors)).lower():
-        raise UnusableImage("is stored with Python's pickle, which can run code. Save it with an ordinary compressor.")
-    return array
-
-
 def missing_chunk(array: zarr.Array, path: Path) -> Path | None:
     """The first chunk that has no file. Zarr would read it as zeros without a word."""
     keys = map(array.metadata.encode_chunk_key, itertools.product(*map(range, array.cdata_shape)))

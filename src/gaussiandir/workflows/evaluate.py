@@ -6,23 +6,25 @@ from typing import Any
 import numpy as np
 
 from gaussiandir.errors import InputError
-from gaussiandir.geometry.jacobian import jacobian_determinants, jacobian_summary
 from gaussiandir.geometry.resample import resampled
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.io.images import ImageSource, read_image
-from gaussiandir.io.report import is_guidance
+from gaussiandir.io.large_images import open_image
+from gaussiandir.io.report import described_grid, is_guidance
+from gaussiandir.io.result_members import LARGE_STORAGE, OVERLAY, PREVIEW
+from gaussiandir.io.stack import split_channel
 from gaussiandir.quality.landmarks import landmark_error, snap_to_voxels
 from gaussiandir.workflows.point_pairs import PointSource, both_or_neither, read_pairs
-from gaussiandir.workflows.result import Result, geometry_of
+from gaussiandir.workflows.result import Result, folding_of, geometry_of
 from gaussiandir.workflows.warp import outside_warning, warped_volume
 
 
 def _landmarks(
     result: Result, fixed: PointSource, moving: PointSource, voxel_indices: bool, notes: list[str]
 ) -> dict[str, Any]:
-    geometry = geometry_of(result)
-    start, true = read_pairs(fixed, moving, (geometry.fixed, geometry.moving), voxel_indices)
-    notes += outside_warning(start, geometry.fixed, "fixed") + outside_warning(true, geometry.moving, "moving")
+    fixed_grid, moving_grid = (described_grid(result.report[role]) for role in ("fixed", "moving"))
+    start, true = read_pairs(fixed, moving, (fixed_grid, moving_grid), voxel_indices)
+    notes += outside_warning(start, fixed_grid, "fixed") + outside_warning(true, moving_grid, "moving")
     guided = is_guidance(start, result.report, "fixed") | is_guidance(true, result.report, "moving")
     if guided.all():
         raise InputError("Every one of these points guided the registration, so none can score it. Give other points.")
@@ -33,7 +35,7 @@ def _landmarks(
     return {
         "landmark_error": landmark_error(predicted, true),
         "landmark_error_before": landmark_error(start, true),
-        "landmark_error_rounded": landmark_error(snap_to_voxels(start, predicted, geometry.moving), true),
+        "landmark_error_rounded": landmark_error(snap_to_voxels(start, predicted, moving_grid), true),
         "guidance_rows": (np.flatnonzero(guided) + 1).tolist(),
     }
 
@@ -73,7 +75,7 @@ def evaluate(
         scores |= _landmarks(result, fixed_points, moving_points, voxel_indices, scores["warnings"])
     if has_labels:
         scores |= _overlap(result, fixed_labels, moving_labels)
-    return scores | {"jacobian": jacobian_summary(jacobian_determinants(*geometry_of(result).starting_from("fixed")))}
+    return scores | {"jacobian": folding_of(result)}
 
 
 def draw_result(
@@ -86,18 +88,25 @@ def draw_result(
     """A before-and-after picture. The images default to the files that were registered."""
     from gaussiandir.quality.picture import draw_before_after
 
+    if result.report.get("storage") == LARGE_STORAGE:
+        raise InputError(
+            f"A large result is not drawn again. Look at its {OVERLAY}, or draw its {PREVIEW} folder with --fixed and "
+            "--moving set to the images in there."
+        )
     geometry, volumes = geometry_of(result), []
     for role, source, grid in (("fixed", fixed, geometry.fixed), ("moving", moving, geometry.moving)):
         recorded = result.report[role].get("path")
-        if source is None and not (recorded and Path(recorded).exists()):
+        if source is None and not (recorded and split_channel(recorded)[0].exists()):
             raise InputError(
                 f"The picture needs the {role} image, which is not where it was registered from. Give --{role}."
             )
-        volumes.append(read_image(recorded if source is None else source, f"{role} image"))
-        if not volumes[-1].grid.matches(grid):
+        # A TIFF may have no voxel size but the one that it was registered with.
+        image = open_image(recorded if source is None else source, f"{role} image", grid.spacing[::-1] * 1000)
+        if not image.grid.matches(grid):
             raise InputError(
                 f"The {role} image is not on the grid that was registered. Give the right one with --{role}."
             )
+        volumes.append(image.read())
     before, after = (
         warped_volume(volumes[1], geometry.fixed, transform, must_overlap=False)
         for transform in (Transform.linear(np.eye(4), geometry.fixed), geometry.fixed_to_moving)

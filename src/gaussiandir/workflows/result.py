@@ -1,9 +1,10 @@
 """The result of any registration."""
 
 import os
-from collections.abc import Callable
+import shutil
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,6 +12,7 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
+from gaussiandir import extras
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.inversion import explicit_inverse
@@ -21,12 +23,28 @@ from gaussiandir.io.control_points import ControlPoints, read_control_points, wr
 from gaussiandir.io.conversion import image_of
 from gaussiandir.io.images import ImageSource, read_grid, read_image, write_image
 from gaussiandir.io.report import described_grid, read_report, write_report
+from gaussiandir.io.result_members import (
+    GAUSSIANS,
+    LARGE_STORAGE,
+    MEMBERS_KEY,
+    PICTURES,
+    REPORT,
+    RESULT_FILES,
+    TRANSFORM,
+    UNFINISHED,
+    WARPED,
+    listed_members,
+)
 from gaussiandir.io.transforms import read_transform, to_itk, write_transform
+from gaussiandir.workflows.large.transform import AnyTransform
 from gaussiandir.workflows.warp import carried_points, warped_volume
 
-RESULT_FILES = TRANSFORM, WARPED, GAUSSIANS, REPORT = "transform.h5", "warped.nii.gz", "gaussians.npz", "report.json"
-
 Space = Literal["fixed", "moving"]
+
+
+def check_space(space: str) -> None:
+    if space not in ("fixed", "moving"):
+        raise InputError(f"There is no space called {space!r}. Use 'fixed' or 'moving'.")
 
 
 @dataclass(frozen=True)
@@ -39,8 +57,7 @@ class Geometry:
 
     def starting_from(self, space: str) -> tuple[Transform, Grid]:
         """The transform out of one image's world, and that image's grid."""
-        if space not in ("fixed", "moving"):
-            raise InputError(f"There is no space called {space!r}. Use 'fixed' or 'moving'.")
+        check_space(space)
         return (self.fixed_to_moving, self.fixed) if space == "fixed" else (self.fixed_to_moving.inverse(), self.moving)
 
 
@@ -57,11 +74,13 @@ class Result:
         gaussians: ControlPoints | None,
         warped: Callable[[], Volume] | None,
         warped_back: Callable[[], Volume] | None = None,
+        pictures: Mapping[str, Callable[[Path], object]] | None = None,
     ) -> None:
         self.report = report
         self.gaussians = gaussians
         self._geometry = Geometry(transform, described_grid(report["fixed"]), described_grid(report["moving"]))
         self._warped, self._warped_back = warped and cache(warped), warped_back
+        self._pictures = dict(pictures or {})
 
     def __repr__(self) -> str:
         return f"<GaussianDIR result: {self.status}, {len(self.warnings)} warnings>"
@@ -88,10 +107,10 @@ class Result:
         return image_of(self._warped())
 
     def fixed_to_moving(self, points: ArrayLike) -> np.ndarray:
-        return carried_points(points, *self._geometry.starting_from("fixed"))
+        return carried_points(points, *self._starting_from("fixed"))
 
     def moving_to_fixed(self, points: ArrayLike) -> np.ndarray:
-        return carried_points(points, *self._geometry.starting_from("moving"))
+        return carried_points(points, *self._starting_from("moving"))
 
     def warp_image(
         self,
@@ -134,15 +153,25 @@ class Result:
         return Result(transform, report, None, self._warped_back, self._warped)
 
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write transform.h5, warped.nii.gz, gaussians.npz and report.json, all or none."""
-        check_writable_folder(folder, overwrite=overwrite, owned=RESULT_FILES, inputs=_registered_files(self))
-        with whole_folder(folder, overwrite=overwrite, owned=RESULT_FILES) as staging:
+        """Write transform.h5, warped.nii.gz, gaussians.npz and report.json, and any pictures; all or none."""
+        owned = (*RESULT_FILES, *self._pictures)
+        check_writable_folder(folder, overwrite=overwrite, owned=owned, inputs=registered_files(self.report))
+        with whole_folder(folder, overwrite=overwrite, owned=owned) as staging:
             write_transform(self._geometry.fixed_to_moving, staging / TRANSFORM)
             if self._warped is not None:
                 write_image(self._warped(), staging / WARPED)
             if self.gaussians is not None:
                 write_control_points(self.gaussians, staging / GAUSSIANS)
-            write_report(self.report, staging / REPORT)
+            for name, draw in self._pictures.items():
+                draw(staging / name)
+            members = {MEMBERS_KEY: list(self._pictures)} if self._pictures else {}
+            write_report(self.report | members, staging / REPORT)
+
+    def _starting_from(self, space: str) -> tuple[AnyTransform, Grid]:
+        return self._geometry.starting_from(space)
+
+    def _jacobian_summary(self) -> dict[str, float]:
+        return jacobian_summary(jacobian_determinants(*self._geometry.starting_from("fixed")))
 
     def _warp(
         self, source: ImageSource, to: str, reference: ImageSource | None, *, labels: bool, fill: float | None
@@ -158,21 +187,40 @@ def geometry_of(result: Result) -> Geometry:
     return result._geometry
 
 
-def _registered_files(result: Result) -> list[Path]:
-    return [
-        Path(path) for role in ("fixed", "moving") for key in ("path", "mask") if (path := result.report[role].get(key))
-    ]
+def mapping_of(result: Result, space: str) -> tuple[AnyTransform, Grid]:
+    """As `Geometry.starting_from`, but a large result's field stays on disk."""
+    return result._starting_from(space)
+
+
+def folding_of(result: Result) -> dict[str, float]:
+    return result._jacobian_summary()
+
+
+def registered_files(report: Mapping[str, Any]) -> list[Path]:
+    return [Path(path) for role in ("fixed", "moving") for key in ("path", "mask") if (path := report[role].get(key))]
 
 
 def files_behind(result: Result, folder: Path) -> list[Path]:
     """The files that nothing derived from a saved result may replace."""
-    return [*_registered_files(result), *(folder / name for name in RESULT_FILES)]
+    return [*registered_files(result.report), *(folder / name for name in (*RESULT_FILES, *listed_members(folder)))]
 
 
 def load(folder: str | os.PathLike[str]) -> Result:
     """Open a saved result."""
     folder = Path(folder).absolute()
+    if os.path.lexists(folder / UNFINISHED) and not os.path.lexists(folder / REPORT):
+        raise InputError(
+            f"The job in {folder} is unfinished. If it is no longer running, run the same command again to resume it."
+        )
     report = read_report(folder / REPORT)
+    report.pop(MEMBERS_KEY, None)
+    if report.get("storage") == LARGE_STORAGE:
+        extras.require("large", "Opening a large result")
+        from gaussiandir.workflows.large.result import LargeResult
+
+        return LargeResult(folder, report)
     gaussians = read_control_points(folder / GAUSSIANS) if (folder / GAUSSIANS).exists() else None
     warped = (lambda: read_image(folder / WARPED, "warped image")) if (folder / WARPED).exists() else None
-    return Result(read_transform(folder / TRANSFORM), report, gaussians, warped)
+    drawn = (name for name in listed_members(folder) if name in PICTURES and (folder / name).exists())
+    pictures = {name: partial(shutil.copyfile, folder / name) for name in drawn}
+    return Result(read_transform(folder / TRANSFORM), report, gaussians, warped, pictures=pictures)

@@ -8,9 +8,10 @@ from gaussiandir.gaussian.backends.interface import Backend
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.resample import resampled
 from gaussiandir.geometry.transform import Transform
+from gaussiandir.workflows.large.transform import AnyTransform
 
 
-def carried_points(points: ArrayLike, transform: Transform, grid: Grid) -> np.ndarray:
+def carried_points(points: ArrayLike, transform: AnyTransform, grid: Grid) -> np.ndarray:
     try:
         given = np.asarray(points, float)
     except (TypeError, ValueError) as error:
@@ -35,13 +36,31 @@ def outside_warning(points: np.ndarray, grid: Grid, role: str) -> list[str]:
     ] * bool(outside)
 
 
-def _overlaps(source: Grid, onto: Grid, transform: Transform) -> bool:
-    def lands(start: Grid, end: Grid, mapping: Transform) -> bool:
+def _overlaps(source: Grid, onto: Grid, transform: AnyTransform) -> bool:
+    def lands(start: Grid, end: Grid, mapping: AnyTransform) -> bool:
+        # The centre nearly always answers, and spares a field on disk from being read all over.
+        if end.contains(mapping.map_points(start.centre[None])).any():
+            return True
         counts = np.minimum(start.shape, 12)
         probes = start.lattice((0, 0, 0), np.array(start.shape) / counts, counts).points().reshape(-1, 3)
         return bool(end.contains(mapping.map_points(probes)).any())
 
     return lands(onto, source, transform) or lands(source, onto, transform.inverse())
+
+
+def check_warp(
+    source: Grid, dtype: np.dtype, onto: Grid, transform: AnyTransform, fill: float | None, *, must_overlap: bool = True
+) -> None:
+    dimension = transform.field.grid.dimension
+    if {source.dimension, onto.dimension} != {dimension}:
+        raise InputError(f"The registration is {dimension}D, but this image is not. Give a {dimension}D image.")
+    if must_overlap and not _overlaps(source, onto, transform):
+        raise InputError(
+            "No part of this image lands on the target grid. Check that it belongs with the image it is warped from, "
+            "and the direction (--to)."
+        )
+    if fill is not None and dtype.kind != "f" and not (np.iinfo(dtype).min <= fill <= np.iinfo(dtype).max):
+        raise InputError(f"The image's type, {dtype}, cannot hold the fill value {fill:g}. Choose another.")
 
 
 def warped_volume(
@@ -55,19 +74,11 @@ def warped_volume(
     backend: Backend | None = None,
 ) -> Volume:
     """`transform` takes the points of `onto` to the volume's. Voxels that are not finite count as outside it."""
-    array, dimension = volume.array, transform.field.grid.dimension
-    if {volume.grid.dimension, onto.dimension} != {dimension}:
-        raise InputError(f"The registration is {dimension}D, but this image is not. Give a {dimension}D image.")
-    if must_overlap and not _overlaps(volume.grid, onto, transform):
-        raise InputError(
-            "No part of this image lands on the target grid. Check that it belongs with the image it is warped from, "
-            "and the direction (--to)."
-        )
+    array = volume.array
+    check_warp(volume.grid, array.dtype, onto, transform, fill, must_overlap=must_overlap)
     known = np.isfinite(array) if array.dtype.kind == "f" else np.True_
     if fill is None:
         fill = 0 if labels or not known.any() else (array if known.all() else array[known]).min()
-    elif array.dtype.kind != "f" and not (np.iinfo(array.dtype).min <= fill <= np.iinfo(array.dtype).max):
-        raise InputError(f"The image's type, {array.dtype}, cannot hold the fill value {fill:g}. Choose another.")
     if not known.all():
         array = np.where(known, array, array.dtype.type(fill))
     if backend and not labels:
