@@ -1,6 +1,7 @@
 """Feeding tasks to a Dask scheduler, and explaining what goes wrong with it."""
 
 import asyncio
+import logging
 import tempfile
 import threading
 import time
@@ -15,6 +16,7 @@ from urllib.parse import urlsplit
 import cloudpickle
 import dask
 from distributed import Client, Future, KilledWorker, Security, rpc
+from distributed.utils import silence_logging_cmgr
 
 from gaussiandir.errors import InputError
 from gaussiandir.version import __version__
@@ -31,7 +33,8 @@ class Cluster:
         self._admitted: set[tuple[str, Path | None]] = set()
 
     def close(self) -> None:
-        self.client.close()
+        with silence_logging_cmgr(logging.CRITICAL):  # Ending an attempt to reconnect logs a traceback.
+            self.client.close()
 
     def run(
         self, task: Callable[[Any], Any], items: Sequence[Any], folder: Path | None, poll: Callable[[], None]
