@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import dask
-import psutil
+import psutil  # type: ignore[import-untyped]
 from distributed import Worker, get_worker
 
 from gaussiandir.version import __version__
