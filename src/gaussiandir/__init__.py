@@ -7,10 +7,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from gaussiandir.errors import Cancelled, InputError, RegistrationWarning
+from gaussiandir.extras import require
 from gaussiandir.settings import Settings
 from gaussiandir.version import __version__
 
 if TYPE_CHECKING:
+    from gaussiandir.workflows.dense.register import register_dense
+    from gaussiandir.workflows.dense.train import train_dense
+    from gaussiandir.workflows.dense.validate import validate_dense
     from gaussiandir.workflows.evaluate import evaluate
     from gaussiandir.workflows.register import register
     from gaussiandir.workflows.result import Result, load
@@ -25,14 +29,27 @@ __all__ = [
     "evaluate",
     "load",
     "register",
+    "register_dense",
+    "train_dense",
+    "validate_dense",
 ]
 
-_WORKFLOW_OF = {"Result": "result", "evaluate": "evaluate", "load": "result", "register": "register"}
+_WORKFLOW_OF = {
+    "Result": "result",
+    "evaluate": "evaluate",
+    "load": "result",
+    "register": "register",
+    "register_dense": "dense.register",
+    "train_dense": "dense.train",
+    "validate_dense": "dense.validate",
+}
 
 
 def __getattr__(name: str) -> Any:
     if name not in _WORKFLOW_OF:
         raise AttributeError(f"module 'gaussiandir' has no attribute {name!r}")
+    if _WORKFLOW_OF[name].startswith("dense."):
+        require("dense", "The dense network")
     return getattr(import_module(f"gaussiandir.workflows.{_WORKFLOW_OF[name]}"), name)
 
 

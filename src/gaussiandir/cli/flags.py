@@ -17,6 +17,14 @@ def add_overwrite(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace existing output")
 
 
+def add_voxel_size(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--voxel-size", metavar="X,Y,Z", help="in micrometres, for TIFF or OME-Zarr that states none")
+
+
+def add_memory(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--memory", default="4GiB", metavar="SIZE", help="most memory to use in all (default 4GiB)")
+
+
 def add_voxel_indices(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--voxel-indices", action="store_true", help="points are 1-based column, row and slice, as DIR-Lab's are"

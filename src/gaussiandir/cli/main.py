@@ -6,15 +6,24 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import ModuleType
 from typing import Any, NoReturn
 
-from gaussiandir.cli import demo, doctor, evaluate, export, register, warp
+from gaussiandir.cli import demo, dense, doctor, evaluate, export, register, warp
 from gaussiandir.cli.console import BAD_INPUT, INTERRUPTED, say
 from gaussiandir.errors import InputError, RegistrationWarning
 from gaussiandir.version import __version__
 
-_COMMANDS = {"register": register, "warp": warp, "export": export, "evaluate": evaluate, "demo": demo, "doctor": doctor}
+_COMMANDS = {
+    "register": register,
+    "warp": warp,
+    "export": export,
+    "evaluate": evaluate,
+    "dense": dense,
+    "demo": demo,
+    "doctor": doctor,
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -26,16 +35,23 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message}. See `{self.prog} --help`.")
 
 
+def _add_commands(parser: argparse.ArgumentParser, modules: Mapping[str, ModuleType]) -> None:
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, module in modules.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        if hasattr(module, "COMMANDS"):
+            _add_commands(command, module.COMMANDS)
+        else:
+            command.set_defaults(execute=module.execute)
+            module.add_arguments(command)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="gaussiandir", description="Deformable image registration. Research software, not a medical device."
     )
     parser.add_argument("--version", action="version", version=f"gaussiandir {__version__}")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, module in _COMMANDS.items():
-        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
-        command.set_defaults(execute=module.execute)
-        module.add_arguments(command)
+    _add_commands(parser, _COMMANDS)
     return parser
 
 

@@ -28,12 +28,12 @@ class TrainingSettings(_Computing):
     """How to train a network."""
 
     architecture: str = choice("dense voxelmorph", "The paper's network, or its U-Net baseline")
-    prealign: str = choice("affine none", "How the volumes are aligned to the first one")
+    prealign: str = choice("affine gaussian none", "How the volumes are aligned to the first one")
     steps: int = number(int, 3000, 1, 10_000_000, "", "Optimisation steps")
     minutes: float | None = number(float, None, 0.01, 1e6, "minutes", "Train for this long, whatever the steps")
-    patch: int = number(int, 48, 16, 256, "voxels", "Side of a training patch")
+    patch: int = number(int, 48, 24, 256, "voxels", "Side of a training patch")
     batch_size: int = number(int, 2, 1, 256, "patches", "Patches in each step")
-    rate: float = number(float, 0.003, 1e-7, 1, "", "Highest learning rate")
-    smoothness: float = number(float, 1.0, 0, 1000, "", "Weight of the diffusion loss")
-    edge_share: float = number(float, 0.1, 0, 1, "of a patch", "Patches with fewer Canny edges are not used")
+    rate: float | None = number(float, None, 1e-7, 1, "", "Highest learning rate; auto is lower when fine-tuning")
+    smoothness: float = number(float, 0.2, 0, 1000, "", "Weight of the diffusion loss")
+    edge_share: float = number(float, 0.1, 0, 1, "of a patch", "Canny edges that a patch needs, if a third have them")
     generated: float = number(float, 0.0, 0, 1, "of the patches", "How many come from generated tissue")

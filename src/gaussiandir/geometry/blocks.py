@@ -82,6 +82,17 @@ class BlockVolume:
         box = box or whole(self.grid.shape)
         return Volume(np.asarray(self.voxels[box]), grid_of(box, self.grid))
 
+    def read_extended(self, box: Box) -> Volume:
+        """A box that may reach beyond the grid, where the nearest voxel is repeated."""
+        lines = [
+            np.clip(np.arange(side.start, side.stop), 0, size - 1)
+            for side, size in zip(box, self.grid.shape, strict=True)
+        ]
+        values = self.read(tuple(slice(int(line[0]), int(line[-1]) + 1) for line in lines)).array
+        for axis, line in enumerate(lines):
+            values = values if values.shape[axis] == len(line) else values.take(line - line[0], axis)
+        return Volume(np.ascontiguousarray(values), grid_of(box, self.grid))
+
     def write(self, box: Box, values: np.ndarray) -> None:
         self.voxels[box] = values  # type: ignore[index]
 

@@ -49,6 +49,11 @@ def _moved(field: np.ndarray, point: Vector) -> tuple[Vector, Vector, Vector, Ve
 
 
 @inlined
+def displaced(field: np.ndarray, point: Vector) -> Vector:
+    return _moved(field, point)[0]
+
+
+@inlined
 def _newton(field: np.ndarray, target: Vector, point: Vector, longest: float, rounds: int) -> tuple[Vector, bool]:
     """Newton's method, in steps of limited length. Short ones follow the straight path to the target round any bend."""
     for _ in range(rounds):
@@ -68,7 +73,7 @@ def displace_rows(field: np.ndarray, starts: np.ndarray, step: np.ndarray, then:
     for row in prange(len(starts)):
         for n in range(out.shape[1]):
             point = plus((starts[row, 0], starts[row, 1], starts[row, 2]), n, (step[0], step[1], step[2]))
-            out[row, n, 0], out[row, n, 1], out[row, n, 2] = apply_matrix(then, _moved(field, point)[0])
+            out[row, n, 0], out[row, n, 1], out[row, n, 2] = apply_matrix(then, displaced(field, point))
 
 
 @kernel

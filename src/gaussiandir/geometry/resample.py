@@ -18,23 +18,22 @@ def _mix(a: float, b: float, fraction: float) -> float:
     return a + fraction * (b - a)
 
 
+@inlined
+def value_at(array: np.ndarray, k: float, j: float, i: float, fill: float) -> float:
+    if not _is_inside(array.shape, k, j, i):
+        return fill
+    k0, k1, along_k = locate(k, array.shape[0])
+    j0, j1, along_j = locate(j, array.shape[1])
+    i0, i1, along_i = locate(i, array.shape[2])
+    v00, v01 = _mix(array[k0, j0, i0], array[k0, j0, i1], along_i), _mix(array[k0, j1, i0], array[k0, j1, i1], along_i)
+    v10, v11 = _mix(array[k1, j0, i0], array[k1, j0, i1], along_i), _mix(array[k1, j1, i0], array[k1, j1, i1], along_i)
+    return _mix(_mix(v00, v01, along_j), _mix(v10, v11, along_j), along_k)
+
+
 @kernel
 def _interpolate(array: np.ndarray, indices: np.ndarray, fill: float, out: np.ndarray) -> None:
     for n in prange(len(indices)):
-        out[n] = fill
-        if _is_inside(array.shape, indices[n, 0], indices[n, 1], indices[n, 2]):
-            k0, k1, along_k = locate(indices[n, 0], array.shape[0])
-            j0, j1, along_j = locate(indices[n, 1], array.shape[1])
-            i0, i1, along_i = locate(indices[n, 2], array.shape[2])
-            v00, v01 = (
-                _mix(array[k0, j0, i0], array[k0, j0, i1], along_i),
-                _mix(array[k0, j1, i0], array[k0, j1, i1], along_i),
-            )
-            v10, v11 = (
-                _mix(array[k1, j0, i0], array[k1, j0, i1], along_i),
-                _mix(array[k1, j1, i0], array[k1, j1, i1], along_i),
-            )
-            out[n] = _mix(_mix(v00, v01, along_j), _mix(v10, v11, along_j), along_k)
+        out[n] = value_at(array, indices[n, 0], indices[n, 1], indices[n, 2], fill)
 
 
 def values_at(array: np.ndarray, indices: np.ndarray, fill: float) -> np.ndarray:

@@ -139,6 +139,26 @@ def _sweep(
                         again[k, j, i] = True
 
 
+@serial_kernel
+def _keep_folded(field: np.ndarray, cells: np.ndarray, limit: float, marked: np.ndarray, scratch: np.ndarray) -> None:
+    _, rows, columns = marked.shape
+    for number in cells:
+        cell = number // (rows * columns), number // columns % rows, number % columns
+        folded = _is_twisted(field, cell, scratch)
+        for corner in range(8):
+            a, b, c = _edge(field, cell, corner, 4), _edge(field, cell, corner, 2), _edge(field, cell, corner, 1)
+            folded |= determinant(a, b, c) < limit
+        marked[cell] = folded
+
+
+def folded_cells(field: np.ndarray, limit: float) -> np.ndarray:
+    """True for each cell between nodes that is compressed below `limit` at a corner, or may fold in between."""
+    marked = np.empty(np.maximum(np.array(field.shape[:3]) - 1, 1), bool)
+    _mark_strained(field, limit, marked)
+    _keep_folded(field, np.flatnonzero(marked), limit, marked, np.empty(27))
+    return marked
+
+
 def _mend(field: np.ndarray, limit: float, visits_left: int) -> bool:
     marked = np.empty(np.maximum(np.array(field.shape[:3]) - 1, 1), bool)
     _mark_strained(field, limit, marked)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import zarr
 from numcodecs import Blosc
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.blocks import BlockVolume, halved
@@ -25,10 +25,12 @@ _COARSEST_SIDE = 128
 _COMPRESSOR = Blosc("lz4", clevel=5, shuffle=Blosc.SHUFFLE)
 
 
-def scratch_volume(path: str | os.PathLike[str], grid: Grid, dtype: DTypeLike, *, vectors: bool = False) -> BlockVolume:
+def scratch_volume(
+    path: str | os.PathLike[str], grid: Grid, dtype: DTypeLike, *, vectors: bool = False, chunk: ArrayLike = CHUNK
+) -> BlockVolume:
     """Create or reopen an array. Processes may write to it at once, as long as each writes whole chunks."""
     path = Path(path).absolute()
-    shape, chunks = (3,) * vectors + grid.shape, (3,) * vectors + tuple(min(CHUNK, size) for size in grid.shape)
+    shape, chunks = (3,) * vectors + grid.shape, (3,) * vectors + tuple(np.minimum(chunk, grid.shape).tolist())
     try:
         if not (path / ".zarray").exists():
             zarr.create_array(

@@ -12,15 +12,34 @@ def jacobian_row(jacobian: Mapping[str, float]) -> Row:
     return "Jacobian", f"{jacobian['min']:.2f} to {jacobian['max']:.2f}, {folding}"
 
 
+def intensity_rows(intensity: Mapping[str, Mapping[str, float]]) -> list[Row]:
+    return [
+        (name, ", ".join(f"{scores[key]:.3f} {stage}" for stage, scores in intensity.items()))
+        for name, key in (("Correlation", "correlation"), ("Mutual inform.", "mutual_information"))
+    ]
+
+
 def report_rows(report: Mapping[str, Any]) -> list[Row]:
     similarity = "{before:.2f} before, {after:.2f} after (local correlation in the {part})"
-    time = "{timings[total]:.1f} s ({gaussians} Gaussians, {backend} on {device}, threads: {threads})"
+    work = "{gaussians} Gaussians, {backend}" if report["method"] == "gaussian" else "{model[architecture]} network"
+    time = "{timings[total]:.1f} s (" + work + " on {device}, threads: {threads})"
     return [
         ("Status", report["status"]),
         ("Similarity", similarity.format_map(report["similarity"])),
+        *(intensity_rows(report["intensity"]) if "intensity" in report else []),
         jacobian_row(report["jacobian"]),
         ("Largest motion", f"{report['largest_motion']:.3g} mm"),
         ("Time", time.format_map(report)),
+    ]
+
+
+def training_rows(notes: Mapping[str, Any]) -> list[Row]:
+    first, last = notes["history"][0], notes["history"][-1]
+    size = "×".join(map(str, notes["size"]))
+    return [
+        ("Trained", f"{last['step']} steps in {last['seconds']:.0f} s, on {notes['volumes']} × {size} voxels"),
+        ("Validation loss", f"{last['validation_loss']:.3f}, from {first['validation_loss']:.3f} at the start"),
+        ("Error left", f"{last['error_left']:.0%} of known warps, from {first['error_left']:.0%} at the start"),
     ]
 
 

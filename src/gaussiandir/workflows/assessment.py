@@ -1,8 +1,11 @@
 """What a finished fit is worth: the measured part of its report."""
 
+import platform
+import sys
 from typing import Any
 
 import numpy as np
+import SimpleITK as sitk
 
 from gaussiandir.gaussian.agreement import agreement
 from gaussiandir.gaussian.engine import Fit
@@ -11,8 +14,19 @@ from gaussiandir.geometry.grid import Grid
 from gaussiandir.geometry.jacobian import jacobian_determinants, jacobian_summary
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.quality.verdict import judge
+from gaussiandir.version import __version__
 
 _PROBES = 20_000
+
+
+def versions(*libraries: str) -> dict[str, str]:
+    """Ours, and those of libraries that have been imported."""
+    basics = {
+        "gaussiandir": __version__,
+        "python": platform.python_version(),
+        "SimpleITK": sitk.Version.VersionString(),
+    }
+    return basics | {name: str(sys.modules[name].__version__) for name in libraries}
 
 
 def assess(fit: Fit, transform: Transform, fixed: Grid, cautions: list[str]) -> dict[str, Any]:

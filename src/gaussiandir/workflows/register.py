@@ -1,14 +1,10 @@
 """Registering two images, from the files to the result."""
 
-import platform
-import sys
-import time
 import warnings
 from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
-import SimpleITK as sitk
 
 from gaussiandir.compiled.kernels import limited_threads, on_compilation
 from gaussiandir.errors import RegistrationWarning
@@ -23,8 +19,7 @@ from gaussiandir.io.control_points import ControlPoints
 from gaussiandir.io.images import ImageSource
 from gaussiandir.io.transforms import TransformSource
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
-from gaussiandir.version import __version__
-from gaussiandir.workflows.assessment import assess
+from gaussiandir.workflows.assessment import assess, versions
 from gaussiandir.workflows.configure import SettingsSource, configured
 from gaussiandir.workflows.guidance import missed_guidance, read_guidance
 from gaussiandir.workflows.initial import InitialTransform
@@ -32,33 +27,8 @@ from gaussiandir.workflows.inputs import path_of, read_inputs
 from gaussiandir.workflows.point_pairs import PointSource
 from gaussiandir.workflows.refine import Earlier
 from gaussiandir.workflows.result import Result
+from gaussiandir.workflows.stopwatch import Stopwatch
 from gaussiandir.workflows.warp import warped_volume
-
-_COMPILING = "compiling for this computer, on the first run only"
-
-
-class _Stopwatch:
-    """Passes progress on to the caller, and notes how long each stage takes."""
-
-    def __init__(self, callback: ProgressCallback | None, cancel: CancelCallback | None) -> None:
-        self._callback, self._cancel = callback, cancel
-        self._started = self._since = time.perf_counter()
-        self._fraction, self._stage = 0.0, ""
-        self._seconds: dict[str, float] = {}
-
-    def __call__(self, fraction: float, stage: str) -> None:
-        now, name = time.perf_counter(), self._stage.split(",")[0].lower()
-        if name:
-            self._seconds[name] = self._seconds.get(name, 0) + now - self._since
-        self._since, self._fraction, self._stage = now, fraction, stage
-        if self._callback is not None:
-            self._callback(fraction, stage)
-
-    def announce_compiling(self) -> None:
-        Progress(self._callback, self._cancel, f"{self._stage} ({_COMPILING})").reach(self._fraction)
-
-    def timings(self) -> dict[str, float]:
-        return {name: round(s, 3) for name, s in (self._seconds | {"total": self._since - self._started}).items()}
 
 
 def _control_points(fit: engine.Fit, affine: np.ndarray, fixed: Grid) -> ControlPoints:
@@ -71,16 +41,6 @@ def _control_points(fit: engine.Fit, affine: np.ndarray, fixed: Grid) -> Control
     centres, translations, axes, rotations = map(np.concatenate, zip(*columns, strict=True))
     parts = np.repeat([part.name for part in fit.parts], [len(field.gaussians) for field in fit.fields])
     return ControlPoints(centres, np.cbrt(np.abs(np.linalg.det(axes))), translations, parts, affine, axes, rotations)
-
-
-def _versions(backend: str) -> dict[str, str]:
-    names = ["numpy", "numba", *(["torch"] if backend == "triton" else []), backend]
-    libraries = {name: str(sys.modules[name].__version__) for name in names}
-    return {
-        "gaussiandir": __version__,
-        "python": platform.python_version(),
-        "SimpleITK": sitk.Version.VersionString(),
-    } | libraries
 
 
 def _described(image: ImageSource, mask: ImageSource | None, guidance: list[Any], grid: Grid) -> dict[str, Any]:
@@ -117,7 +77,7 @@ def register(
         settings = {"preset": earlier.report["preset"], **earlier.report["settings"]}
     preset, chosen = configured(preset, settings, changes)
     fallbacks: list[str] = []
-    backend, stopwatch = choose_backend(chosen, fallbacks.append), _Stopwatch(progress, cancel)
+    backend, stopwatch = choose_backend(chosen, fallbacks.append), Stopwatch(progress, cancel)
     whole = Progress(stopwatch, cancel)
     with limited_threads(chosen.threads) as threads, on_compilation(stopwatch.announce_compiling):
         whole.part(0, 0.05, "Reading the images")
@@ -167,7 +127,7 @@ def register(
         "backend": backend.name,
         "device": backend.device,
         "threads": threads,
-        "versions": _versions(backend.name),
+        "versions": versions("numpy", "numba", *(["torch"] if backend.name == "triton" else []), backend.name),
         "timings": stopwatch.timings(),
     }
     for message in report["warnings"]:

@@ -1,0 +1,43 @@
+"""Register two volumes of any size with the dense network. The same command resumes after a kill."""
+
+import argparse
+from pathlib import Path
+
+from gaussiandir.cli import console, flags
+from gaussiandir.dense.settings import DenseSettings
+from gaussiandir.quality import summary
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("fixed", type=Path, metavar="FIXED", help="as for `register`; TIFF stack or folder; OME-Zarr")
+    parser.add_argument("moving", type=Path, metavar="MOVING", help="the volume that is warped onto FIXED")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="folder for the result")
+    parser.add_argument("--model", metavar="M", help="a trained file, or voxelmorph (default: the shipped network)")
+    flags.add_voxel_size(parser)
+    flags.add_memory(parser)
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="your own Dask cluster, which can reach all the paths")
+    flags.add_overwrite(parser)
+    flags.add_settings(parser, of=DenseSettings)
+
+
+def execute(options: argparse.Namespace) -> int:
+    changes = flags.given_settings(options, DenseSettings)
+    DenseSettings().updated(changes)  # a mistake here need not wait for the imports below
+
+    from gaussiandir import register_dense
+
+    with console.progress_bar(options.quiet) as progress:
+        result = register_dense(
+            options.fixed,
+            options.moving,
+            options.out,
+            model=options.model,
+            voxel_size=options.voxel_size,
+            memory=options.memory,
+            scheduler=options.scheduler,
+            overwrite=options.overwrite,
+            progress=progress,
+            **changes,
+        )
+    console.show_rows([*summary.report_rows(result.report), ("Saved in", str(options.out))])
+    return console.show_warnings(result.status, result.warnings)

@@ -1,0 +1,78 @@
+"""What a network sees of a pair: its detail at unit contrast, and first-order estimates of the motion.
+
+Convolutions alone need days to discover that motion is a difference over a slope. These cues say so outright, in two
+bands of detail, and leave the network to learn which to trust where, and to correct them.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from gaussiandir.dense.fields import nodes_of
+from gaussiandir.dense.filters import doubled, halved, slopes, smoothed, symmetric_solve
+from gaussiandir.geometry.blocks import Box
+
+REACH = 20
+VOXEL_CHANNELS, NODE_CHANNELS, ESTIMATES = 2, 20, 5
+
+_FLAT = 1e-5
+_DAMPING = 0.02
+_LONGEST = 8.0
+
+
+@dataclass(frozen=True)
+class Cues:
+    """`voxels` is at full resolution. The others are on nodes, at every second voxel; `estimates` are flows."""
+
+    voxels: Tensor
+    nodes: Tensor
+    estimates: Tensor
+
+    def within(self, box: Box) -> "Cues":
+        """Those of a box of voxels that starts on a node."""
+        nodes = (..., *nodes_of(box))
+        return Cues(self.voxels[(..., *box)].clone(), self.nodes[nodes].clone(), self.estimates[nodes].clone())
+
+
+def _products(band: Tensor, reduce: bool) -> Tensor:
+    """What least squares needs to sum: slope × slope (6), slope × each image (3 + 3), and image × image (3)."""
+    fixed, moving = band.unbind(1)
+    a, b, c = slopes(band.mean(1, keepdim=True)).unbind(1)
+    factors = [(a, a), (b, b), (c, c), (a, b), (b, c), (c, a)]
+    factors += [(slope, image) for image in (fixed, moving) for slope in (a, b, c)]
+    factors += [(fixed, fixed), (moving, moving), (fixed, moving)]
+    return torch.stack([halved(p * q) if reduce else p * q for p, q in factors], 1)
+
+
+def _estimate(sums: Tensor, step: int) -> tuple[Tensor, Tensor]:
+    """Lucas and Kanade's flow once both images have the same contrast, and how far they are from correlating."""
+    tensor, by_fixed, by_moving, powers, cross = sums.split([6, 3, 3, 2, 1], 1)
+    fixed_contrast, moving_contrast = (powers + _FLAT).sqrt().split(1, 1)
+    difference = (by_fixed / fixed_contrast - by_moving / moving_contrast) * (fixed_contrast + moving_contrast) / 2
+    scale = 1 / (tensor[:, :3].sum(1, keepdim=True) + _FLAT / 100)
+    tensor = tensor * scale
+    tensor[:, :3] += _DAMPING
+    flow = (step * symmetric_solve(tensor, difference * scale)).clamp(-_LONGEST, _LONGEST)
+    return flow, 1 - cross / (fixed_contrast * moving_contrast)
+
+
+def cues_of(pair: Tensor) -> Cues:
+    """`pair` holds fixed and moving intensities in 0..1 as two channels. No cue looks further than `REACH` voxels."""
+    shape = tuple(pair.shape[2:])
+    fine = smoothed(pair, 1)
+    coarse = smoothed(halved(fine), 1)
+    fine -= doubled(coarse, shape)
+    coarse = coarse - smoothed(coarse, 2)
+    estimates, mismatches = [], []
+    for band, step, windows in ((fine, 1, [(1,), (2,), (3,)]), (coarse, 2, [(1, 2), (2,)])):
+        sums = _products(band, reduce=step == 1)
+        for window in windows:  # each widens the one before
+            sums = smoothed(sums, *window)
+            flow, mismatch = _estimate(sums, step)
+            estimates.append(flow)
+            mismatches.append(2 * mismatch.clamp(min=1e-4).sqrt())
+        if step == 1:
+            contrast = (sums[:, 12:14] + _FLAT).rsqrt()
+    fine *= doubled(contrast, shape)
+    return Cues(fine, torch.cat([*estimates, *mismatches], 1), torch.stack(estimates, 1))

@@ -1,0 +1,136 @@
+"""The Dense Deformation Network, and the VoxelMorph U-Net that the paper compares it with."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from gaussiandir.dense import cues
+from gaussiandir.dense.filters import smoothed
+
+LONGEST_FLOW = 8.0
+
+_SLOPE = 0.2
+_SLAB_VOXELS = 1 << 20
+
+
+class Network(nn.Module):
+    """Takes cues to a flow in voxels, on nodes at every second voxel."""
+
+    architecture: ClassVar[str]
+    reach: ClassVar[int]  # no node depends on cues that are further away, in voxels
+    learning_rate: ClassVar[float]
+    stride: ClassVar[int]  # moving the input by a multiple of this moves the output alike
+
+    def forward(self, seen: cues.Cues) -> Tensor:
+        return smoothed(self._flow(seen).float().contiguous(), 1).clamp(-LONGEST_FLOW, LONGEST_FLOW)
+
+    def _flow(self, seen: cues.Cues) -> Tensor:
+        raise NotImplementedError
+
+
+def _packed(values: Tensor) -> Tensor:
+    return values.contiguous(memory_format=torch.channels_last_3d)
+
+
+def _in_slabs(layers: Callable[[Tensor], Tensor], voxels: Tensor, reach: int) -> Tensor:
+    """What layers that halve the resolution make of a tile, without holding all their channels at once."""
+    length = voxels.shape[2]
+    thickness = max(_SLAB_VOXELS // voxels[0, 0, 0].numel() // 2 * 2, 6 * reach)
+    pieces = []
+    for start in range(0, length, thickness):
+        first = max(start - reach, 0)
+        nodes = layers(_packed(voxels[:, :, first : start + thickness + reach]))
+        pieces.append(nodes[:, :, (start - first) // 2 :][:, :, : thickness // 2])
+    return torch.cat(pieces, 2)
+
+
+class _DenseBlock(nn.Module):
+    """Each unit sees the input and what every earlier unit made."""
+
+    def __init__(self, channels: int, growth: int, dilations: tuple[int, ...]) -> None:
+        super().__init__()
+        self.units = nn.ModuleList(
+            nn.Sequential(
+                nn.Conv3d(channels + number * growth, growth, 3, padding=dilation, dilation=dilation, bias=False),
+                nn.BatchNorm3d(growth),
+                nn.LeakyReLU(_SLOPE, inplace=True),
+            )
+            for number, dilation in enumerate(dilations)
+        )
+        self.channels = channels + growth * len(dilations)
+
+    def forward(self, features: Tensor) -> Tensor:
+        for unit in self.units:
+            features = torch.cat([features, unit(features)], 1)
+        return features
+
+
+class _FlowHead(nn.Module):
+    """A flow of its own, plus the cues' estimates under weights that it chooses node by node."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.layer = nn.Conv3d(channels, 4 + cues.ESTIMATES, 1)
+        for parameter in self.layer.parameters():
+            nn.init.zeros_(parameter)
+
+    def forward(self, features: Tensor, estimates: Tensor) -> Tensor:
+        own, gain, trust = self.layer(features).float().contiguous().split([3, 1, cues.ESTIMATES], 1)
+        return 0.1 * own + 2 * gain.sigmoid() * (trust.softmax(1)[:, :, None] * estimates).sum(1)
+
+
+class DenseDeformation(Network):
+    """A dense block gives the global flow; after one down-sampling another gives the local flow; both are fused."""
+
+    architecture, reach, stride = "dense", 16, 2
+    learning_rate = 0.004
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.first = _DenseBlock(cues.VOXEL_CHANNELS, 7, (1, 1))
+        # One convolution both down-samples the features and makes the global flow, in its first three channels.
+        self.transition = nn.Conv3d(self.first.channels, 12, 3, stride=2, padding=1)
+        self.second = _DenseBlock(12 + cues.NODE_CHANNELS, 16, (1, 2, 1))
+        self.local = _FlowHead(self.second.channels)
+        self.fusion = nn.Conv3d(6, 3, 3, padding=1, bias=False)
+        nn.init.zeros_(self.fusion.weight)
+
+    def _flow(self, seen: cues.Cues) -> Tensor:
+        def down(voxels: Tensor) -> Tensor:
+            return self.transition(self.first(voxels))
+
+        features = down(_packed(seen.voxels)) if self.training else _in_slabs(down, seen.voxels, reach=4)
+        local_flow = self.local(self.second(_packed(torch.cat([features, seen.nodes], 1))), seen.estimates)
+        return local_flow + 0.1 * self.fusion(_packed(torch.cat([features[:, :3], local_flow], 1)))
+
+
+class VoxelMorph(Network):
+    """Balakrishnan and others' smaller U-Net, which ends at half resolution here. It is given the same cues."""
+
+    architecture, reach, stride = "voxelmorph", 64, 16
+    learning_rate = 0.001  # Without batch normalisation, the dense network's rate makes it collapse.
+
+    def __init__(self) -> None:
+        super().__init__()
+        downs = (cues.VOXEL_CHANNELS, 16), (16 + cues.NODE_CHANNELS, 32), (32, 32), (32, 32)
+        self.encoder = nn.ModuleList(nn.Conv3d(before, after, 3, stride=2, padding=1) for before, after in downs)
+        self.decoder = nn.ModuleList(nn.Conv3d(before, 32, 3, padding=1) for before in (32, 64, 64))
+        self.last = nn.Conv3d(32 + 16 + cues.NODE_CHANNELS, 16, 3, padding=1)
+        self.head = _FlowHead(16)
+
+    def _flow(self, seen: cues.Cues) -> Tensor:
+        features, skips = _packed(seen.voxels), list[Tensor]()
+        for layer in self.encoder:
+            features = functional.leaky_relu(layer(features), _SLOPE)
+            features = features if skips else _packed(torch.cat([features, seen.nodes], 1))
+            skips.append(features)
+        for layer, skip in zip(self.decoder, skips[-2::-1], strict=True):
+            wider = functional.interpolate(functional.leaky_relu(layer(features), _SLOPE), scale_factor=2)
+            features = torch.cat([wider[:, :, : skip.shape[2], : skip.shape[3], : skip.shape[4]], skip], 1)
+        return self.head(functional.leaky_relu(self.last(features), _SLOPE), seen.estimates)
+
+
+ARCHITECTURES: dict[str, type[Network]] = {kind.architecture: kind for kind in (DenseDeformation, VoxelMorph)}

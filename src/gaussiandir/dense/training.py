@@ -1,0 +1,81 @@
+"""One network's optimisation, a step at a time, with a state that can be stored and taken up again."""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor
+
+from gaussiandir.dense.cues import cues_of
+from gaussiandir.dense.device import half_precision_on
+from gaussiandir.dense.loss import unsupervised_loss
+from gaussiandir.dense.network import ARCHITECTURES, Network
+from gaussiandir.dense.patches import Batch
+from gaussiandir.dense.settings import TrainingSettings
+from gaussiandir.errors import InputError
+
+_FINE_TUNING_SLOWDOWN = 8
+_WARM_UP = 0.03
+# A small batch's own statistics would hide a motion that the whole patch shares, so they are soon frozen.
+_WITH_BATCH_STATISTICS = 0.1
+
+
+def fresh_network(settings: TrainingSettings) -> Network:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(settings.seed)
+        return ARCHITECTURES[settings.architecture]()
+
+
+class Trainer:
+    def __init__(self, network: Network, settings: TrainingSettings, device: torch.device, fine_tuning: bool) -> None:
+        self.network = network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        self._smoothness, self._device, self._fine_tuning = settings.smoothness, device, fine_tuning
+        self._rate = settings.rate or network.learning_rate / (_FINE_TUNING_SLOWDOWN if fine_tuning else 1)
+        self._optimiser = torch.optim.Adam(network.parameters(), betas=(0.9, 0.98))
+        self._scaler = torch.amp.GradScaler(enabled=device.type == "cuda")
+
+    def step(self, batch: Batch, done: float) -> float:
+        """Learn from one batch, `done` of the way through the training, and return its loss."""
+        self._optimiser.param_groups[0]["lr"] = self._rate * min(0.05 + done / _WARM_UP, 1 - done)
+        self.network.train(done < _WITH_BATCH_STATISTICS and not self._fine_tuning)
+        loss = self._flow_and_loss(batch)[1]
+        if not loss.isfinite():
+            raise InputError("The training diverged. Start again with a lower rate.")
+        self._optimiser.zero_grad()
+        self._scaler.scale(loss).backward()
+        self._scaler.unscale_(self._optimiser)
+        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 0.5)
+        self._scaler.step(self._optimiser)
+        self._scaler.update()
+        return loss.item()
+
+    @torch.no_grad()
+    def validate(self, batches: Sequence[Batch]) -> tuple[float, float]:
+        """The mean loss, and the share of the known displacement that is left as error."""
+        self.network.eval()
+        loss = error = motion = 0.0
+        for batch in batches:
+            assert batch.flow is not None
+            flow, own_loss = self._flow_and_loss(batch)
+            truth = batch.flow[..., ::2, ::2, ::2]
+            inner = (..., *[slice(3, -3)] * 3)
+            loss += own_loss.item() / len(batches)
+            error += (flow.cpu() - truth)[inner].norm(dim=1).mean().item()
+            motion += truth[inner].norm(dim=1).mean().item()
+        return loss, error / motion
+
+    def moments(self) -> dict[str, Tensor]:
+        state = self._optimiser.state_dict()["state"]
+        return {f"adam.{number}.{name}": value for number in state for name, value in state[number].items()}
+
+    def restore(self, moments: Mapping[str, Tensor]) -> None:
+        state: dict[int, dict[str, Tensor]] = {}
+        for key, value in moments.items():
+            _, number, name = key.split(".")
+            state.setdefault(int(number), {})[name] = value
+        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": state})
+
+    def _flow_and_loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        seen = cues_of(batch.seen.to(self._device))
+        with half_precision_on(self._device):
+            flow = self.network(seen)
+        return flow, unsupervised_loss(flow, batch.clean.to(self._device), self._smoothness)

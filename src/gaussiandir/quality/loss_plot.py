@@ -1,0 +1,19 @@
+"""The picture of a training's progress."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+
+def draw_losses(history: Sequence[Mapping[str, float]], path: Path) -> None:
+    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    losses, errors = figure.subplots(1, 2)
+    steps = [entry["step"] for entry in history]
+    losses.plot(steps[1:], [entry["loss"] for entry in history[1:]], ".-", label="training")
+    losses.plot(steps, [entry["validation_loss"] for entry in history], ".-", label="validation")
+    losses.set(xlabel="Step", ylabel="Loss")
+    losses.legend()
+    errors.plot(steps, [100 * entry["error_left"] for entry in history], ".-", color="C1")
+    errors.set(xlabel="Step", ylabel="Error left of known warps (%)", ylim=(0, None))
+    figure.savefig(path, dpi=110)

@@ -1,0 +1,142 @@
+"""Keeping the network's motion only where it helps: no region may end worse than its pre-alignment, or folded.
+
+Regions are cubes on one lattice, whatever the tiles. A gate at each corner scales the residual, linearly in between.
+A bad region closes its eight gates, which returns it to the pre-alignment, and its neighbours are judged again.
+"""
+
+import itertools
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import ndimage
+
+from gaussiandir.dense.fields import at_rest
+from gaussiandir.dense.regions import region_correlations
+from gaussiandir.geometry.blocks import BlockVolume, Box, box_around, box_between, boxes, ends, grid_of
+from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.geometry.transform import Transform
+from gaussiandir.geometry.unfold import folded_cells
+from gaussiandir.progress import Progress
+from gaussiandir.workflows.dense.prealign import Prealignment
+from gaussiandir.workflows.large.job import Job
+
+TOLERANCE = 1e-4
+_LEAST_JACOBIAN = 0.05
+_TASK_NODES = 64
+
+
+@dataclass(frozen=True)
+class GatedField:
+    """The result's nodes: the network's, and `margin` regions before them and more after, where all motion fades."""
+
+    prealignment: Prealignment
+    residual: BlockVolume
+    side: int  # of a region, in nodes
+    margin: np.ndarray
+    nodes: Grid
+
+    @classmethod
+    def of(cls, prealignment: Prealignment, residual: BlockVolume, passes: int) -> Self:
+        # Each coarser pass can move twice as far, and a gate needs room to undo that without folding.
+        side, coarse = min(8 * 2 ** max(passes - 2, 0), _TASK_NODES), prealignment.field.grid
+        span = np.rint(residual.grid.world_to_index(coarse.index_to_world([(0, 0, 0), np.array(coarse.shape) - 1])))
+        margin = np.maximum(np.ceil(-span[0] / side), 1).astype(int)
+        after = np.maximum(np.ceil(span[1] / side), np.ceil(np.array(residual.grid.shape) / side) + 1).astype(int)
+        nodes = residual.grid.lattice(-margin * side, 1, (margin + after) * side + 1)
+        return cls(prealignment, residual, side, margin, nodes)
+
+    @property
+    def in_image(self) -> Box:
+        """The regions that hold fixed voxels."""
+        return box_between(self.margin, self.margin - np.array(self.residual.grid.shape) // -self.side)
+
+    def corners_of(self, nodes: Box) -> Box:
+        start, stop = ends(nodes)
+        return box_between(start // self.side, -((1 - stop) // self.side) + 1)
+
+    def transform(self, nodes: Box, gates: np.ndarray) -> Transform:
+        """On a box of nodes, given the gates at `corners_of` it."""
+        if not gates.any():
+            return self.prealignment.after(at_rest(grid_of(nodes, self.nodes)))
+        start, stop = ends(nodes)
+        residual = self.residual.read_extended(box_between(*(end - self.margin * self.side for end in (start, stop))))
+        weights = gates.astype(np.float32)
+        for axis, corners in enumerate(self.corners_of(nodes)):
+            distances = np.arange(start[axis], stop[axis])[:, None] / self.side - np.arange(corners.start, corners.stop)
+            tents = np.maximum(1 - np.abs(distances), 0).astype(np.float32)
+            weights = np.tensordot(weights, tents, (0, 1))
+        return self.prealignment.after(Volume(residual.array * weights[..., None], residual.grid))
+
+
+@dataclass(frozen=True)
+class _Judge:
+    field: GatedField
+    fixed: BlockVolume
+    moving: BlockVolume
+
+    def __call__(self, item: tuple[Box, np.ndarray, np.ndarray]) -> list[list[int]]:
+        """The bad ones among the `asked` regions of a box."""
+        regions, gates, asked = item
+        side, (first, last) = self.field.side, ends(regions)
+        after = self.field.transform(box_between(first * side, last * side + 1), gates)
+        folded = folded_cells(after.field.array, _LEAST_JACOBIAN)
+        bad = folded.reshape(*itertools.chain(*((count, side) for count in asked.shape))).any(axis=(1, 3, 5))
+        places = np.argwhere(asked & ~bad)
+        starts = 2 * side * (places + first - self.field.margin)
+        inside = np.all((starts >= 0) & (starts < self.fixed.grid.shape), axis=1)
+        if inside.any():
+            voxels = np.stack([starts, np.minimum(starts + 2 * side, self.fixed.grid.shape)], axis=1)[inside]
+            before = self.field.prealignment.transform()
+            bad[tuple(places[inside].T)] = (
+                self._correlations(after, voxels) < self._correlations(before, voxels) - TOLERANCE
+            )
+        return (np.argwhere(bad & asked) + first).tolist()
+
+    def _correlations(self, transform: Transform, voxels: np.ndarray) -> np.ndarray:
+        start, stop = voxels[:, 0].min(axis=0), voxels[:, 1].max(axis=0)
+        fixed = self.fixed.read(box_between(start, stop))
+        reached = transform.map_grid(fixed.grid.lattice((0, 0, 0), 2, (stop - start) // 2 + 1), self.moving.grid)
+        moving = self.moving.read(box_around(reached, self.moving.grid.shape))
+        return region_correlations(fixed, moving, transform, voxels - start)
+
+
+def _corners(regions: Box) -> Box:
+    start, stop = ends(regions)
+    return box_between(start, stop + 1)
+
+
+def _touching(corners: np.ndarray) -> np.ndarray:
+    """The regions that have one of these corners."""
+    return ndimage.maximum_filter(corners, 2)[1:, 1:, 1:]
+
+
+def open_gates(job: Job, field: GatedField, fixed: BlockVolume, moving: BlockVolume, progress: Progress) -> np.ndarray:
+    """The gates that may stay open. `fixed` and `moving` are read in 0..1."""
+    gates = np.zeros((np.array(field.nodes.shape) - 1) // field.side + 1, bool)
+    gates[_corners(field.in_image)] = True
+    asked = _touching(gates)
+    for attempt in itertools.count():
+        items = []
+        for task in boxes(asked.shape, _TASK_NODES // field.side):
+            if (places := np.argwhere(asked[task]) + ends(task)[0]).size:
+                regions = box_between(places.min(axis=0), places.max(axis=0) + 1)
+                items.append((regions, gates[_corners(regions)].copy(), asked[regions].copy()))
+        if not items:
+            break
+        part = progress.part(1 - 0.6**attempt, 1 - 0.6 ** (attempt + 1))
+        bad = np.concatenate(
+            [
+                np.reshape(found, (-1, 3))
+                for found in job.run(f"guard-{attempt}", _Judge(field, fixed, moving), items, part)
+            ]
+        ).astype(int)
+        was_open = gates.copy()
+        for corner in itertools.product((0, 1), repeat=3):
+            gates[tuple((bad + corner).T)] = False
+        asked = _touching(was_open & ~gates) & _touching(gates)
+    return gates
+
+
+def kept_share(field: GatedField, gates: np.ndarray) -> float:
+    return float(gates[_corners(field.in_image)].mean())

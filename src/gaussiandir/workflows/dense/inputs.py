@@ -1,0 +1,47 @@
+"""Opening the network's volumes, and refusing those that it cannot use."""
+
+import math
+
+from gaussiandir.dense.intensities import Range, intensity_range
+from gaussiandir.errors import InputError
+from gaussiandir.geometry.blocks import BlockVolume
+from gaussiandir.geometry.grid import Volume
+from gaussiandir.io.images import ImageSource, read_grid
+from gaussiandir.io.large_images import VoxelSize, open_image
+from gaussiandir.io.stack_formats import is_stack
+from gaussiandir.workflows.large.budget import in_units
+
+_LEAST_VOXELS_ACROSS = 16
+
+
+def open_volume(source: ImageSource, role: str, voxel_size: VoxelSize | None) -> BlockVolume:
+    volume = open_image(source, role, voxel_size)
+    if min(volume.grid.shape) < _LEAST_VOXELS_ACROSS:
+        size = "×".join(map(str, volume.grid.shape[::-1]))
+        raise InputError(
+            f"The {role} has {size} voxels, and the network needs at least {_LEAST_VOXELS_ACROSS} along each axis. "
+            "Use `gaussiandir register` for slices and thin stacks."
+        )
+    return volume
+
+
+def open_pair(
+    fixed: ImageSource, moving: ImageSource, voxel_size: VoxelSize | None, spare_bytes: int
+) -> tuple[BlockVolume, BlockVolume]:
+    """Formats that can only be read whole are refused, unread, if they would not fit."""
+    for source, role in ((fixed, "fixed image"), (moving, "moving image")):
+        if not is_stack(source):
+            spare_bytes -= (needed := 4 * math.prod(read_grid(source, role).shape))
+            if spare_bytes < 0:
+                raise InputError(
+                    f"The {role} has to be read whole, and its {in_units(needed)} do not fit in the memory allowed. "
+                    "Raise --memory, or save it as OME-Zarr or TIFF, which are read in parts."
+                )
+    return open_volume(fixed, "fixed image", voxel_size), open_volume(moving, "moving image", voxel_size)
+
+
+def checked_range(volume: Volume, role: str) -> Range:
+    black, white = intensity_range(volume.array)
+    if not white > black:
+        raise InputError(f"The {role} is blank. Check that it is the right file, and was exported whole.")
+    return black, white

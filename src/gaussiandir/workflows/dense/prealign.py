@@ -1,0 +1,87 @@
+"""Aligning two small copies, with the Gaussian engine or its affine stage alone."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gaussiandir.compiled.kernels import limited_threads
+from gaussiandir.dense.fields import at_rest, composed
+from gaussiandir.dense.settings import DenseSettings, TrainingSettings
+from gaussiandir.gaussian import engine
+from gaussiandir.gaussian.backends.choice import choose_backend
+from gaussiandir.gaussian.intensities import prepared
+from gaussiandir.gaussian.parts import Part, whole_image
+from gaussiandir.gaussian.plan import resolved
+from gaussiandir.gaussian.prealign import prealign
+from gaussiandir.geometry.blocks import BlockVolume, whole
+from gaussiandir.geometry.grid import Volume
+from gaussiandir.geometry.transform import Transform
+from gaussiandir.geometry.unfold import unfolded
+from gaussiandir.io.ome_zarr import scratch_volume
+from gaussiandir.progress import Progress
+from gaussiandir.settings import Settings
+from gaussiandir.workflows.dense.levels import Levels
+from gaussiandir.workflows.large.job import Job
+
+
+def compared_part(fixed: Volume, moving: Volume) -> Part:
+    """The two copies as the Gaussian engine compares them."""
+    settings = resolved(Settings(), fixed.grid)
+    assert settings.resolution
+    return whole_image(*(prepared(image, None, settings.resolution) for image in (fixed, moving)), settings)[0]
+
+
+def prealigned(
+    fixed: Volume, moving: Volume, settings: DenseSettings | TrainingSettings, progress: Progress | None = None
+) -> Transform:
+    progress = progress or Progress()
+    if settings.prealign == "none":
+        return Transform.linear(np.eye(4), fixed.grid)
+    with limited_threads(settings.threads):
+        if settings.prealign == "affine":
+            random = np.random.default_rng(settings.seed)
+            return Transform.linear(prealign(compared_part(fixed, moving), random, progress, None), fixed.grid)
+        gaussian = resolved(Settings(seed=settings.seed, device="cpu"), fixed.grid)
+        backend = choose_backend(gaussian, lambda _: None)
+        return engine.fit(fixed, moving, None, None, gaussian, backend, progress).fixed_to_moving
+
+
+@dataclass(frozen=True)
+class Prealignment:
+    """A `Transform` that any process can read. Its nodes are among the network's, which can so repeat it exactly."""
+
+    affine: np.ndarray
+    field: BlockVolume
+
+    def transform(self) -> Transform:
+        return Transform(self.affine, self.field.read_extended(whole(self.field.grid.shape)))
+
+    def after(self, residual: Volume) -> Transform:
+        """The residual motion and then this one, on the residual's nodes."""
+        return Transform(self.affine, composed(residual, self.transform().field))
+
+
+def stored_prealignment(
+    job: Job, fixed: Levels, moving: Levels, settings: DenseSettings, progress: Progress
+) -> Prealignment:
+    grid, small = fixed.volumes[0].grid, fixed.volumes[-1].grid
+    step = 2 * np.rint(small.spacing / grid.spacing).astype(int)
+
+    def stored(start: Sequence[int], shape: Sequence[int]) -> BlockVolume:
+        path = job.folder / "prealignment"
+        return scratch_volume(path, grid.lattice(start, step, shape), np.float32, vectors=True)
+
+    def align() -> dict[str, Any]:
+        found = prealigned(fixed.volumes[-1].read(), moving.volumes[-1].read(), settings, progress)
+        nodes = grid.lattice((0, 0, 0), step, -(-np.array(grid.shape) // step) + 1)
+        field = unfolded(composed(at_rest(nodes), found.field), Settings.min_jacobian)
+        start = np.rint(grid.world_to_index(field.grid.origin)).astype(int).tolist()
+        shutil.rmtree(job.folder / "prealignment", ignore_errors=True)  # A killed job may have begun another.
+        stored(start, field.grid.shape).write(whole(field.grid.shape), field.array)
+        return {"affine": found.affine.tolist(), "start": start, "shape": field.grid.shape}
+
+    record = job.once("prealignment", align)
+    return Prealignment(np.array(record["affine"]), stored(record["start"], record["shape"]))

@@ -1,0 +1,143 @@
+"""Registering two volumes of any size with the dense network, from the files to the result."""
+
+import os
+import shutil
+import tempfile
+import warnings
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from gaussiandir.compiled.kernels import limited_threads, on_compilation
+from gaussiandir.dense.device import chosen_device, torch_threads
+from gaussiandir.dense.inference import halo
+from gaussiandir.dense.model_file import ModelSource, model_path, read_model
+from gaussiandir.dense.settings import DenseSettings
+from gaussiandir.errors import InputError, RegistrationWarning
+from gaussiandir.geometry.blocks import BlockVolume
+from gaussiandir.io import report as report_file
+from gaussiandir.io.atomic import check_writable_folder
+from gaussiandir.io.images import ImageSource
+from gaussiandir.io.large_images import VoxelSize, fingerprint
+from gaussiandir.io.result_members import LARGE_FOLDERS, PICTURES, RESULT_FILES
+from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
+from gaussiandir.workflows.assessment import versions
+from gaussiandir.workflows.dense.finish import Finished
+from gaussiandir.workflows.dense.guard import GatedField, kept_share, open_gates
+from gaussiandir.workflows.dense.inputs import open_pair
+from gaussiandir.workflows.dense.levels import built_levels
+from gaussiandir.workflows.dense.outputs import written_outputs
+from gaussiandir.workflows.dense.plan import PROCESS_BYTES, Plan, disk_bytes, planned
+from gaussiandir.workflows.dense.prealign import stored_prealignment
+from gaussiandir.workflows.dense.refine import refined
+from gaussiandir.workflows.inputs import path_of
+from gaussiandir.workflows.large.budget import check_disk, parse_memory
+from gaussiandir.workflows.large.cluster import open_workers
+from gaussiandir.workflows.large.job import Job, held_bytes, open_job
+from gaussiandir.workflows.result import Result
+from gaussiandir.workflows.stopwatch import Stopwatch
+
+
+def _run(
+    job: Job, sources: list[BlockVolume], model: Path, plan: Plan, settings: DenseSettings, whole: Progress
+) -> Finished:
+    """Each source leaves the list, and the memory, once it is on disk."""
+    job.workers.start()
+    fixed = built_levels(job, "fixed", sources.pop(0), whole.part(0, 0.03, "Reading the images"))
+    moving = built_levels(job, "moving", sources.pop(0), whole.part(0.03, 0.06))
+    start = stored_prealignment(job, fixed, moving, settings, whole.part(0.06, 0.12, "Aligning a small copy"))
+    # Other machines see the job's folder, but perhaps not the model's.
+    shared_model = Path(shutil.copyfile(model, job.folder / "model.safetensors"))
+    residual, passes = refined(job, fixed, moving, start, shared_model, plan, settings, whole.part(0.12, 0.7))
+    field = GatedField.of(start, residual, passes)
+    compared = fixed.scaled(fixed.volumes[0]), moving.scaled(moving.like(fixed.volumes[0].grid, start.affine))
+    gates = open_gates(job, field, *compared, whole.part(0.7, 0.82, "Checking each region"))
+    outputs = written_outputs(
+        job, field, gates, fixed, moving, plan.is_large, whole.part(0.82, 0.96, "Warping the image")
+    )
+    job.workers.close()
+    whole.part(0.96, 1, "Checking the result")
+    return Finished(fixed, moving, outputs, {"passes": passes, "kept_share": kept_share(field, gates)})
+
+
+def register_dense(
+    fixed: ImageSource,
+    moving: ImageSource,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    model: ModelSource = None,
+    voxel_size: VoxelSize | None = None,
+    memory: str | int = "4GiB",
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    progress: ProgressCallback | None = None,
+    cancel: CancelCallback | None = None,
+    **changes: Any,
+) -> Result:
+    """Find the transform from `fixed` points to `moving` points with the dense network, and save it in `out`.
+
+    Images are as for `register`, or TIFF stacks, folders of slices or OME-Zarr, of `voxel_size` micrometres if they
+    state none. `model` is a trained file, or "voxelmorph" for the baseline. Keywords such as `prealign="affine"` are
+    the settings. Large jobs run on a local Dask cluster within `memory`, or on the one at `scheduler`; they need
+    `out`, where the same call resumes after a kill. Progress, cancelling, errors and warnings are as for `register`.
+    """
+    settings, budget = DenseSettings().updated(changes), parse_memory(memory)
+    device = settings.device if scheduler else chosen_device(settings.device).type
+    network, notes, _ = read_model(model)
+    stopwatch = Stopwatch(progress, cancel)
+    whole = Progress(stopwatch, cancel)
+    whole.part(0, 0, "Reading the images")
+    inputs = [Path(path) for source in (fixed, moving, model_path(model)) if (path := path_of(source))]
+    if out is not None:
+        check_writable_folder(out, overwrite=overwrite, owned=(*RESULT_FILES, *PICTURES), inputs=inputs)
+    with ExitStack() as stack:
+        threads = stack.enter_context(limited_threads(settings.threads))
+        stack.enter_context(torch_threads(threads))
+        stack.enter_context(on_compilation(stopwatch.announce_compiling))
+        sources = list(open_pair(fixed, moving, voxel_size, max(budget - PROCESS_BYTES, budget // 2)))
+        grids = [report_file.describe_grid(source.grid) for source in sources]
+        cores = min(threads, 2) if device == "cuda" else threads
+        plan = planned(sources[0].grid.shape, halo(network), settings, budget, cores, remote=scheduler is not None)
+        if out is None and (plan.is_large or scheduler):
+            raise InputError("A large result, or a cluster's work, is written to disk. Give `out`, a folder for it.")
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
+        if plan.is_large:
+            check_writable_folder(folder, overwrite=overwrite, owned=(*RESULT_FILES, *LARGE_FOLDERS), inputs=inputs)
+        check_disk(folder, disk_bytes(*sources) - held_bytes(folder))
+        recipe = {
+            "images": [fingerprint(fixed), fingerprint(moving), grids],
+            "model": notes["checksum"],
+            "settings": [settings.prealign, settings.seed, plan.tile, plan.patch, plan.is_large],
+        }
+        each = max(threads // max(plan.workers, 1), 1)
+        workers = open_workers(scheduler=scheduler, count=plan.workers, threads=each, memory=plan.task_bytes)
+        job = stack.enter_context(open_job(folder, recipe, stack.enter_context(workers)))
+        finished = _run(job, sources, model_path(model), plan, settings, whole)
+        report = {
+            "format_version": report_file.FORMAT_VERSION,
+            **finished.assessed(),
+            "method": "dense",
+            "fixed": {"path": path_of(fixed), **grids[0]},
+            "moving": {"path": path_of(moving), **grids[1]},
+            "model": {"name": model_path(model).name, **{key: notes[key] for key in ("architecture", "checksum")}},
+            "preset": None,
+            "settings": asdict(settings),
+            "seed": settings.seed,
+            "tile": list(plan.tile[::-1]),
+            "workers": "scheduler" if scheduler else plan.workers,
+            "resumed_tasks": job.resumed,
+            "backend": "torch",
+            "device": device,
+            "threads": threads,
+            "versions": versions("numpy", "numba", "torch"),
+        }
+        whole.part(0.98, 1, "Saving")
+        report["timings"] = stopwatch.timings()
+        result = finished.stored(report, folder, overwrite) if plan.is_large else finished.in_memory(report)
+        if out is not None and not plan.is_large:
+            result.save(out, overwrite=overwrite)
+    replace(whole, cancel=None).part(1, 1, "Done")
+    for message in report["warnings"]:
+        warnings.warn(message, RegistrationWarning, stacklevel=2)
+    return result

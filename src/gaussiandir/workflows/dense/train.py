@@ -1,0 +1,162 @@
+"""Training a network on users' volumes, from the files to the model."""
+
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gaussiandir.dense.device import chosen_device, torch_threads
+from gaussiandir.dense.intensities import scaled
+from gaussiandir.dense.model_file import ModelSource, encoded, model_path, read_model
+from gaussiandir.dense.network import Network
+from gaussiandir.dense.patches import PatchSource
+from gaussiandir.dense.settings import TrainingSettings
+from gaussiandir.dense.training import Trainer, fresh_network
+from gaussiandir.errors import InputError
+from gaussiandir.geometry.grid import Volume
+from gaussiandir.geometry.resample import resampled
+from gaussiandir.io.atomic import check_writable_file, whole_file
+from gaussiandir.io.images import ImageSource
+from gaussiandir.io.large_images import VoxelSize, fingerprint
+from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
+from gaussiandir.quality.loss_plot import draw_losses
+from gaussiandir.version import __version__
+from gaussiandir.workflows.dense.inputs import checked_range, open_volume
+from gaussiandir.workflows.dense.levels import small_copy
+from gaussiandir.workflows.dense.prealign import prealigned
+from gaussiandir.workflows.large.budget import parse_memory
+
+_CHECKS, _MOST_SECONDS_BETWEEN_CHECKS = 20, 120
+
+
+def _aligned_volumes(
+    sources: Sequence[ImageSource],
+    voxel_size: VoxelSize | None,
+    memory: int,
+    settings: TrainingSettings,
+    progress: Progress,
+) -> list[Volume]:
+    """In 0..1 and on the first one's grid, reduced until together they take half of the memory."""
+    most_voxels = max(memory // 2 // (4 * (len(sources) + 2)), 1 << 18)
+    volumes: list[Volume] = []
+    for number, source in enumerate(sources):
+        part = progress.part(number / len(sources), (number + 1) / len(sources))
+        copy = small_copy(open_volume(source, "training volume", voxel_size), most_voxels)
+        volume = Volume(scaled(copy.array, checked_range(copy, f"training volume number {number + 1}")), copy.grid)
+        if volumes:
+            first_to_this = prealigned(small_copy(volumes[0]), small_copy(volume), settings, part)
+            volume = resampled(volume, volumes[0].grid, first_to_this)
+        volumes.append(volume)
+    return volumes
+
+
+class _Session:
+    """A training between its checkpoints. `history` has one entry for each validation."""
+
+    def __init__(self, trainer: Trainer, patches: PatchSource, history: list[dict[str, float]]) -> None:
+        self.trainer, self.history = trainer, history
+        self._patches, self._validation = patches, patches.validation()
+        if not history:
+            self._record(0, 0, None)
+
+    def done(self, settings: TrainingSettings, step: float, seconds: float) -> float:
+        return min(seconds / (60 * settings.minutes) if settings.minutes else step / settings.steps, 1)
+
+    def advance(self, settings: TrainingSettings, progress: Progress) -> float:
+        """Train up to the next validation, and return how much of the whole is then done."""
+        last, started, losses = self.history[-1], time.perf_counter(), list[float]()
+        step, elapsed = int(last["step"]), 0.0
+        done = first = self.done(settings, step, last["seconds"])
+        while done < min(first + 1 / _CHECKS, 1) and elapsed < _MOST_SECONDS_BETWEEN_CHECKS:
+            stage = f"Training (step {step}, validation loss {last['validation_loss']:.3f})" if not losses else None
+            progress = replace(progress, stage=stage or progress.stage)
+            progress.reach(done)
+            losses.append(self.trainer.step(self._patches.batch(step), done))
+            step, elapsed = step + 1, time.perf_counter() - started
+            done = self.done(settings, step, last["seconds"] + elapsed)
+        if losses:
+            self._record(step, last["seconds"] + elapsed, float(np.mean(losses)))
+        return done
+
+    def _record(self, step: int, seconds: float, loss: float | None) -> None:
+        validation_loss, error_left = self.trainer.validate(self._validation)
+        entry = {"step": step, "seconds": seconds, "validation_loss": validation_loss, "error_left": error_left}
+        self.history.append(entry | ({} if loss is None else {"loss": loss}))
+
+
+def _resumed(checkpoint: Path, recipe: dict[str, Any], overwrite: bool) -> tuple[Network, list[Any], Any] | None:
+    if not checkpoint.exists():
+        return None
+    try:
+        network, notes, moments = read_model(checkpoint)
+        if notes.get("recipe") == recipe:
+            return network, notes["history"], moments
+    except InputError:
+        pass
+    if not overwrite:
+        raise InputError(
+            f"{checkpoint} is damaged, or comes from other volumes or settings. Repeat that training's command to "
+            "resume it, or pass --overwrite to start again."
+        )
+    return None
+
+
+def _write(path: Path, content: bytes, overwrite: bool) -> None:
+    with whole_file(path, overwrite=overwrite) as partial:
+        partial.write_bytes(content)
+
+
+def train_dense(
+    volumes: ImageSource | Sequence[ImageSource],
+    out: str | os.PathLike[str],
+    *,
+    fine_tune: ModelSource = None,
+    voxel_size: VoxelSize | None = None,
+    memory: str | int = "4GiB",
+    overwrite: bool = False,
+    progress: ProgressCallback | None = None,
+    cancel: CancelCallback | None = None,
+    **changes: Any,
+) -> dict[str, Any]:
+    """Train a network on one or more volumes, write it to the file `out`, and return the notes stored with it.
+
+    `fine_tune` is a model file to start from, or "dense" for the shipped one. Keywords such as `minutes=30` are the
+    training settings. The loss is plotted in `out` + ".png". After a kill or a cancel, the same call resumes.
+    """
+    settings, out = TrainingSettings().updated(changes), Path(out)
+    sources = list(volumes) if isinstance(volumes, list | tuple) else [volumes]
+    if not sources:
+        raise InputError("There is nothing to train on. Give at least one volume.")
+    budget, device = parse_memory(memory), chosen_device(settings.device)
+    network, base, _ = (fresh_network(settings), {}, None) if fine_tune is None else read_model(fine_tune)
+    settings = replace(settings, architecture=network.architecture)
+    checkpoint, plot = (out.with_name(out.name + ending) for ending in (".checkpoint", ".png"))
+    inputs = [Path(source) for source in sources if isinstance(source, str | os.PathLike)] + [model_path(fine_tune)]
+    check_writable_file(out, overwrite=overwrite, inputs=inputs)
+    check_writable_file(plot, overwrite=overwrite or checkpoint.exists(), inputs=inputs)
+    learning = {name: value for name, value in asdict(settings).items() if name not in ("device", "threads")}
+    notes = {"settings": learning, "fine_tuned_from": base.get("checksum"), "gaussiandir": __version__}
+    recipe = notes | {"volumes": [fingerprint(source) for source in sources], "scale": [str(voxel_size), budget]}
+    network, history, moments = _resumed(checkpoint, recipe, overwrite) or (network, [], {})
+
+    whole = Progress(progress, cancel)
+    aligned = _aligned_volumes(sources, voxel_size, budget, settings, whole.part(0, 0.03, "Aligning the volumes"))
+    with torch_threads(settings.threads):
+        trainer = Trainer(network, settings, device, fine_tuning=fine_tune is not None)
+        trainer.restore(moments)
+        whole.part(0.03, 0.04, "Finding edges")
+        session = _Session(trainer, PatchSource([volume.array for volume in aligned], settings), history)
+        done = 0.0
+        while done < 1:
+            done = session.advance(settings, replace(whole, start=0.04))
+            _write(checkpoint, encoded(network, {"recipe": recipe, "history": history}, trainer.moments()), True)
+            with whole_file(plot, overwrite=True) as partial:
+                draw_losses(history, partial)
+    notes |= {"volumes": len(aligned), "size": list(aligned[0].grid.shape[::-1]), "history": history}
+    _write(out, encoded(network, notes), overwrite)
+    checkpoint.unlink()
+    return notes
