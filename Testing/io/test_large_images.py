@@ -45,7 +45,9 @@ def test_one_number_is_a_cube(given):
     assert parse_voxel_size(given) == (0.05,) * 3
 
 
-@pytest.mark.parametrize("given", ["", "5,10", "6,45,6,45,10", "1,1,0", "1,1,-1", "1,1,nan", "5 px", "1um 1um 1mm", []])
+@pytest.mark.parametrize(
+    "given", ["", "5,10 um", "6,45,6,45,10", "1,1,0", "1,1,-1", "1,1,nan", "5 px", "1um 1um 1mm", []]
+)
 def test_unclear_voxel_size_is_refused(given):
     with pytest.raises(InputError, match="--voxel-size"):
         parse_voxel_size(given)
@@ -58,7 +60,9 @@ def test_unclear_voxel_size_is_refused(given):
         {"metadata": None, "byteorder": ">"},
         {"bigtiff": True, "compression": "lzw", "predictor": True, "rowsperstrip": 8},
         {"compression": "zlib", "tile": (16, 16), "metadata": None},
+        {"imagej": True},
         {"resolution": (72, 72), "resolutionunit": "INCH"},
+        {"ome": True, "metadata": {"axes": "ZYX"} | OME_SIZES | {"PhysicalSizeX": 352.78, "PhysicalSizeY": 352.78}},
         {"imagej": True, "metadata": {"axes": "TYX", "unit": "um", "spacing": 1}},
         {"imagej": True, "resolution": (1, 1), "metadata": {"axes": "ZYX", "unit": "um"}},
     ],
@@ -113,6 +117,13 @@ def test_stack_channel_is_chosen_by_number(tmp_path, axes):
     with pytest.raises(InputError, match=r"2 channels.*brain.ome.tif#1"):
         open_image(path, "image")
     check(open_image(f"{path}#2", "image"))
+
+
+def test_two_volumes_in_one_file_are_not_joined(tmp_path):
+    for _ in range(2):
+        tifffile.imwrite(tmp_path / "brain.tif", VOXELS, append=True)
+    with pytest.raises(InputError, match="2 separate images"):
+        open_image(tmp_path / "brain.tif", "image", "1")
 
 
 def test_colour_stack_is_refused(tmp_path):

@@ -78,7 +78,8 @@ def stated_spacing(tiff: tifffile.TiffFile) -> np.ndarray:
         sizes = [*(length / count if count else np.nan for count, length in ratios), imagej.get("spacing", np.nan)]
         units = [unit, imagej.get("yunit", unit), imagej.get("zunit", unit)]
     spacing = np.abs(np.array(sizes, float)) * np.array([millimetres_in(unit) for unit in units], float)
-    return np.where(spacing > 0, spacing, np.nan)
+    is_72_dpi = np.isclose(spacing, 25.4 / 72, rtol=1e-3)  # Converters pass the default on in other units.
+    return np.where((spacing > 0) & ~is_72_dpi, spacing, np.nan)
 
 
 def raw_rows(page: Page, offset: int, rows: slice) -> np.ndarray:

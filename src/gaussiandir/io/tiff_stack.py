@@ -15,6 +15,8 @@ from gaussiandir.io.image_errors import explaining_failures
 from gaussiandir.io.stack import Stack, channel_index, usable_type
 from gaussiandir.io.tiff_pages import Page
 
+_MOST_CHANNELS = 5
+
 
 @dataclass(frozen=True)
 class _Planes:
@@ -65,8 +67,10 @@ def open_stack(path: Path, role: str, channel: str | None) -> Stack:
         if (tiff.imagej_metadata or {}).get("images", count) > count:
             raise ValueError("it has fewer slices than its header lists")
         files = sorted({Path(page.parent.filehandle.path) for page in pages})
-    chosen = _slices_of_channel(planes.axes, channel, path)
-    if "T" in planes.axes:  # Slices are often saved as time points, but then no stated z step is theirs.
+    # Slices are often saved as time points or as a great many channels, but then no stated z step is theirs.
+    is_mislabelled = list(planes.axes) == ["C"] and count > _MOST_CHANNELS and channel is None
+    chosen = range(count) if is_mislabelled else _slices_of_channel(planes.axes, channel, path)
+    if is_mislabelled or "T" in planes.axes:
         spacing[2] = np.nan
     voxels = _StackVoxels(path.absolute(), role, chosen, usable_type(key.dtype))
     return Stack(voxels, (len(chosen), key.imagelength, key.imagewidth), spacing, files, 2 if len(chosen) == 1 else 3)
@@ -77,15 +81,17 @@ def _planes_of(tiff: tifffile.TiffFile) -> _Planes:
     if len(series) == 1 and series[0].kind != "generic":
         (one,) = series
         tiff_pages.check_page(one.keyframe)
-        if one.shape[-2:] != one.keyframe.shape[-2:] or one.axes[-2:] != "YX":
+        plane = one.axes.index("Y")
+        if one.shape[plane : plane + 2] != one.keyframe.shape[-2:] or math.prod(one.shape[plane + 2 :]) > 1:
             raise UnusableImage(f"has its axes in the order {one.axes}. Save it as slices of rows and columns.")
         # Axes without a meaning share a letter.
-        named = zip(one.axes[:-2], one.shape[:-2], strict=True)
+        named = zip(one.axes[:plane], one.shape[:plane], strict=True)
         axes = {name if name in "CTZ" else f"{name}{n}": size for n, (name, size) in enumerate(named) if size > 1}
         if one.is_truncated or (one.kind == "imagej" and one.dataoffset is not None):
             return _Planes([one.keyframe], axes, one.dataoffset)
         return _Planes(one, axes)
-    if len(series) > 1 and (tiff.is_ome or any(one.is_truncated for one in series)):
+    has_volumes = any(one.kind != "generic" and one.size > one.keyframe.size for one in series)
+    if len(series) > 1 and (tiff.is_ome or has_volumes):
         raise UnusableImage(f"holds {len(series)} separate images. Save the one to use in a file of its own.")
     pages = tiff_pages.full_size_pages(tiff)
     for number, page in enumerate(pages):
@@ -94,8 +100,6 @@ def _planes_of(tiff: tifffile.TiffFile) -> _Planes:
                 f"has slices of different sizes or types: slice 1 is {tiff_pages.layout(pages[0])}, but slice "
                 f"{number + 1} is {tiff_pages.layout(page)}. Export the stack again."
             )
-    if any(one.kind != "generic" and one.size > one.keyframe.size * one.shape[0] for one in series):
-        raise UnusableImage(f"holds {len(series)} separate images. Save the one to use in a file of its own.")
     return _Planes(pages, {"Z": len(pages)})
 
 

@@ -44,13 +44,12 @@ def parse_voxel_size(given: VoxelSize) -> tuple[float, float, float]:
 
 def _numbers_and_unit(text: str) -> tuple[list[float], float]:
     text = re.sub(r"[x×*;]", " ", text.lower().strip("()[] "))
-    named = re.findall(_UNIT, text)
-    (unit,) = {millimetres_in(name) for name in named} or {1e-3}
+    (unit,) = {millimetres_in(name) for name in re.findall(_UNIT, text)} or {1e-3}
     if unit is None:
         raise ValueError("not a unit")
     text = re.sub(_UNIT, " ", text).strip()
     words = re.split(r"\s*,\s+|\s+,?\s*", text)
-    # "5,10" could be 5.1 or a forgotten third number, so a lone decimal comma needs a 0 before it or a unit after.
-    if len(words) == 3 or re.fullmatch(r"\d+,\d+" if named else r"0,\d+", text):
+    # "5,10" could be 5.1 or a forgotten third number, so a lone decimal comma needs a 0 before it.
+    if len(words) == 3 or re.fullmatch(r"0,\d+", text):
         return [float(word.replace(",", ".")) for word in words], unit
     return [float(word) for word in text.split(",")], unit
