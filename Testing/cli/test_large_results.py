@@ -14,6 +14,7 @@ import gaussiandir
 from gaussiandir import Cancelled, InputError
 from gaussiandir.geometry.blocks import BlockVolume
 from gaussiandir.geometry.grid import Volume
+from gaussiandir.io.atomic import whole_folder
 from gaussiandir.io.conversion import image_of, volume_of
 from gaussiandir.io.images import read_image, write_image
 from gaussiandir.io.points import read_points
@@ -183,6 +184,19 @@ def test_users_files_with_a_members_name_are_safe(here):
     with pytest.raises(InputError, match="holds an input"):
         from_preview.save("result", overwrite=True)
     assert names(here / "result") == LARGE
+
+
+def test_other_output_replaces_its_own_pictures_and_spares_a_result(here):
+    def write(folder, name):
+        with whole_folder(folder, overwrite=True, owned=[name]) as staging:
+            (staging / name).write_text("other")
+
+    write("scores", "overlay.png")
+    write("scores", "overlay.png")
+    write("result", "scores.json")
+    with pytest.raises(InputError, match="in the way"):
+        write("result", "overlay.png")
+    assert names(here / "result") == LARGE | {"scores.json"}
 
 
 def test_unfinished_or_damaged_results_do_not_load(here):

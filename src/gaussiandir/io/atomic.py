@@ -42,10 +42,11 @@ def check_writable_folder(
     with _explaining_failures(path):
         _check_can_write_in(_followed(path), path)
         listed = listed_members(path)
-        present = sorted(name for name in {*owned, *listed} if os.path.lexists(path / name))
+        present = sorted(name for name in _replaced(path, owned) if os.path.lexists(path / name))
         for name in present:
             _check_not_an_input(path / name, inputs)
-            if name in EXTRA_MEMBERS and name not in listed:
+            # A registration takes such a name only from a registration, and other output never does.
+            if name in EXTRA_MEMBERS and (name in listed) != (REPORT in owned):
                 raise _in_the_way(path / name)
             if (path / name).is_dir():
                 if name not in LARGE_FOLDERS:
@@ -139,11 +140,15 @@ def move_result(
         _swap_members(staging, _followed(Path(path)), owned)
 
 
+def _replaced(folder: Path, owned: Collection[str]) -> set[str]:
+    return {*owned, *(listed_members(folder) if REPORT in owned else ())}
+
+
 def _swap_members(staging: Path, folder: Path, owned: Collection[str]) -> None:
     # The report leaves last, as it lists what must leave, and arrives last, as it makes the folder a result.
     old_names, new_names = (
         sorted(names, key=lambda name: (name == REPORT, name))
-        for names in ({*owned, *listed_members(folder)}, [entry.name for entry in staging.iterdir()])
+        for names in (_replaced(folder, owned), [entry.name for entry in staging.iterdir()])
     )
     for name in new_names:
         if name not in old_names and os.path.lexists(folder / name):

@@ -79,7 +79,8 @@ class Result:
         self.report = report
         self.gaussians = gaussians
         self._geometry = Geometry(transform, described_grid(report["fixed"]), described_grid(report["moving"]))
-        self._warped, self._warped_back = warped and cache(warped), warped_back
+        self._warped: Callable[[], Volume] | None = warped and cache(warped)
+        self._warped_back = warped_back
         self._pictures = dict(pictures or {})
 
     def __repr__(self) -> str:
