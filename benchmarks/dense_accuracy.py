@@ -65,7 +65,7 @@ def small_motion(options: argparse.Namespace) -> dict[str, dict[str, float]]:
                     image_of(fixed), image_of(shown), model=model, prealign="none", threads=options.threads
                 )
                 left = warp.errors(result.fixed_to_moving(warp.points)).mean() / before
-                rows.setdefault(name, {})[f"{method}{change}"] = 100 * left
+                rows.setdefault(name, {})[f"{method}{change}"] = float(100 * left)
         print(name, rows[name], file=sys.stderr)
     return with_summary(rows)
 
