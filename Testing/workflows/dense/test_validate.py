@@ -16,7 +16,7 @@ def test_the_command_scores_a_crop_of_a_volume_that_is_too_large(pair, tmp_path,
     sitk.WriteImage(pair.fixed, tmp_path / "volume.nrrd")
     parser = argparse.ArgumentParser()
     dense_validate.add_arguments(parser)
-    arguments = [str(tmp_path / "volume.nrrd"), "--out", str(tmp_path / "out"), "--warp", "2", "--workers", "0"]
+    arguments = [str(tmp_path / "volume.nrrd"), "--out", str(tmp_path / "out"), "--warp", "2", "--threads", "1"]
     assert dense_validate.execute(parser.parse_args(arguments)) == 0
 
     scores = json.loads((tmp_path / "out" / "validation.json").read_text())
