@@ -30,14 +30,19 @@ def _add_up(
                 for i in range(boxes[n, 0, 2], boxes[n, 1, 2]):
                     node = apply_matrix(to_nodes, (float(k), float(j), float(i)))
                     place = apply_matrix(to_moving, displaced(field, node))
-                    a, b = float(fixed[k, j, i]), value_at(moving, place[0], place[1], place[2], 0.0)
-                    count, x, y, xx, yy, xy = count + 1, x + a, y + b, xx + a * a, yy + b * b, xy + a * b
+                    a, b = float(fixed[k, j, i]), value_at(moving, place[0], place[1], place[2], -1.0)
+                    if b >= 0:
+                        count, x, y, xx, yy, xy = count + 1, x + a, y + b, xx + a * a, yy + b * b, xy + a * b
+        count = max(count, 1)
         means[n, 0], means[n, 1], means[n, 2] = x / count, y / count, xx / count
         means[n, 3], means[n, 4] = yy / count, xy / count
 
 
 def region_correlations(fixed: Volume, moving: Volume, transform: Transform, boxes: np.ndarray) -> np.ndarray:
-    """For boxes of fixed voxels, shaped (n, start and stop, 3). It is 0 where both images are flat."""
+    """For boxes of fixed voxels, shaped (n, start and stop, 3). It is 0 where both images are flat.
+
+    Voxels that land beyond the moving image are left out.
+    """
     nodes, means = transform.field.grid.matrix, np.empty((len(boxes), 5))
     matrices = [np.linalg.inv(nodes) @ fixed.grid.matrix, np.linalg.inv(moving.grid.matrix) @ transform.affine @ nodes]
     _add_up(fixed.array, moving.array, transform.field.array, np.array(matrices), np.ascontiguousarray(boxes), means)

@@ -43,7 +43,7 @@ def values_at(array: np.ndarray, indices: np.ndarray, fill: float) -> np.ndarray
     return out
 
 
-def _nearest_values(array: np.ndarray, indices: np.ndarray, fill: float) -> np.ndarray:
+def nearest_values(array: np.ndarray, indices: np.ndarray, fill: float) -> np.ndarray:
     inside, flat = np.ones(indices.shape[:-1], bool), np.zeros(indices.shape[:-1])
     for axis, size in enumerate(array.shape):
         whole = np.floor(indices[..., axis] + 0.5)
@@ -67,7 +67,7 @@ def resampled(
     source = np.ascontiguousarray(volume.array, None if nearest else np.float32)
     out = np.empty(onto.shape, volume.array.dtype)
     for where, piece, _ in slabs(onto):
-        values = (_nearest_values if nearest else values_at)(source, transform.map_grid(piece, volume.grid), fill)
+        values = (nearest_values if nearest else values_at)(source, transform.map_grid(piece, volume.grid), fill)
         out[where] = values if nearest or out.dtype.kind == "f" else np.rint(values)
     return Volume(out, onto)
 

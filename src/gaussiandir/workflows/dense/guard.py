@@ -1,7 +1,8 @@
 """Keeping the network's motion only where it helps: no region may end worse than its pre-alignment, or folded.
 
 Regions are cubes on one lattice, whatever the tiles. A gate at each corner scales the residual, linearly in between.
-A bad region closes its eight gates, which returns it to the pre-alignment, and its neighbours are judged again.
+A bad region narrows its eight gates, and it and its neighbours are judged again. With all of them closed, it is back
+at the pre-alignment.
 """
 
 import itertools
@@ -22,7 +23,8 @@ from gaussiandir.workflows.dense.prealign import Prealignment
 from gaussiandir.workflows.large.job import Job
 
 TOLERANCE = 1e-4
-_LEAST_JACOBIAN = 0.05
+_OPEN = 3
+_LEAST_JACOBIAN = 0.01
 _TASK_NODES = 64
 
 
@@ -37,9 +39,9 @@ class GatedField:
     nodes: Grid
 
     @classmethod
-    def of(cls, prealignment: Prealignment, residual: BlockVolume, passes: int) -> Self:
-        # Each coarser pass can move twice as far, and a gate needs room to undo that without folding.
-        side, coarse = min(8 * 2 ** max(passes - 2, 0), _TASK_NODES), prealignment.field.grid
+    def of(cls, prealignment: Prealignment, residual: BlockVolume, levels: int) -> Self:
+        # Each coarser level can move twice as far, and a gate needs room to undo that without folding.
+        side, coarse = min(8 * 2 ** max(levels - 2, 0), _TASK_NODES), prealignment.field.grid
         span = np.rint(residual.grid.world_to_index(coarse.index_to_world([(0, 0, 0), np.array(coarse.shape) - 1])))
         margin = np.maximum(np.ceil(-span[0] / side), 1).astype(int)
         after = np.maximum(np.ceil(span[1] / side), np.ceil(np.array(residual.grid.shape) / side) + 1).astype(int)
@@ -61,7 +63,7 @@ class GatedField:
             return self.prealignment.after(at_rest(grid_of(nodes, self.nodes)))
         start, stop = ends(nodes)
         residual = self.residual.read_extended(box_between(*(end - self.margin * self.side for end in (start, stop))))
-        weights = gates.astype(np.float32)
+        weights = gates / np.float32(_OPEN)
         for axis, corners in enumerate(self.corners_of(nodes)):
             distances = np.arange(start[axis], stop[axis])[:, None] / self.side - np.arange(corners.start, corners.stop)
             tents = np.maximum(1 - np.abs(distances), 0).astype(np.float32)
@@ -112,10 +114,10 @@ def _touching(corners: np.ndarray) -> np.ndarray:
 
 
 def open_gates(job: Job, field: GatedField, fixed: BlockVolume, moving: BlockVolume, progress: Progress) -> np.ndarray:
-    """The gates that may stay open. `fixed` and `moving` are read in 0..1."""
-    gates = np.zeros((np.array(field.nodes.shape) - 1) // field.side + 1, bool)
-    gates[_corners(field.in_image)] = True
-    asked = _touching(gates)
+    """How far each gate may stay open. `fixed` and `moving` are read in 0..1."""
+    gates = np.zeros((np.array(field.nodes.shape) - 1) // field.side + 1, np.uint8)
+    gates[_corners(field.in_image)] = _OPEN
+    asked = _touching(gates > 0)
     for attempt in itertools.count():
         items = []
         for task in boxes(asked.shape, _TASK_NODES // field.side):
@@ -131,12 +133,14 @@ def open_gates(job: Job, field: GatedField, fixed: BlockVolume, moving: BlockVol
                 for found in job.run(f"guard-{attempt}", _Judge(field, fixed, moving), items, part)
             ]
         ).astype(int)
-        was_open = gates.copy()
+        narrowed = np.zeros(gates.shape, bool)
         for corner in itertools.product((0, 1), repeat=3):
-            gates[tuple((bad + corner).T)] = False
-        asked = _touching(was_open & ~gates) & _touching(gates)
+            narrowed[tuple((bad + corner).T)] = True
+        narrowed &= gates > 0
+        gates -= narrowed
+        asked = _touching(narrowed) & _touching(gates > 0)
     return gates
 
 
 def kept_share(field: GatedField, gates: np.ndarray) -> float:
-    return float(gates[_corners(field.in_image)].mean())
+    return float(gates[_corners(field.in_image)].mean() / _OPEN)

@@ -26,10 +26,22 @@ from gaussiandir.settings import Settings
 from gaussiandir.workflows.dense.levels import Levels
 from gaussiandir.workflows.large.job import Job
 
+_MIN_JACOBIAN = 0.03
+
+
+def _gaussian_settings(fixed: Grid, seed: int = 0) -> Settings:
+    """Two animals differ in fine detail but nothing slides, so the field is fine and its penalty quadratic."""
+    voxel = float(np.median(fixed.spacing))
+    lengths = Settings(spacing=3.5 * voxel, window=6 * voxel, field_spacing=2 * voxel)
+    field = {"width": 0.5, "neighbours": 12, "smoothness": 0.03, "slip": 2, "min_jacobian": _MIN_JACOBIAN}
+    rates = {"translation_rate": 0.06, "centre_rate": 0.02, "width_rate": 0.01}
+    steps = {"steps": 400, "batch_size": 20_000, "density_interval": 0, "variance_floor": 0.05}
+    return resolved(lengths.updated(field | rates | steps | {"seed": seed, "device": "cpu"}), fixed)
+
 
 def compared_part(fixed: Volume, moving: Volume) -> Part:
     """The two copies as the Gaussian engine compares them."""
-    settings = resolved(Settings(), fixed.grid)
+    settings = _gaussian_settings(fixed.grid)
     assert settings.resolution
     return whole_image(*(prepared(image, None, settings.resolution) for image in (fixed, moving)), settings)[0]
 
@@ -44,7 +56,7 @@ def prealigned(
         if settings.prealign == "affine":
             random = np.random.default_rng(settings.seed)
             return Transform.linear(prealign(compared_part(fixed, moving), random, progress, None), fixed.grid)
-        gaussian = resolved(Settings(seed=settings.seed, device="cpu"), fixed.grid)
+        gaussian = _gaussian_settings(fixed.grid, settings.seed)
         backend = choose_backend(gaussian, lambda _: None)
         return engine.fit(fixed, moving, None, None, gaussian, backend, progress).fixed_to_moving
 
@@ -77,7 +89,7 @@ def stored_prealignment(
     def align() -> dict[str, Any]:
         found = prealigned(fixed.volumes[-1].read(), moving.volumes[-1].read(), settings, progress)
         nodes = grid.lattice((0, 0, 0), step, -(-np.array(grid.shape) // step) + 1)
-        field = unfolded(composed(at_rest(nodes), found.field), Settings.min_jacobian)
+        field = unfolded(composed(at_rest(nodes), found.field), _MIN_JACOBIAN)
         start = np.rint(grid.world_to_index(field.grid.origin)).astype(int).tolist()
         shutil.rmtree(job.folder / "prealignment", ignore_errors=True)  # A killed job may have begun another.
         stored(start, field.grid.shape).write(whole(field.grid.shape), field.array)

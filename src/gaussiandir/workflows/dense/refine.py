@@ -34,7 +34,7 @@ class _Pass:
     fixed: BlockVolume
     moving: BlockVolume
     prealignment: Prealignment
-    coarser: BlockVolume | None
+    earlier: BlockVolume | None
     residual: BlockVolume
     plan: Plan
     model: Path
@@ -44,7 +44,7 @@ class _Pass:
         outer = grown(core, self.plan.halo, self.fixed.grid.shape)
         start, stop = ends(nodes_of(outer))
         nodes = grid_of(box_between(start, stop + 1), self.residual.grid)
-        earlier = self._earlier(nodes)
+        earlier = self._earlier_around(nodes)
         pair = self._pair(outer, composed(at_rest(nodes), earlier))
         network, place = _network(self.model, self.device), within(core, outer)
         if self.plan.patch:
@@ -54,13 +54,13 @@ class _Pass:
         own = Volume(flow, grid_of(nodes_of(core), self.residual.grid))
         self.residual.write(nodes_of(core), composed(own, earlier).array)
 
-    def _earlier(self, nodes: Grid) -> Volume:
-        """The coarser level's residual, as far around these nodes as the network can move them."""
-        if self.coarser is None:
+    def _earlier_around(self, nodes: Grid) -> Volume:
+        """The last pass's residual, as far around these nodes as the network can move them."""
+        if self.earlier is None:
             return at_rest(nodes.lattice((0, 0, 0), 1, (1, 1, 1)))
-        first, last = self.coarser.grid.world_to_index(nodes.index_to_world([(0, 0, 0), nodes.shape]))
+        first, last = self.earlier.grid.world_to_index(nodes.index_to_world([(0, 0, 0), nodes.shape]))
         margin = LONGEST_FLOW / 2 + 1
-        return self.coarser.read_extended(box_between(np.floor(first - margin), np.ceil(last + margin)))
+        return self.earlier.read_extended(box_between(np.floor(first - margin), np.ceil(last + margin)))
 
     def _pair(self, box: Box, residual: Volume) -> np.ndarray:
         fixed = self.fixed.read(box)
@@ -96,7 +96,7 @@ def refined(
             model,
             settings.device,
         )
-        stage = f"Running the network, level {number + 1} of {len(levels)}"
+        stage = f"Running the network, pass {number + 1} of {len(levels)}"
         part = progress.part(*(shares[number : number + 2] / shares[-1]).tolist(), stage)
         job.run(name, task, boxes(level.grid.shape, plan.tile), part)
         residual = task.residual

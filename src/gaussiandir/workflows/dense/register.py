@@ -45,7 +45,7 @@ def _run(
     """Each source leaves the list, and the memory, once it is on disk."""
     job.workers.start()
     fixed = built_levels(job, "fixed", sources.pop(0), whole.part(0, 0.03, "Reading the images"))
-    moving = built_levels(job, "moving", sources.pop(0), whole.part(0.03, 0.06))
+    moving = built_levels(job, "moving", sources.pop(0), whole.part(0.03, 0.06, "Reading the images"))
     start = stored_prealignment(job, fixed, moving, settings, whole.part(0.06, 0.12, "Aligning a small copy"))
     # Other machines see the job's folder, but perhaps not the model's.
     shared_model = Path(shutil.copyfile(model, job.folder / "model.safetensors"))

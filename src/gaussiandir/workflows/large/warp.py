@@ -6,7 +6,7 @@ import numpy as np
 
 from gaussiandir.geometry.blocks import BlockVolume, box_around, ends, grid_of
 from gaussiandir.geometry.grid import Grid
-from gaussiandir.geometry.resample import _nearest_values, values_at
+from gaussiandir.geometry.resample import nearest_values, values_at
 from gaussiandir.workflows.large.transform import AnyTransform, halves
 
 _MOST_TARGET_VOXELS = 1 << 21
@@ -38,6 +38,6 @@ def _sampled(source: np.ndarray, indices: np.ndarray, labels: bool, fill: float)
     if is_float and not (known := np.isfinite(source)).all():
         source = np.where(known, source, source.dtype.type(fill))
     if labels:
-        return _nearest_values(np.ascontiguousarray(source), indices, fill)
+        return nearest_values(np.ascontiguousarray(source), indices, fill)
     values = values_at(np.ascontiguousarray(source, np.float32), indices, fill)
     return (values if is_float else np.rint(values, out=values)).astype(source.dtype, copy=False)
