@@ -8,7 +8,7 @@ from synthetic import random_field
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.jacobian import jacobian_determinants
 from gaussiandir.geometry.transform import Transform
-from gaussiandir.geometry.unfold import unfolded
+from gaussiandir.geometry.unfold import folded_cells, unfolded
 
 GRID = oblique_grid((9, 11, 12))
 
@@ -48,3 +48,16 @@ def test_a_sound_field_is_left_alone_even_where_it_slides(slide):
 def test_the_field_comes_to_rest_at_its_border():
     array = unfolded(random_field(GRID, 2), 0.1).array
     assert all(not np.take(array, [0, -1], axis).any() for axis in range(3))
+
+
+def test_the_folded_cells_are_those_whose_corners_are_too_compressed_or_worse():
+    field = random_field(oblique_grid((9, 10, 11)), 0.9).array
+    moved = field + np.moveaxis(np.indices(field.shape[:3]), 0, -1)
+    along = [np.diff(moved, axis=axis) for axis in range(3)]
+    least = np.inf
+    for k, j, i in np.ndindex(2, 2, 2):
+        edges = along[0][:, j : j + 9, i : i + 10], along[1][k : k + 8, :, i : i + 10], along[2][k : k + 8, j : j + 9]
+        least = np.minimum(least, np.linalg.det(np.stack(edges, -1)))
+    folded = folded_cells(field, 0.1)
+    assert 0 < np.mean(least < 0.1) < 0.5
+    assert folded[least < 0.1].all() and not folded[least > 0.3].any()

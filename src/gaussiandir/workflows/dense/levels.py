@@ -19,7 +19,7 @@ SMALL_VOXELS = 2_000_000
 _SLAB_VOXELS = 1 << 25
 
 
-def pyramid(grid: Grid, most_voxels: int = SMALL_VOXELS) -> list[Grid]:
+def pyramid(grid: Grid, most_voxels: int) -> list[Grid]:
     """From the grid itself down to the first level that is small enough."""
     grids = [grid]
     while math.prod(grids[-1].shape) > most_voxels:
@@ -78,7 +78,7 @@ class Levels:
 
 def built_levels(job: Job, name: str, source: BlockVolume, progress: Progress) -> Levels:
     volumes = [chunked(job.run, f"{name}-copy", source, job.folder / f"{name}-0", progress.part(0, 0.6))]
-    for number, grid in enumerate(pyramid(source.grid)[1:], 1):
+    for number, grid in enumerate(pyramid(source.grid, SMALL_VOXELS)[1:], 1):
         volumes.append(scratch_volume(job.folder / f"{name}-{number}", grid, source.voxels.dtype))
     if len(volumes) > 1:
         fill_levels(job.run, f"{name}-level", volumes, progress.part(0.6, 1))

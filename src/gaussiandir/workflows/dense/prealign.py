@@ -17,7 +17,7 @@ from gaussiandir.gaussian.parts import Part, whole_image
 from gaussiandir.gaussian.plan import resolved
 from gaussiandir.gaussian.prealign import prealign
 from gaussiandir.geometry.blocks import BlockVolume, whole
-from gaussiandir.geometry.grid import Volume
+from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.geometry.unfold import unfolded
 from gaussiandir.io.ome_zarr import scratch_volume

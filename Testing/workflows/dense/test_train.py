@@ -1,0 +1,66 @@
+import pytest
+import SimpleITK as sitk
+import torch
+from dense_support import BentPair
+
+import gaussiandir
+from gaussiandir.cli.main import main
+from gaussiandir.dense.model_file import read_model
+
+QUICK = {"patch": 24, "batch_size": 1, "steps": 4, "prealign": "none"}
+
+
+@pytest.fixture(scope="module")
+def pair():
+    return BentPair((32, 36, 40))
+
+
+@pytest.fixture(autouse=True)
+def few_validations(monkeypatch):
+    monkeypatch.setattr("gaussiandir.workflows.dense.train._CHECKS", 2)
+    monkeypatch.setattr("gaussiandir.dense.patches._VALIDATION_PAIRS", 4)
+
+
+def test_a_stopped_training_resumes_to_the_same_weights(tmp_path, pair):
+    volumes, stopped = [pair.fixed, pair.moving], tmp_path / "stopped"
+    gaussiandir.train_dense(volumes, tmp_path / "straight", **QUICK)
+    with pytest.raises(gaussiandir.Cancelled):
+        gaussiandir.train_dense(volumes, stopped, cancel=(tmp_path / "stopped.checkpoint").exists, **QUICK)
+    assert not stopped.exists()
+    with pytest.raises(gaussiandir.InputError, match="other volumes or settings"):
+        gaussiandir.train_dense(volumes, stopped, **QUICK | {"seed": 1})
+    stages = []
+    gaussiandir.train_dense(volumes, stopped, progress=lambda _, stage: stages.append(stage), **QUICK)
+    assert any("step 2" in stage for stage in stages) and not any("step 0" in stage for stage in stages)
+    torch.testing.assert_close(*(read_model(tmp_path / name)[0].state_dict() for name in ("stopped", "straight")))
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["stopped", "stopped.png", "straight", "straight.png"]
+
+
+def test_training_learns(tmp_path, pair):
+    first, *_, last = gaussiandir.train_dense(pair.fixed, tmp_path / "model", **QUICK | {"steps": 40})["history"]
+    assert last["validation_loss"] < first["validation_loss"]
+
+
+def test_the_command_fine_tunes_the_shipped_model_on_aligned_volumes(tmp_path, pair, capsys):
+    paths = [str(tmp_path / name) for name in ("a.nii.gz", "b.nrrd")]
+    for image, path in zip((pair.fixed, pair.moving), paths, strict=True):
+        sitk.WriteImage(image, path)
+    command = [
+        "dense",
+        "train",
+        *paths,
+        "--out",
+        str(tmp_path / "model"),
+        "--fine-tune",
+        "--patch",
+        "24",
+        "--steps",
+        "2",
+    ]
+    assert main(command) == 0
+    assert "2 steps" in capsys.readouterr().out
+    (tuned, notes, _), (shipped, shipped_notes, _) = read_model(tmp_path / "model"), read_model(None)
+    assert notes["fine_tuned_from"] == shipped_notes["checksum"]
+    assert 0 < (tuned.transition.weight - shipped.transition.weight).abs().max() < 0.01
+    assert main(command) == 2
+    assert "already exists" in capsys.readouterr().err
