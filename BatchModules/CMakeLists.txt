@@ -1,1 +1,3 @@
 SlicerMacroBuildScriptedCLI(NAME GaussianDIRCLI)
+SlicerMacroBuildScriptedCLI(NAME DenseDeformCLI)
+SlicerMacroBuildScriptedCLI(NAME DenseTrainCLI)

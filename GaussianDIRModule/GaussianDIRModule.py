@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import qt
 import slicer
 from slicer.ScriptedLoadableModule import (
     ScriptedLoadableModule,
@@ -23,35 +22,25 @@ for _folder in (_HERE, _HERE.parent / "src"):
 
 from gaussiandir.scene.displays.reopening import watch_loading  # noqa: E402
 from gaussiandir.scene.logic import RegistrationLogic  # noqa: E402
-from gaussiandir.scene.panel.panel import NOTICE, Panel  # noqa: E402
+from gaussiandir.scene.panel.module_panel import describe, icon_file  # noqa: E402
+from gaussiandir.scene.panel.panel import Panel  # noqa: E402
 from gaussiandir.scene.sample_data import register_sample  # noqa: E402
 from gaussiandir.scene.self_test import phantom_errors  # noqa: E402
 
 
-def _icon() -> str | None:
-    icons = (folder / "Resources" / "Icons" / "GaussianDIR.png" for folder in (_HERE, _HERE.parent))
-    return next((str(icon) for icon in icons if icon.is_file()), None)
-
-
 def _on_startup() -> None:
     watch_loading()
-    register_sample(lambda: GaussianDIRModuleLogic().load_phantom(), _icon())
+    register_sample(lambda: GaussianDIRModuleLogic().load_phantom(), icon_file(_HERE))
 
 
 class GaussianDIRModule(ScriptedLoadableModule):
     def __init__(self, parent: Any) -> None:
         super().__init__(parent)
-        parent.title = "GaussianDIR"
-        parent.categories = ["Registration"]
-        parent.dependencies = []
-        parent.contributors = ["The GaussianDIR project"]
-        parent.helpText = (
+        help_text = (
             "Deformable registration with Gaussian control points. Choose a fixed volume, a moving volume and a "
-            f"preset, and press Register. {NOTICE}"
+            "preset, and press Register."
         )
-        parent.acknowledgementText = ""  # The base class fills in Slicer's own funders.
-        if icon := _icon():
-            parent.icon = qt.QIcon(icon)
+        describe(parent, "GaussianDIR", help_text, icon_file(_HERE))
         slicer.app.connect("startupCompleted()", _on_startup)
 
 

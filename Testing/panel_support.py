@@ -27,11 +27,11 @@ def open_panel(application, worker=SCRIPT):
     return application.open_panel(MODULE)
 
 
-def substitute_worker(folder, code):
+def substitute_worker(folder, code, script=SCRIPT):
     """The batch module's interface over other code."""
-    shutil.copy(SCRIPT.with_suffix(".xml"), folder)
-    (folder / SCRIPT.name).write_text(f"#!/usr/bin/env python-real\nimport os, sys, time\n{code}\n")
-    return folder / SCRIPT.name
+    shutil.copy(script.with_suffix(".xml"), folder)
+    (folder / script.name).write_text(f"#!/usr/bin/env python-real\nimport os, sys, time\n{code}\n")
+    return folder / script.name
 
 
 def add(kind, name=""):

@@ -1,11 +1,12 @@
 # The package goes beside the scripted modules, because Slicer puts that folder on Python's path.
 file(GLOB_RECURSE scripts RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS gaussiandir/*.py)
 file(GLOB_RECURSE presets RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS gaussiandir/*.toml)
+file(GLOB weights RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS gaussiandir/dense/weights/*)
 
 ctkMacroCompilePythonScript(
   TARGET_NAME GaussianDIRPackage
   SCRIPTS "${scripts}"
-  RESOURCES "${presets};gaussiandir/py.typed"
+  RESOURCES "${presets};${weights};gaussiandir/py.typed"
   DESTINATION_DIR ${CMAKE_BINARY_DIR}/${Slicer_QTSCRIPTEDMODULES_LIB_DIR}
   INSTALL_DIR ${Slicer_INSTALL_QTSCRIPTEDMODULES_LIB_DIR}
   NO_INSTALL_SUBDIR

@@ -1,12 +1,14 @@
-"""Draw Resources/Screenshots from the phantom, through the panel: python Testing/scene/draw_screenshots.py"""
+"""Draw Resources/Screenshots through the panels: python Testing/scene/draw_screenshots.py [dense]"""
 
 import sys
+import tempfile
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).resolve().parents[2]
 PANEL_WIDTH, VIEW_SIZE = 440, (520, 460)
 CLOSE_UP_MM = 104, 92, 1
 STOPPED_EARLY = {"steps": 5, "coarse_steps": 10}
@@ -66,11 +68,56 @@ def draw(desktop):
     shown("landmark_errors", "Green", "3D", adjust=go_to_the_worst)
 
 
+def draw_dense(desktop):
+    import slicer
+    from dense_panel_support import MODULE, REGISTER, TRAIN, write_slices
+    from panel_support import press_register
+
+    from gaussiandir.dense.generated import generated_tissue
+    from gaussiandir.geometry.grid import Grid, Volume
+    from gaussiandir.io.conversion import image_of
+    from gaussiandir.quality.random_warp import random_warp
+
+    fixed = Volume(4000 * generated_tissue(np.random.default_rng(5)), Grid((96,) * 3, np.eye(3)[::-1], np.zeros(3)))
+    moving = random_warp(fixed.grid, fixed.array > 0, 2).deformed(fixed)
+    paths = [str(write_slices(image_of(each), Path(name))) for each, name in ((fixed, "brain1"), (moving, "brain2"))]
+    for script in (REGISTER, TRAIN):
+        desktop.load_cli(script)
+    widget = desktop.open_panel(MODULE)
+    panel, logic, scale = widget.panel, widget.logic, {"voxel_size": "20, 20, 20"}
+    desktop.render("Red", size=(VIEW_SIZE[1],) * 2)
+    logic.select(from_disk=True, fixed_path=paths[0], moving_path=paths[1], out="result", **scale)
+    logic.select(settings={"storage": "ome-zarr"})
+    panel.refresh()
+    result = press_register(desktop, widget).result
+    pictures = [desktop.render("Red")]
+    panel.result.comparisons["difference"].click()
+    pictures.append(desktop.render("Red"))
+    slicer.util.setSliceViewerLayers(result.fixed, None)
+    logic.displays.set_field_arrows(True, density=14, scale=2)
+    save("dense-displays", *pictures, desktop.render("Red"))
+    logic.displays.set_field_arrows(False)
+
+    panel.training.widget.collapsed = False
+    logic.select_training(paths=paths, out="brains.safetensors", settings={"steps": 6, "patch": 24}, **scale)
+    panel.refresh()
+    panel.training.run.register.click()
+    logic.running.wait()
+    desktop.screenshot(widget.parent, width=PANEL_WIDTH)
+    panel.refresh()
+    save("dense-panel", desktop.screenshot(widget.parent, width=PANEL_WIDTH))
+
+
 if __name__ == "__main__":
     sys.path.insert(0, str(ROOT / "Testing"))
     from slicer_runtime import boot
 
     desktop = boot()
     desktop.start()
-    draw(desktop)
+    if "dense" not in sys.argv:
+        draw(desktop)
+        desktop.stop()
+        desktop.start()
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        draw_dense(desktop)
     desktop.stop()

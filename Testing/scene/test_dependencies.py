@@ -106,6 +106,19 @@ def test_a_numpy_that_is_too_new_is_left_alone_and_the_worker_gets_its_own(windo
     assert (missing_packages(), metadata.version("numpy")) == ([], own)
 
 
+def test_an_extra_gets_a_folder_of_its_own_with_a_numpy_that_its_torch_can_use(
+    windowless, publish, tmp_path, monkeypatch
+):
+    monkeypatch.setitem(private_packages.EXTRA_REQUIREMENTS, "dense", ("chunks",))
+    put_in(tmp_path / "own", "torch", "2.2.2")
+    monkeypatch.syspath_prepend(tmp_path / "own")
+    with pytest.raises(InputError, match=r"needs jit, chunks, numpy, .*ensure_installed\(ask=False, extra='dense'\)"):
+        ensure_installed(extra="dense")
+    for package in ("jit", "2.1"), ("chunks", "1"), ("numpy", "1.26"):
+        put_in(private_folder("dense"), *package)
+    assert (missing_packages("dense"), missing_packages()) == ([], ["jit"])
+
+
 def test_a_declined_install_changes_nothing(desktop, publish, home):
     desktop.dialogs.answer(False)
     with pytest.raises(InputError, match="cannot register without jit"):
@@ -185,3 +198,16 @@ def test_the_batch_module_looks_in_the_private_folder_from_a_shell(home, tmp_pat
 def test_the_workers_requirements_are_the_packages_own():
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
     assert set(private_packages.WORKER_REQUIREMENTS) <= set(declared)
+
+
+def test_the_dense_workers_requirements_are_the_extras_own():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    declared = {text for extra in ("large", "dense") for text in project["optional-dependencies"][extra]}
+    declared |= {text for text in project["dependencies"] if text.startswith("matplotlib")}
+    wanted = {
+        text.replace("dask[distributed]", name)
+        for text in declared
+        for name in ("dask", "distributed")
+        if not text.startswith("gaussiandir")
+    }
+    assert set(private_packages.EXTRA_REQUIREMENTS["dense"]) == wanted

@@ -27,9 +27,11 @@ import slicer
 
 desktop.load_cli(installed / "cli-modules/GaussianDIRCLI.py")
 desktop.open_panel(installed / "qt-scripted-modules/GaussianDIRModule.py")
-assert not slicer.modules.gaussiandirmodule.icon.pixmap(32, 32).isNull()
+desktop.open_panel(installed / "qt-scripted-modules/DenseDeformModule.py")
+for module in (slicer.modules.gaussiandirmodule, slicer.modules.densedeformmodule):
+    assert not module.icon.pixmap(32, 32).isNull()
 assert Path(sys.modules["gaussiandir"].__file__).is_relative_to(installed)
-assert not {"numba", "torch"} & sys.modules.keys()
+assert not {"dask", "numba", "torch", "zarr"} & sys.modules.keys()
 desktop.stop()
 """
 
@@ -68,10 +70,10 @@ def files_under(folder):
 
 def test_every_file_is_installed_and_no_other(installed):
     package = {f"gaussiandir/{name}" for name in files_under(ROOT / "src/gaussiandir") | {"LICENSE"}}
-    panel = files_under(ROOT / "GaussianDIRModule") - {"CMakeLists.txt"}
+    panel = (files_under(ROOT / "GaussianDIRModule") | files_under(ROOT / "DenseDeformModule")) - {"CMakeLists.txt"}
     assert files_under(installed / "qt-scripted-modules") == package | panel | {"Resources/Icons/GaussianDIR.png"}
     assert files_under(installed / "cli-modules") == files_under(ROOT / "BatchModules") - {"CMakeLists.txt"}
-    assert "gaussiandir/presets/lung-ct.toml" in package
+    assert {"gaussiandir/presets/lung-ct.toml", "gaussiandir/dense/weights/dense.safetensors"} <= package
 
 
 def test_the_installed_batch_module_registers_and_says_that_it_compiles(installed, python, pair, tmp_path):
@@ -87,7 +89,7 @@ def test_the_installed_batch_module_registers_and_says_that_it_compiles(installe
     assert pair.error(SimpleNamespace(transform=transform)) < 0.3
 
 
-def test_the_installed_panel_opens(installed, python, tmp_path):
+def test_the_installed_panels_open(installed, python, tmp_path):
     command = [python, "-c", OPEN_PANEL, ROOT / "Testing", installed]
     finished = subprocess.run(command, cwd=tmp_path, env=clean_environment(), capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr

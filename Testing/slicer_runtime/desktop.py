@@ -107,6 +107,11 @@ class Desktop:
         self.raise_uncaught()
         return module
 
+    def unload(self, module):
+        self._loaded.remove(module)
+        modules.unregister(module)
+        sys.modules.pop(module.name, None)
+
     def open_panel(self, path):
         """Load a scripted module if need be, switch to it, and return its Python widget."""
         module = slicer.app.moduleManager().module(Path(path).stem) or self.load_module(path)
@@ -169,9 +174,7 @@ class Desktop:
 
     def _unload(self):
         while self._loaded:
-            module = self._loaded.pop()
-            modules.unregister(module)
-            sys.modules.pop(module.name, None)
+            self.unload(self._loaded[-1])
         for widget in qt.QApplication.topLevelWidgets():
             if shiboken6.isValid(widget) and widget.parent() is None:
                 shiboken6.delete(widget)

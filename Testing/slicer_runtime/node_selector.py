@@ -149,10 +149,13 @@ class qMRMLNodeComboBox(qt.QWidget):
     def removeCurrentNode(self):
         self._scene.RemoveNode(self._current)
 
-    def _has_type(self, node):
+    def _candidates(self):
+        # The settings are read once: through the shim, reading them for each node took most of a panel test's time.
+        types, hidden, nodes = self.nodeTypes, self.hideChildNodeTypes, self._scene.GetNodes()
         if not self.showChildNodeTypes:
-            return node.GetClassName() in self.nodeTypes
-        return any(map(node.IsA, self.nodeTypes or ["vtkMRMLNode"])) and not any(map(node.IsA, self.hideChildNodeTypes))
+            return [node for node in nodes if node.GetClassName() in types]
+        types = types or ["vtkMRMLNode"]
+        return [node for node in nodes if any(map(node.IsA, types)) and not any(map(node.IsA, hidden))]
 
     def _is_listed(self, node):
         for (node_type, name), wanted in self._attributes.items():
@@ -164,7 +167,7 @@ class qMRMLNodeComboBox(qt.QWidget):
     def _refresh(self):
         candidates, events = [], set()
         if self._scene is not None:
-            candidates = [node for node in self._scene.GetNodes() if self._has_type(node)]
+            candidates = self._candidates()
             events = {(self._scene, slicer.vtkMRMLScene.NodeAddedEvent)}
             events.add((self._scene, slicer.vtkMRMLScene.NodeRemovedEvent))
         self._watcher.watch(events | {(node, vtk.vtkCommand.ModifiedEvent) for node in candidates})

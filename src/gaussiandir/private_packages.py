@@ -10,21 +10,38 @@ from pathlib import Path
 HOME_VARIABLE = "GAUSSIANDIR_PACKAGES"
 # What a registration imports. matplotlib and tqdm serve only the `gaussiandir` command.
 WORKER_REQUIREMENTS = "numba>=0.61", "numpy>=1.26", "scipy>=1.13", "SimpleITK>=2.5"
+# What a worker needs beside those for an extra. torch is left out, as it comes from Slicer's PyTorch extension.
+EXTRA_REQUIREMENTS: dict[str, tuple[str, ...]] = {
+    "": (),
+    "dense": (
+        "dask>=2025.5",
+        "distributed>=2025.5",
+        "filelock",
+        "imagecodecs",
+        "matplotlib>=3.8",
+        "safetensors>=0.4",
+        "scikit-image>=0.22",
+        "tifffile",
+        "zarr>=3.0.8",
+    ),
+}
+GET_TORCH = "Add the PyTorch extension in Slicer's Extensions Manager and install torch in its PyTorch Utils module"
 
 
-def private_folder() -> Path:
+def private_folder(extra: str = "") -> Path:
     """Its name follows from this Python and its own packages, which the private ones were chosen to suit.
 
     So Slicer and its `PythonSlicer` agree on it, and a Slicer whose packages have changed gets a new one.
+    Each extra has a whole set of its own, so that installing it cannot break the others.
     """
     own = [_own_version(name) for name in ("numba", "numpy", "scipy", "SimpleITK")]
     digest = hashlib.sha256(repr([sysconfig.get_platform(), *own]).encode()).hexdigest()
-    return _home() / f"{sys.implementation.cache_tag}-{digest[:10]}"
+    return _home() / f"{sys.implementation.cache_tag}-{digest[:10]}{extra and '-'}{extra}"
 
 
-def use_private_packages() -> None:
+def use_private_packages(extra: str = "") -> None:
     """For the worker, before it imports numpy. Never for Slicer's own process."""
-    if (folder := private_folder()).is_dir():
+    if (folder := private_folder(extra)).is_dir():
         sys.path.insert(0, str(folder))
 
 

@@ -1,8 +1,8 @@
-"""The batch module's output files: checked before the registration, and written together after it."""
+"""A batch module's output files: checked before the registration, and written together after it."""
 
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -24,6 +24,8 @@ from gaussiandir.io.transforms import write_transform
 from gaussiandir.progress import Progress
 from gaussiandir.workflows.result import Result, geometry_of
 
+Writers = dict[str, Callable[[Path], object]]
+
 
 def _check_suffix(suffix: str, path: Path) -> None:
     if path.suffix != suffix:
@@ -33,6 +35,8 @@ def _check_suffix(suffix: str, path: Path) -> None:
 _SUFFIX_CHECKS: dict[str, Callable[[Path], None]] = {
     "outputTransform": partial(_check_suffix, ".h5"),
     "outputVolume": check_image_suffix,
+    "outputFixed": check_image_suffix,
+    "outputMoving": check_image_suffix,
     "outputJacobian": check_image_suffix,
     "outputMagnitude": check_image_suffix,
     "outputControlPoints": check_point_suffix,
@@ -56,21 +60,51 @@ def check_outputs(request: Request) -> None:
 def write_outputs(
     request: Request, result: Result, landmarks: Landmarks | None, scores: Mapping[str, Any], progress: Progress
 ) -> None:
-    """No file gets its name before all are complete, so a failure or a kill leaves none that looks like a result."""
+    """For the Gaussian batch module."""
     gaussians = result.gaussians
     assert gaussians is not None
-    writers: dict[str, Callable[[Path], object]] = {
+    returned = verdict(result.report, scores["warnings"]) | {
+        "meanLandmarkErrorBefore": scores.get("landmark_error_before", {}).get("mean", math.nan),
+        "meanLandmarkError": scores.get("landmark_error", {}).get("mean", math.nan),
+        "gaussianCount": result.report["gaussians"],
+        "seconds": result.report["timings"]["total"],
+    }
+    writers = result_writers(result) | {
+        "outputControlPoints": partial(write_points, PointList(gaussians.centres, ("",) * len(gaussians))),
+        "outputGaussians": partial(write_control_points, gaussians),
+    }
+    if landmarks is not None:
+        writers["outputLandmarkErrors"] = partial(landmarks.write_table, result, scores["guidance_rows"])
+    write_together(request, writers, returned, progress)
+
+
+def result_writers(result: Result) -> Writers:
+    """The outputs that every method has."""
+    return {
         "outputTransform": partial(write_transform, geometry_of(result).fixed_to_moving),
         "outputVolume": lambda path: write_image(volume_of(result.warped), path),
         "outputJacobian": lambda path: write_image(volume_of(result.jacobian()), path),
         "outputMagnitude": lambda path: write_image(_magnitude(result), path),
-        "outputControlPoints": partial(write_points, PointList(gaussians.centres, ("",) * len(gaussians))),
         "outputReport": partial(write_report, result.report),
-        "outputGaussians": partial(write_control_points, gaussians),
-        RETURN_FILE: lambda path: path.write_text(_returned(result.report, scores), encoding="utf-8", newline="\n"),
     }
-    if landmarks is not None:
-        writers["outputLandmarkErrors"] = partial(landmarks.write_table, result, scores["guidance_rows"])
+
+
+def verdict(report: Mapping[str, Any], warnings: Iterable[str]) -> dict[str, Any]:
+    """The returned values that every method has."""
+    return {
+        "status": report["status"],
+        "warnings": " ".join(warnings) or "none",
+        "similarityBefore": report["similarity"]["before"],
+        "similarityAfter": report["similarity"]["after"],
+        "foldedPercent": report["jacobian"]["folded_percent"],
+        "largestMotion": report["largest_motion"],
+    }
+
+
+def write_together(request: Request, writers: Writers, returned: Mapping[str, Any], progress: Progress) -> None:
+    """No file gets its name before all are complete, so a failure or a kill leaves none that looks like a result."""
+    lines = "".join(f"{name} = {value}\n" for name, value in returned.items())
+    writers = writers | {RETURN_FILE: lambda path: path.write_text(lines, encoding="utf-8", newline="\n")}
     files = _files_to_write(request)
     with ExitStack() as pending:
         for done, (name, path) in enumerate(files.items()):
@@ -84,29 +118,10 @@ def _files_to_write(request: Request) -> dict[str, Path]:
 
 def _may_replace(request: Request, path: Path) -> bool:
     """Slicer's temporary files are always replaced: it reuses their names, and can be told to keep them."""
-    exchange = request.return_file
-    if exchange is None or exchange.suffix != ".params":
-        return request.overwrite
-    return request.overwrite or path == exchange or (path.parent == exchange.parent and "_vtkMRML" in path.name)
+    return request.overwrite or request.is_slicers_own(path)
 
 
 def _magnitude(result: Result) -> Volume:
     transform, grid = geometry_of(result).starting_from("fixed")
     vectors = transform.displacements(grid).array
     return Volume(np.sqrt(np.einsum("...i,...i", vectors, vectors)).astype(np.float32, copy=False), grid)
-
-
-def _returned(report: Mapping[str, Any], scores: Mapping[str, Any]) -> str:
-    values = {
-        "status": report["status"],
-        "warnings": " ".join(scores["warnings"]) or "none",
-        "similarityBefore": report["similarity"]["before"],
-        "similarityAfter": report["similarity"]["after"],
-        "foldedPercent": report["jacobian"]["folded_percent"],
-        "largestMotion": report["largest_motion"],
-        "meanLandmarkErrorBefore": scores.get("landmark_error_before", {}).get("mean", math.nan),
-        "meanLandmarkError": scores.get("landmark_error", {}).get("mean", math.nan),
-        "gaussianCount": report["gaussians"],
-        "seconds": report["timings"]["total"],
-    }
-    return "".join(f"{name} = {value}\n" for name, value in values.items())

@@ -1,61 +1,14 @@
-"""The batch module's parameters, defined once for Slicer's XML and for the argument parser."""
+"""The parameters of the Gaussian batch module."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from gaussiandir.cli.batch_interface import AS_PRESET, Group, Interface, Parameter, setting_parameters
+from gaussiandir.settings import Settings, preset_names
 
-from gaussiandir.definition import AUTOMATIC, Definition
-from gaussiandir.settings import definitions, preset_names
-
-NO_PRESET, AS_PRESET = "none", "preset"
+NO_PRESET = "none"
 DESCRIPTION = (
     "Deformable registration with Gaussian control points. Parent transforms of the inputs are ignored: harden them "
     "first, or use the GaussianDIR panel, which registers volumes as they are displayed. "
     "Research software, not a medical device."
 )
-
-
-@dataclass(frozen=True)
-class Parameter:
-    """`tag` and `attributes` are those of Slicer's XML. The name is the flag too, unless there is an `index`."""
-
-    tag: str
-    name: str
-    label: str
-    help: str
-    attributes: Mapping[str, str] = field(default_factory=dict)
-    default: str | None = None
-    choices: tuple[str, ...] = ()
-    index: int | None = None
-
-
-@dataclass(frozen=True)
-class Group:
-    label: str
-    help: str
-    parameters: tuple[Parameter, ...]
-    channel: str = ""
-    advanced: bool = False
-
-
-def parameter_name(setting: str) -> str:
-    """
-    >>> parameter_name("batch_size")
-    'batchSize'
-    """
-    first, *rest = setting.split("_")
-    return first + "".join(word.capitalize() for word in rest)
-
-
-def _setting(name: str, definition: Definition) -> Parameter:
-    # Slicer passes every number and every choice, touched or not, and leaves out only empty text.
-    label = name.replace("_", " ").capitalize()
-    default = AUTOMATIC if definition.default is None else definition.default
-    if definition.choices:
-        help = f"{definition.help}. Without a preset: {default}."
-        choices = (AS_PRESET, *definition.choices)
-        return Parameter("string-enumeration", parameter_name(name), label, help, default=AS_PRESET, choices=choices)
-    help = f"{definition.help}: {definition.allowed}. Without a preset: {default}."
-    return Parameter("string", parameter_name(name), label, help)
 
 
 _LABELS = {"type": "label"}
@@ -181,7 +134,7 @@ SWITCHES = Group(
 SETTINGS = Group(
     "Settings",
     f"A setting that is left empty, or at '{AS_PRESET}', is as the preset and the settings file say.",
-    tuple(_setting(name, definition) for name, definition in definitions().items()),
+    setting_parameters(Settings, has_presets=True),
     advanced=True,
 )
 RETURNED = Group(
@@ -204,4 +157,12 @@ RETURNED = Group(
     ),
     channel="output",
 )
-GIVEN = INPUTS, GUIDANCE, PRESET, OUTPUTS, SWITCHES, SETTINGS
+GAUSSIAN = Interface(
+    "GaussianDIRCLI",
+    "GaussianDIR Batch",
+    DESCRIPTION,
+    "[OPTION ...] --outputTransform FILE fixedVolume movingVolume",
+    (INPUTS, GUIDANCE, PRESET, OUTPUTS, SWITCHES, SETTINGS),
+    RETURNED,
+    Settings,
+)

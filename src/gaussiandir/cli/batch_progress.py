@@ -12,7 +12,7 @@ class SlicerProgress:
         self._tags = not sys.stdout.isatty()
 
     def __call__(self, fraction: float, stage: str) -> None:
-        if stage != self._stage:
+        if stage and stage != self._stage:
             self._stage = stage
             print(f"Stage: {stage}", flush=True)
             self._tag("filter-comment", stage)

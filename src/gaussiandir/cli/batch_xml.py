@@ -1,35 +1,39 @@
-"""The XML from which Slicer builds the batch module's form and its command line."""
+"""The XML from which Slicer builds a batch module's form and its command line."""
 
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from gaussiandir.cli.batch_parameters import DESCRIPTION, GIVEN, RETURNED, Group, Parameter
+from gaussiandir.cli.batch_dense_parameters import DENSE, TRAINING
+from gaussiandir.cli.batch_interface import Group, Interface, Parameter
+from gaussiandir.cli.batch_parameters import GAUSSIAN
 from gaussiandir.version import __version__
 
+INTERFACES = GAUSSIAN, DENSE, TRAINING
 _HEADER = (
     '<?xml version="1.0" encoding="utf-8"?>\n'
-    "<!-- Written by scripts/write_batch_xml.py from gaussiandir/cli/batch_parameters.py. Edit that instead. -->\n"
+    "<!-- Written by scripts/write_batch_xml.py from gaussiandir/cli/{}.py. Edit that instead. -->\n"
 )
 
 
-def module_description() -> str:
+def module_description(module: Interface = GAUSSIAN) -> str:
     root = Element("executable")
-    _add_texts(root, category="Registration", title="GaussianDIR Batch", description=DESCRIPTION)
+    _add_texts(root, category="Registration", title=module.title, description=module.description)
     _add_texts(root, version=__version__, license="Apache-2.0", contributor="The GaussianDIR contributors")
-    for group in (*GIVEN, RETURNED):
+    for group in (*module.given, module.returned):
         box = ElementTree.SubElement(root, "parameters", {"advanced": "true"} if group.advanced else {})
         _add_texts(box, label=group.label, description=group.help)
-        box.extend([_element(parameter, group) for parameter in group.parameters])
+        box.extend([_element(parameter, group, group is module.returned) for parameter in group.parameters])
     ElementTree.indent(root)
-    return _HEADER + ElementTree.tostring(root, encoding="unicode") + "\n"
+    source = "batch_parameters" if module is GAUSSIAN else "batch_dense_parameters"
+    return _HEADER.format(source) + ElementTree.tostring(root, encoding="unicode") + "\n"
 
 
-def _element(parameter: Parameter, group: Group) -> Element:
+def _element(parameter: Parameter, group: Group, is_returned: bool) -> Element:
     element = Element(parameter.tag, dict(parameter.attributes))
     _add_texts(element, name=parameter.name, label=parameter.label, description=parameter.help)
     if parameter.index is not None:
         _add_texts(element, index=str(parameter.index))
-    elif group is not RETURNED:
+    elif not is_returned:
         _add_texts(element, longflag=parameter.name)
     if group.channel:
         _add_texts(element, channel=group.channel)

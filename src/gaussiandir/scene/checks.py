@@ -1,5 +1,7 @@
 """Why a selection cannot be registered. Quick enough to ask whenever the panel changes."""
 
+from collections.abc import Iterable
+
 import slicer
 
 from gaussiandir.errors import InputError
@@ -12,29 +14,45 @@ from gaussiandir.settings import Settings
 
 def check(selection: Selection, *, refining: bool = False) -> Settings:
     """Raise an `InputError` for the first problem; otherwise return the settings in their proper types."""
-    if missing := [role for role in ("fixed", "moving") if getattr(selection, role) is None]:
-        raise InputError(f"Choose a {' and a '.join(missing)} volume.")
-    for role, node in selection.nodes.items():
-        if not is_in_scene(node):
-            raise InputError(f"The {role} is not a node of the scene. Load it, and give its node.")
-    _check_volume(selection.fixed, "fixed")
-    _check_volume(selection.moving, "moving")
-    if selection.fixed is selection.moving:
-        raise InputError("The fixed and the moving volume are the same. Choose two different volumes.")
+    check_volumes(selection)
     _check_mask(selection.fixed_mask, selection.fixed_segment, "fixed")
     _check_mask(selection.moving_mask, selection.moving_segment, "moving")
     if not refining:
         _check_initial_transform(selection)
     check_pairs(selection)
-    if unknown := set(selection.outputs) - set(OUTPUTS):
-        raise InputError(f"There is no output called {min(unknown)!r}. Choose from: {', '.join(OUTPUTS)}.")
+    check_outputs(selection.outputs)
     settings = Settings().updated(selection.settings)
-    if not hasattr(slicer.modules, "gaussiandircli"):
+    check_loaded("gaussiandircli")
+    return settings
+
+
+def check_volumes(selection: Selection) -> None:
+    if missing := [role for role in ("fixed", "moving") if getattr(selection, role) is None]:
+        raise InputError(f"Choose a {' and a '.join(missing)} volume.")
+    for role, node in selection.nodes.items():
+        check_in_scene(node, role)
+    check_volume(selection.fixed, "fixed")
+    check_volume(selection.moving, "moving")
+    if selection.fixed is selection.moving:
+        raise InputError("The fixed and the moving volume are the same. Choose two different volumes.")
+
+
+def check_in_scene(node: Node, role: str) -> None:
+    if not is_in_scene(node):
+        raise InputError(f"The {role} is not a node of the scene. Load it, and give its node.")
+
+
+def check_outputs(outputs: Iterable[str]) -> None:
+    if unknown := set(outputs) - set(OUTPUTS):
+        raise InputError(f"There is no output called {min(unknown)!r}. Choose from: {', '.join(OUTPUTS)}.")
+
+
+def check_loaded(batch_module: str) -> None:
+    if not hasattr(slicer.modules, batch_module):
         raise InputError(
             "GaussianDIR's batch module, which does the work, is not loaded. Add the BatchModules folder to "
             "Application Settings > Modules > Additional module paths, and restart Slicer."
         )
-    return settings
 
 
 def segment_id(segmentation_node: Node, name_or_id: str, role: str) -> str:
@@ -55,7 +73,7 @@ def _has_voxels(volume: Node) -> bool:
     return volume.GetImageData() is not None and volume.GetImageData().GetNumberOfPoints() > 0
 
 
-def _check_volume(volume: Node, role: str) -> None:
+def check_volume(volume: Node, role: str) -> None:
     if not volume.IsA("vtkMRMLScalarVolumeNode"):
         raise InputError(f"“{volume.GetName()}” is not a volume. Choose another {role} volume.")
     if not _has_voxels(volume):

@@ -1,11 +1,12 @@
 """Installing what the worker process needs on first use, after asking, and without changing Slicer's own packages."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import metadata
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -15,51 +16,74 @@ import slicer
 from packaging.requirements import Requirement
 
 from gaussiandir.errors import InputError
-from gaussiandir.private_packages import HOME_VARIABLE, WORKER_REQUIREMENTS, private_folder
+from gaussiandir.private_packages import (
+    EXTRA_REQUIREMENTS,
+    GET_TORCH,
+    HOME_VARIABLE,
+    WORKER_REQUIREMENTS,
+    private_folder,
+)
 
 # Slicer has no compiler, and without this pip would try to build a release that has no wheel for this computer.
 _PIP_OPTIONS = "--only-binary", ":all:", "--disable-pip-version-check"
 # The window handles events while pip runs, so a second click can arrive.
 _INSTALLING = threading.Lock()
+_DISK_SPACE = {"": "200 MB", "dense": "500 MB"}
 
 
-def missing_packages() -> list[str]:
+def missing_packages(extra: str = "") -> list[str]:
     """The packages that the worker lacks, or has in a version that cannot work. It imports none of them."""
-    return _missing_with(private_folder())
+    return _missing_with(private_folder(extra), _requirements(extra))
 
 
-def ensure_installed(*, ask: bool = True) -> None:
+def ensure_installed(*, ask: bool = True, extra: str = "") -> None:
     """Install the missing packages into the private folder, or raise `InputError`. `ask=False` is consent."""
-    if not (missing := missing_packages()):
+    if not (missing := missing_packages(extra)):
         return
     if not _INSTALLING.acquire(blocking=False):
         raise InputError("GaussianDIR's Python packages are being installed. Wait until that has finished.")
     try:
-        names, folder = ", ".join(missing), private_folder()
+        names = ", ".join(missing)
         if ask:
-            _get_consent(names, folder)
-        _install_explaining_failures(names, folder)
+            _get_consent(names, extra)
+        _install_explaining_failures(names, private_folder(extra), _requirements(extra))
     finally:
         _INSTALLING.release()
 
 
-def _get_consent(names: str, folder: Path) -> None:
+def check_torch() -> None:
+    """It is never installed from here: the PyTorch extension knows which build suits the graphics card."""
+    if not _is_met(Requirement("torch>=2.2"), sys.path):
+        raise InputError(f"The network needs torch 2.2 or later. {GET_TORCH}.")
+
+
+def _requirements(extra: str) -> tuple[str, ...]:
+    torch = _distribution("torch", sys.path) if extra else None
+    # The last torch for Intel macOS cannot use numpy 2, and does not declare it.
+    for_torch = ("numpy<2",) if torch and _version(torch).startswith("2.2.") else ()
+    return *WORKER_REQUIREMENTS, *EXTRA_REQUIREMENTS[extra], *for_torch
+
+
+def _get_consent(names: str, extra: str) -> None:
+    folder = private_folder(extra)
     if slicer.util.mainWindow() is None:
+        which = f", extra={extra!r}" if extra else ""
         raise InputError(
             f"GaussianDIR needs {names}, and has no window in which to ask. To agree to the download, run this once: "
-            "from gaussiandir.scene.dependencies import ensure_installed; ensure_installed(ask=False)"
+            f"from gaussiandir.scene.dependencies import ensure_installed; ensure_installed(ask=False{which})"
         )
     question = (
-        f"GaussianDIR needs to download {names} with pip, once. That takes about 200 MB of disk space.\n\n"
+        f"GaussianDIR needs to download {names} with pip, once. "
+        f"That takes about {_DISK_SPACE[extra]} of disk space.\n\n"
         "It goes into a folder of its own, and Slicer's own packages stay as they are. Install it now?"
     )
     if not slicer.util.confirmOkCancelDisplay(question, "GaussianDIR", detailedText=f"Folder: {folder}"):
         raise InputError(f"GaussianDIR cannot register without {names}. Nothing was installed. Try again to install.")
 
 
-def _install_explaining_failures(names: str, folder: Path) -> None:
+def _install_explaining_failures(names: str, folder: Path, requirements: Sequence[str]) -> None:
     try:
-        _install(folder)
+        _install(folder, requirements)
     except subprocess.CalledProcessError as error:
         raise InputError(
             f"pip could not install {names}, and nothing was changed. Check the internet connection, the proxy "
@@ -72,32 +96,32 @@ def _install_explaining_failures(names: str, folder: Path) -> None:
         ) from error
 
 
-def _install(folder: Path) -> None:
+def _install(folder: Path, requirements: Sequence[str]) -> None:
     """The folder gets its name only once it is complete."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".partial-", dir=folder.parent, ignore_cleanup_errors=True) as scratch:
         staging = Path(scratch, "packages")
         staging.mkdir()
-        if releases := _releases_needed(Path(scratch, "plan.json")):
+        if releases := _releases_needed(Path(scratch, "plan.json"), requirements):
             slicer.util.pip_install([*_PIP_OPTIONS, "--no-deps", "--no-user", "--target", str(staging), *releases])
-        if still_missing := _missing_with(staging):
+        if still_missing := _missing_with(staging, requirements):
             raise InputError(f"pip finished without a usable {', '.join(still_missing)}, and nothing was changed.")
-        if _missing_with(folder):  # another Slicer may have installed them meanwhile
+        if _missing_with(folder, requirements):  # another Slicer may have installed them meanwhile
             shutil.rmtree(folder, ignore_errors=True)
             staging.rename(folder)
 
 
-def _releases_needed(plan: Path) -> list[str]:
+def _releases_needed(plan: Path, requirements: Sequence[str]) -> list[str]:
     """What pip would add or replace in Slicer. So a numpy is among them only if Numba cannot use Slicer's."""
-    wanted = [text for text in WORKER_REQUIREMENTS if not _is_built_in(Requirement(text).name, sys.path)]
+    wanted = [text for text in requirements if not _is_built_in(Requirement(text).name, sys.path)]
     slicer.util.pip_install([*_PIP_OPTIONS, "--dry-run", "--report", str(plan), *wanted])
     releases = json.loads(plan.read_text(encoding="utf-8"))["install"]
     return ["{name}=={version}".format_map(release["metadata"]) for release in releases]
 
 
-def _missing_with(folder: Path) -> list[str]:
+def _missing_with(folder: Path, requirements: Sequence[str]) -> list[str]:
     places = [str(folder), *sys.path]
-    return [each.name for each in _applicable(WORKER_REQUIREMENTS) if not _is_usable(each, places)]
+    return [each.name for each in _applicable(requirements) if not _is_usable(each, places)]
 
 
 def _is_usable(requirement: Requirement, places: list[str]) -> bool:
@@ -109,8 +133,14 @@ def _is_usable(requirement: Requirement, places: list[str]) -> bool:
 
 def _is_met(requirement: Requirement, places: list[str]) -> bool:
     if found := _distribution(requirement.name, places):
-        return requirement.specifier.contains(found.version, prereleases=True)
+        return not requirement.specifier or requirement.specifier.contains(_version(found), prereleases=True)
     return _is_built_in(requirement.name, places)
+
+
+def _version(found: metadata.Distribution) -> str:
+    """`found.version` parses the whole description, which is slow enough to delay each run."""
+    line = re.search(r"^Version: (\S+)", found.read_text("METADATA") or "", re.MULTILINE)
+    return line[1] if line else found.version
 
 
 def _is_built_in(name: str, places: list[str]) -> bool:

@@ -43,6 +43,10 @@ def displayed_inputs(selection: Selection, refined: SceneResult | None = None) -
     return inputs
 
 
+def displayed_volume(volume: Node) -> Node:
+    return _placed(volume, to_world(volume), slicer.vtkMRMLScalarVolumeNode())
+
+
 def _displayed_points(points: Node, own_to_world: vtk.vtkGeneralTransform) -> Node:
     copy = slicer.vtkMRMLMarkupsFiducialNode()
     for row in placed_rows(points):

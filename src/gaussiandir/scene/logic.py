@@ -1,31 +1,26 @@
-"""Everything that the panel does, for the panel and for the Python console."""
+"""Everything that the Gaussian panel does, for the panel and for the Python console."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
-from typing import Any, ClassVar
-
-from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
+from typing import Any
 
 from gaussiandir.errors import InputError
 from gaussiandir.scene import dependencies, guidance
-from gaussiandir.scene.carry import carried_copy
 from gaussiandir.scene.checks import check
-from gaussiandir.scene.displays import Displays
+from gaussiandir.scene.module_logic import FIXED_POINTS, MOVING_POINTS, RESULT, ModuleLogic
 from gaussiandir.scene.nodes import is_in_scene
+from gaussiandir.scene.outputs import publish
 from gaussiandir.scene.presets import Presets
 from gaussiandir.scene.run import Run
 from gaussiandir.scene.sample_data import PhantomNodes, add_phantom
 from gaussiandir.scene.scene_result import Node, SceneResult
 from gaussiandir.scene.selection import Selection
+from gaussiandir.scene.worker import Worker
 
-RESULT, FIXED_POINTS, MOVING_POINTS = "Result", "FixedPoints", "MovingPoints"
+__all__ = ["FIXED_POINTS", "MOVING_POINTS", "RESULT", "RegistrationLogic"]
 
 
-class RegistrationLogic(ScriptedLoadableModuleLogic):
-    """All its state is on the scene's parameter node, so every instance agrees with the panel."""
-
-    _latest_run: ClassVar[Run | None] = None
-
+class RegistrationLogic(ModuleLogic):
     def register(self, fixed: Node, moving: Node, **options: Any) -> SceneResult:
         """As `start`, but wait for the result."""
         return self.start(fixed, moving, **options).wait()
@@ -46,7 +41,7 @@ class RegistrationLogic(ScriptedLoadableModuleLogic):
         moving_guidance: Node = None,
         outputs: Iterable[str] = ("warped",),
         **changes: Any,
-    ) -> Run:
+    ) -> Run[SceneResult]:
         """Begin to register two volumes as they are displayed, in another process.
 
         A mask is a label map, or a segmentation with the name of a segment. `outputs` are any of "warped",
@@ -68,7 +63,10 @@ class RegistrationLogic(ScriptedLoadableModuleLogic):
         )
         return self._start(selection)
 
-    def start_selected(self) -> Run:
+    def check_selected(self) -> None:
+        check(self.selection)
+
+    def start_selected(self) -> Run[SceneResult]:
         """What the Register button does."""
         return self._start(self.selection)
 
@@ -76,7 +74,9 @@ class RegistrationLogic(ScriptedLoadableModuleLogic):
         """As `start_refining`, but wait for the result."""
         return self.start_refining(fixed_guidance, moving_guidance, **changes).wait()
 
-    def start_refining(self, fixed_guidance: Node = None, moving_guidance: Node = None, **changes: Any) -> Run:
+    def start_refining(
+        self, fixed_guidance: Node = None, moving_guidance: Node = None, **changes: Any
+    ) -> Run[SceneResult]:
         """What the Refine button does: begin to fit `result` again around the guidance points, as a new result.
 
         The masks, outputs and settings are the panel's, and so are the point lists unless others are given.
@@ -109,11 +109,6 @@ class RegistrationLogic(ScriptedLoadableModuleLogic):
                 points.RemoveNthControlPoint(guidance.placed_rows(points)[-1])
 
     @property
-    def running(self) -> Run | None:
-        run = RegistrationLogic._latest_run
-        return None if run is None or run.done else run
-
-    @property
     def selection(self) -> Selection:
         return Selection.read(self.getParameterNode())
 
@@ -127,29 +122,8 @@ class RegistrationLogic(ScriptedLoadableModuleLogic):
         replace(self.selection, **changes).write(self.getParameterNode())
 
     @property
-    def result(self) -> SceneResult | None:
-        """The one that the panel and the displays show."""
-        transform = self.getParameterNode().GetNodeReference(RESULT)
-        return None if transform is None else SceneResult(transform)
-
-    @result.setter
-    def result(self, result: SceneResult | None) -> None:
-        self.getParameterNode().SetNodeReferenceID(RESULT, None if result is None else result.transform.GetID())
-        self.displays.follow(result)
-
-    @property
-    def displays(self) -> Displays:
-        return Displays(self.getParameterNode())
-
-    @property
     def presets(self) -> Presets:
         return Presets()
-
-    def carry_to_fixed(self, node: Node) -> Node:
-        """A copy of a segmentation, model, point list or volume, moved from the moving volume to the fixed one."""
-        if (result := self.result) is None:
-            raise InputError("There is no result to carry it with. Register two volumes first.")
-        return carried_copy(node, result)
 
     def load_phantom(self) -> PhantomNodes:
         """Add a breathing chest and its landmarks to the scene, ready to register."""
@@ -160,9 +134,8 @@ class RegistrationLogic(ScriptedLoadableModuleLogic):
         parameters.SetNodeReferenceID(MOVING_POINTS, phantom.moving_points.GetID())
         return phantom
 
-    def _start(self, selection: Selection, refined: SceneResult | None = None) -> Run:
-        if self.running is not None:
-            raise InputError("A registration is running already. Wait for it, or cancel it.")
+    def _start(self, selection: Selection, refined: SceneResult | None = None) -> Run[SceneResult]:
+        self._check_idle()
         settings = check(selection, refining=refined is not None)
         dependencies.ensure_installed()
 
@@ -170,5 +143,6 @@ class RegistrationLogic(ScriptedLoadableModuleLogic):
             selection.write(self.getParameterNode())
             self.result = result
 
-        RegistrationLogic._latest_run = run = Run(selection, settings, adopt, refined)
-        return run
+        worker = Worker(selection, settings, refined)
+        needed = selection.nodes | ({} if refined is None else {"result to refine": refined.transform})
+        return self._watch(Run(worker, needed, lambda: publish(worker.products(), selection, refined), adopt))

@@ -22,13 +22,22 @@ _VOLUMES = {
 }
 
 
-def publish(products: Products, selection: Selection, refined: SceneResult | None = None) -> SceneResult:
-    """A refinement gets nodes of its own, so that the user can go back to the result that it `refined`."""
+def publish(
+    products: Products, selection: Selection, refined: SceneResult | None = None, name: str = ""
+) -> SceneResult:
+    """A refinement gets nodes of its own, so that the user can go back to the result that it `refined`.
+
+    A result from a folder may lack its fixed or its moving volume, and then needs a `name`.
+    """
     fixed, moving, report = selection.fixed, selection.moving, products.report
-    stem = savable(f"{moving.GetName()} to {fixed.GetName()}") + ("" if refined is None else " refined")
+    stem = savable(name or f"{moving.GetName()} to {fixed.GetName()}") + ("" if refined is None else " refined")
+    stem += ("" if report["method"] == "gaussian" else f" {report['method']}") + " reduced" * bool(
+        report.get("preview")
+    )
     # In the name, so that the verdict shows in every other module too.
     verdict = "" if report["status"] == "ok" else f" ({report['status']})"
-    transform = _output(None if refined else _earlier_transform(selection), "vtkMRMLTransformNode", stem + verdict)
+    earlier = None if refined or name else _earlier_transform(selection, report["method"])
+    transform = _output(earlier, "vtkMRMLTransformNode", stem + verdict)
     transform.SetAndObserveTransformNodeID(None)
     fixed_to_moving = products.transform.GetTransformFromParent()
     transform.SetAndObserveTransformFromParent(fixed_to_moving)
@@ -36,7 +45,7 @@ def publish(products: Products, selection: Selection, refined: SceneResult | Non
         report[role] |= {"path": None, "mask": None}  # They were temporary files.
     if refined is not None:
         _hand_over(refined.transform, transform)
-    report["moving"]["under_transform"] = moving.GetParentTransformNode() not in (None, transform)
+    report["moving"]["under_transform"] = (moving and moving.GetParentTransformNode()) not in (None, transform)
     report["initial_transform"] = refined is None and selection.initial_transform is not None
     report["refined"] = refined is not None
 
@@ -55,13 +64,23 @@ def publish(products: Products, selection: Selection, refined: SceneResult | Non
             _set_display(references[role], output, moving)
         elif _is_unclaimed(earlier):
             remove_whole(earlier)  # It would contradict the new transform.
-    table = _output(transform.GetNodeReference(contract.GAUSSIANS), "vtkMRMLTableNode", f"{stem} Gaussians")
-    _fill_table(table, products.gaussians)
-    for role, node in (references | {contract.GAUSSIANS: table}).items():
+    if products.gaussians is not None:
+        table = _output(transform.GetNodeReference(contract.GAUSSIANS), "vtkMRMLTableNode", f"{stem} Gaussians")
+        _fill_table(table, products.gaussians)
+        references[contract.GAUSSIANS] = table
+    for role, node in references.items():
         transform.SetNodeReferenceID(role, None if node is None else node.GetID())
     transform.SetAttribute(contract.REPORT, json.dumps(report))
     transform.SetAttribute(contract.VERSION, str(contract.FORMAT_VERSION))
     return SceneResult(transform)
+
+
+def published_volume(source: Node, name: str) -> Node:
+    """A worker's hidden volume, as a new node of the user's."""
+    volume = add_named("vtkMRMLScalarVolumeNode", name)
+    _fill_volume(volume, source)
+    volume.CreateDefaultDisplayNodes()
+    return volume
 
 
 def _hand_over(earlier: Node, refinement: Node) -> None:
@@ -76,13 +95,14 @@ def _is_unclaimed(node: Node) -> bool:
     return node is not None and node.GetName() == node.GetAttribute(_GIVEN_NAME)
 
 
-def _earlier_transform(selection: Selection) -> Node:
+def _earlier_transform(selection: Selection, method: str) -> Node:
     """One that this run started from must stay: replacing it would move the ground under the new result."""
     for transform in slicer.util.getNodesByClass("vtkMRMLTransformNode"):
         if (
             _is_unclaimed(transform)
             and transform.GetNodeReference(contract.FIXED) is selection.fixed
             and transform.GetNodeReference(contract.MOVING) is selection.moving
+            and json.loads(transform.GetAttribute(contract.REPORT))["method"] == method
             and not any(node is transform or is_under(node, transform) for node in selection.nodes.values())
         ):
             return transform
@@ -109,7 +129,7 @@ def _fill_volume(volume: Node, source: Node) -> None:
 
 def _set_display(volume: Node, output: str, moving: Node) -> None:
     volume.CreateDefaultDisplayNodes()
-    display, like = volume.GetDisplayNode(), moving.GetDisplayNode()
+    display, like = volume.GetDisplayNode(), moving and moving.GetDisplayNode()
     if output == "warped":
         if like is not None and like.IsA("vtkMRMLScalarVolumeDisplayNode"):
             display.AutoWindowLevelOff()

@@ -1,42 +1,48 @@
-"""A registration under way, which touches the scene only if it finishes."""
+"""A registration or a training under way, which touches the scene only if it finishes."""
 
 import logging
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, Protocol, TypeVar
 
 import qt
 import slicer
 
 from gaussiandir.errors import Cancelled, InputError, RegistrationWarning
+from gaussiandir.scene.batch_run import BatchRun, WorkerError
 from gaussiandir.scene.nodes import is_in_scene
-from gaussiandir.scene.outputs import publish
-from gaussiandir.scene.scene_result import SceneResult
-from gaussiandir.scene.selection import Selection
-from gaussiandir.scene.worker import Worker, WorkerError
-from gaussiandir.settings import Settings
+from gaussiandir.scene.scene_result import Node
 
 _POLL_MILLISECONDS = 40
 
 
-class Run:
+class _Reported(Protocol):
+    @property
+    def report(self) -> dict[str, Any]: ...
+
+
+Outcome = TypeVar("Outcome", bound=_Reported)
+
+
+class Run(Generic[Outcome]):
     """`progress` goes from 0 to 1, and `stage` says what is going on. Once `done`, it has a `result` or an `error`."""
 
     def __init__(
         self,
-        selection: Selection,
-        settings: Settings,
-        adopt: Callable[[SceneResult], None],
-        refined: SceneResult | None = None,
+        worker: BatchRun,
+        needed: Mapping[str, Node],
+        collect: Callable[[], Outcome],
+        adopt: Callable[[Outcome], None],
     ) -> None:
-        self.progress, self.stage = 0.0, "Starting"
-        self.result: SceneResult | None = None
+        """It stops if a `needed` node is deleted. `collect` makes the result of the finished worker, or raises."""
+        self.task, self.progress, self.stage = worker.task, 0.0, "Starting"
+        self.result: Outcome | None = None
         self.error: Exception | None = None
-        self._selection, self._adopt, self._refined = selection, adopt, refined
-        self._needed = selection.nodes | ({} if refined is None else {"result to refine": refined.transform})
-        self._callbacks: list[Callable[[Run], object]] = []
+        self._needed, self._collect, self._adopt, self._aftermath = needed, collect, adopt, worker.aftermath
+        self._callbacks: list[Callable[[Run[Outcome]], object]] = []
         self._is_awaited = False
-        self._worker: Worker | None = Worker(selection, settings, refined)
+        self._worker: BatchRun | None = worker
         self._closing = slicer.mrmlScene.AddObserver(slicer.mrmlScene.StartCloseEvent, self._on_close)
         # Polled, because Python threads starve inside Slicer, and nodes should not be removed from their own events.
         self._timer = qt.QTimer()
@@ -48,16 +54,16 @@ class Run:
         return self.result is not None or self.error is not None
 
     def cancel(self) -> None:
-        self._stop(Cancelled("The registration was cancelled, and nothing was changed."))
+        self._stop(Cancelled(f"The {self.task} was cancelled, and {self._aftermath}."))
 
-    def when_done(self, callback: Callable[["Run"], object]) -> None:
+    def when_done(self, callback: Callable[["Run[Outcome]"], object]) -> None:
         """Call `callback(run)` when the run ends in any way, or at once if it has."""
         if self._worker is None:
             callback(self)
         else:
             self._callbacks.append(callback)
 
-    def wait(self) -> SceneResult:
+    def wait(self) -> Outcome:
         """Return the result or raise the error. Slicer stays responsive meanwhile."""
         self._is_awaited = True
         try:
@@ -71,12 +77,12 @@ class Run:
         if self.error is not None:
             raise self.error
         assert self.result is not None
-        for message in self.result.report["warnings"]:
+        for message in self.result.report.get("warnings", ()):
             warnings.warn(message, RegistrationWarning, stacklevel=2)
         return self.result
 
     def _on_close(self, *_: object) -> None:
-        self._stop(Cancelled("The scene was closed, so the registration was stopped."))
+        self._stop(Cancelled(f"The scene was closed, so the {self.task} was stopped."))
 
     def _stop(self, reason: Exception) -> None:
         if self._worker is not None and not self.done:
@@ -89,7 +95,7 @@ class Run:
             return
         for role, node in self._needed.items():
             if not is_in_scene(node):
-                self._stop(Cancelled(f"The {role} was deleted, so the registration was stopped."))
+                self._stop(Cancelled(f"The {role} was deleted, so the {self.task} was stopped."))
         if worker.was_cancelled:
             self.cancel()
         if not worker.is_busy:
@@ -99,14 +105,14 @@ class Run:
         else:
             self.progress, self.stage = max(self.progress, worker.progress), worker.stage
 
-    def _finish(self, worker: Worker) -> None:
+    def _finish(self, worker: BatchRun) -> None:
         self._worker = None
         self._timer.stop()
         self._timer.disconnect("timeout()", self._poll)
         slicer.mrmlScene.RemoveObserver(self._closing)
         try:
             if not self.done:
-                self.result = publish(worker.products(), self._selection, self._refined)
+                self.result = self._collect()
         except (InputError, WorkerError) as error:
             self.error = error
         finally:
@@ -125,7 +131,7 @@ class Run:
         logger = logging.getLogger("GaussianDIR")
         if self.result is not None:
             report = self.result.report
-            for message in report["warnings"]:
+            for message in report.get("warnings", ()):
                 logger.warning("GaussianDIR result %s: %s", report["status"], message)
         elif not isinstance(self.error, Cancelled):
             logger.error("GaussianDIR: %s", self.error)

@@ -37,6 +37,11 @@ class SceneResult:
         return dict(json.loads(self.transform.GetAttribute(REPORT)))
 
     @property
+    def is_reduced(self) -> bool:
+        """Whether these nodes are only a coarse level of a large result, whose folder the report names."""
+        return bool(self.report.get("preview"))
+
+    @property
     def fixed(self) -> Node:
         return self.transform.GetNodeReference(FIXED)
 

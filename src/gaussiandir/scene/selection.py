@@ -1,31 +1,21 @@
-"""What the user has chosen to register, and how that is kept on the module's parameter node."""
+"""What the user has chosen to register with Gaussians."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any
 
+from gaussiandir.scene.choices import Choices
 from gaussiandir.scene.scene_result import Node
 
-FORMAT_VERSION = 1
 OUTPUTS = "warped", "jacobian", "magnitude"
-
-_CHOICES = "Selection"
-_REFERENCES = {
-    "fixed": "Selection.Fixed",
-    "moving": "Selection.Moving",
-    "fixed_mask": "Selection.FixedMask",
-    "moving_mask": "Selection.MovingMask",
-    "initial_transform": "Selection.InitialTransform",
-    "fixed_guidance": "Selection.FixedGuidance",
-    "moving_guidance": "Selection.MovingGuidance",
-}
-_VALUES = "fixed_segment", "moving_segment", "preset", "settings", "outputs"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Selection:
+class Selection(Choices):
     """Nothing here has been checked. `settings` has the values as typed, and `preset` only says where they began."""
+
+    KEY = "Selection"
+    NODES = "fixed", "moving", "fixed_mask", "moving_mask", "initial_transform", "fixed_guidance", "moving_guidance"
 
     fixed: Node = None
     moving: Node = None
@@ -53,20 +43,3 @@ class Selection:
             "moving guidance": self.moving_guidance,
         }
         return {role: node for role, node in named.items() if node is not None}
-
-    @classmethod
-    def read(cls, parameter_node: Node) -> Self:
-        stored = json.loads(parameter_node.GetParameter(_CHOICES) or "{}")
-        values = {name: stored[name] for name in _VALUES if name in stored}
-        if "outputs" in values:
-            values["outputs"] = tuple(values["outputs"])
-        return cls(**values, **{name: parameter_node.GetNodeReference(role) for name, role in _REFERENCES.items()})
-
-    def write(self, parameter_node: Node) -> None:
-        values = json.dumps({"format_version": FORMAT_VERSION} | {name: getattr(self, name) for name in _VALUES})
-        was_modifying = parameter_node.StartModify()
-        parameter_node.SetParameter(_CHOICES, values)
-        for name, role in _REFERENCES.items():
-            node = getattr(self, name)
-            parameter_node.SetNodeReferenceID(role, None if node is None else node.GetID())
-        parameter_node.EndModify(was_modifying)

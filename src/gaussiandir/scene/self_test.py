@@ -3,10 +3,11 @@
 import numpy as np
 import slicer
 
+from gaussiandir.scene.dense.logic import DenseLogic
 from gaussiandir.scene.logic import RegistrationLogic
 
 
-def phantom_errors(logic: RegistrationLogic) -> tuple[float, float]:
+def phantom_errors(logic: RegistrationLogic | DenseLogic) -> tuple[float, float]:
     """The landmarks' mean error in millimetres, before and after."""
     phantom = logic.load_phantom()
     logic.start_selected().wait()

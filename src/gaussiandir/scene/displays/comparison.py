@@ -4,13 +4,14 @@ import numpy as np
 
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid
+from gaussiandir.quality.overlays import white_is_aligned
 from gaussiandir.scene.displays import views
 from gaussiandir.scene.displays.node_group import NodeGroup
 from gaussiandir.scene.displays.voxels import aligned_pair, finite_sample, has_warped, resliced, show_volume
 from gaussiandir.scene.displays.world import fixed_grid, is_carried, longest_side, needed_volume
 from gaussiandir.scene.scene_result import Node, SceneResult
 
-MODES = "before", "after", "overlay", "checkerboard"
+MODES = "before", "after", "overlay", "checkerboard", "difference"
 _TILES = 8  # along the longest side
 
 Window = tuple[float, float]
@@ -51,6 +52,10 @@ def _mixed(group: NodeGroup, result: SceneResult, mode: str) -> Node:
     if mode == "overlay":
         # With this blue, agreement is grey in place of yellow.
         mixed = np.stack([first, second, np.minimum(first, second)], axis=-1)
+    elif mode == "difference":
+        mixed = np.stack(
+            [white_is_aligned(ours / 255, theirs / 255) for ours, theirs in zip(first, second, strict=True)]
+        )
     else:
         mixed = np.where(_odd_tiles(grid), second, first)
     return show_volume(group, mode, mixed, grid, (0, 255))

@@ -105,7 +105,7 @@ class Displays:
                 self._switch_off(_COMPARISON)
 
     def compare(self, mode: str) -> None:
-        """Show "before", "after", "overlay" or "checkerboard" in all slice views."""
+        """Show "before", "after", "overlay", "checkerboard" or "difference" in all slice views."""
         with self._changing():
             comparison.show(self._group(_COMPARISON), self._result(), mode)
             self._set(_COMPARISON, mode)

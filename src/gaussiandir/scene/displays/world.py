@@ -6,7 +6,8 @@ import vtk
 
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid
-from gaussiandir.scene.nodes import is_under
+from gaussiandir.io.report import described_grid
+from gaussiandir.scene.nodes import in_ras, is_under
 from gaussiandir.scene.reslice import nearest_grid, own_grid, transformed
 from gaussiandir.scene.scene_result import Node, SceneResult
 
@@ -34,8 +35,13 @@ def needed_volume(volume: Node, role: str) -> Node:
 
 
 def fixed_grid(result: SceneResult) -> Grid:
-    """The fixed volume's grid as displayed; under a warping parent, the regular grid nearest to that."""
+    """The fixed volume's grid as displayed; under a warping parent, the regular grid nearest to that.
+
+    A large result is shown on its reduced level, even if the scene has all of the fixed volume.
+    """
     fixed = needed_volume(result.fixed, "fixed")
+    if result.is_reduced:
+        return in_ras(described_grid(result.report["fixed"]))
     return nearest_grid(own_grid(fixed), placement(fixed, result))
 
 

@@ -4,7 +4,7 @@ import qt
 
 from gaussiandir.errors import InputError
 from gaussiandir.scene.displays.switchboard import LEAST_DENSITY, MOST_DENSITY
-from gaussiandir.scene.logic import FIXED_POINTS, MOVING_POINTS
+from gaussiandir.scene.module_logic import FIXED_POINTS, MOVING_POINTS, ModuleLogic
 from gaussiandir.scene.panel import widgets
 from gaussiandir.scene.panel.landmark_list import LandmarkList
 from gaussiandir.scene.panel.section import Section
@@ -20,8 +20,9 @@ _SWITCHES = {
 }
 
 
-class DisplaysSection(Section):
+class DisplaysSection(Section[ModuleLogic]):
     anchors: widgets.Widget
+    has_control_points = True
 
     def build(self) -> None:
         self.make_collapsible("Show", collapsed=False)
@@ -35,6 +36,7 @@ class DisplaysSection(Section):
         self._arrow_options, self._landmark_options = self._build_arrow_options(), self._build_landmark_options()
         self._wants_landmarks = False
         self.form.addRow(self.switches["control_points"])
+        self.switches["control_points"].visible = self.has_control_points
         self.form.addRow(self.switches["intensity_error"])
         self.form.addRow(self.switches["field_arrows"])
         self.form.addRow(self._arrow_options)

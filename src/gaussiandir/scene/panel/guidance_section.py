@@ -19,7 +19,7 @@ _PROMPTS = {
 }
 
 
-class GuidanceSection(Section):
+class GuidanceSection(Section[RegistrationLogic]):
     def __init__(self, logic: RegistrationLogic, refresh_panel: Callable[[], None], refine: Callable[[], None]) -> None:
         self._refine = refine
         self._placement: PairPlacement | None = None

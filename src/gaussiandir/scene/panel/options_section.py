@@ -2,22 +2,18 @@
 
 from functools import partial
 
+from gaussiandir.scene.logic import RegistrationLogic
 from gaussiandir.scene.panel import widgets
+from gaussiandir.scene.panel.pair_widgets import add_output_boxes
 from gaussiandir.scene.panel.section import Section
 from gaussiandir.scene.scene_result import Node
-from gaussiandir.scene.selection import OUTPUTS
 
 _TITLE = "Masks, initial transform and outputs"
 _ROLES = "fixed", "moving"
 _MASKS = "vtkMRMLSegmentationNode", "vtkMRMLLabelMapVolumeNode"
-_OUTPUTS = {
-    "warped": ("Warped volume", "The moving volume, deformed onto the fixed volume's voxels."),
-    "jacobian": ("Jacobian map", "Each fixed voxel's volume in the moving image over its own: 1 is no change."),
-    "magnitude": ("Displacement magnitude", "How far each fixed voxel moves, in millimetres."),
-}
 
 
-class OptionsSection(Section):
+class OptionsSection(Section[RegistrationLogic]):
     def build(self) -> None:
         self.make_collapsible(_TITLE, collapsed=True)
         self.masks, self.segments = {}, {}
@@ -32,9 +28,7 @@ class OptionsSection(Section):
             lambda node: self.select(initial_transform=node),
         )
         self.form.addRow("Initial transform:", self.initial_transform)
-        self.outputs = {name: widgets.check_box(*_OUTPUTS[name], lambda _: self._choose_outputs()) for name in OUTPUTS}
-        for number, box in enumerate(self.outputs.values()):
-            self.form.addRow("" if number else "Also make:", box)
+        self.outputs = add_output_boxes(self.form, lambda chosen: self.select(outputs=chosen))
 
     def refresh(self) -> None:
         selection = self.logic.selection
@@ -58,9 +52,6 @@ class OptionsSection(Section):
 
     def _choose_segment(self, role: str, row: int) -> None:
         self.select(**{f"{role}_segment": list(_segments_of(self.masks[role].currentNode()))[row]})
-
-    def _choose_outputs(self) -> None:
-        self.select(outputs=tuple(name for name, box in self.outputs.items() if box.checked))
 
 
 def _segments_of(mask: Node) -> dict[str, str]:

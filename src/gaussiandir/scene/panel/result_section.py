@@ -8,6 +8,7 @@ import slicer
 from gaussiandir.errors import InputError
 from gaussiandir.quality.summary import report_rows
 from gaussiandir.scene.carry import CARRIED_TYPES
+from gaussiandir.scene.module_logic import ModuleLogic
 from gaussiandir.scene.panel import widgets
 from gaussiandir.scene.panel.section import Section
 from gaussiandir.scene.scene_result import VERSION, Node, SceneResult
@@ -22,15 +23,23 @@ _UNDER_TRANSFORM = (
     "The moving volume was registered as displayed, under a transform that the result does not include. "
     "Use Carry to fixed, or harden that transform before you apply the result."
 )
+_REDUCED = (
+    "This is a large result, shown on a reduced level of {size} voxels: the volumes, the transform and the "
+    "displays are coarser than it. Correlation, mutual information and Jacobian are the full result's, in {folder}."
+)
+_NO_FIXED = "The fixed volume is not in the scene, so there is nothing to compare with."
 _COMPARISONS = {
     "before": "Blend the fixed volume with the moving volume as it was.",
     "after": "Blend the fixed volume with the deformed moving volume.",
     "overlay": "Show one volume in red and the other in green. Where they match, they are grey.",
     "checkerboard": "Show squares of each volume in turn. Where they match, edges run on.",
+    "difference": "Show how the volumes differ. Where they match, it is white.",
 }
 
 
-class ResultSection(Section):
+class ResultSection(Section[ModuleLogic]):
+    modes = "before", "after", "overlay", "checkerboard"
+
     def build(self) -> None:
         # The verdict must not be folded away, so this section is not collapsible.
         self.verdict = widgets.label()
@@ -38,8 +47,8 @@ class ResultSection(Section):
         self.result.addAttribute("vtkMRMLTransformNode", VERSION)
         self.figures: dict[str, widgets.Widget] = {}
         self.comparisons = {
-            name: widgets.button(name.capitalize(), tip, partial(self._compare, name))
-            for name, tip in _COMPARISONS.items()
+            name: widgets.button(name.capitalize(), _COMPARISONS[name], partial(self._compare, name))
+            for name in self.modes
         }
         for button in self.comparisons.values():
             button.checkable = True
@@ -49,11 +58,10 @@ class ResultSection(Section):
         self.carry = widgets.button("Carry to fixed", "", self._carry)
 
         self._details = qt.QWidget()
-        self._figures_holder = qt.QWidget()
-        self._figures_form = widgets.form(self._figures_holder, indent=0)
-        self._figures_form.setVerticalSpacing(2)
+        self._figures_place = widgets.row()
+        self._figures_holder: widgets.Widget = None
         details = widgets.form(self._details, indent=0)
-        details.addRow(self._figures_holder)
+        details.addRow(self._figures_place)
         details.addRow(widgets.row(*self.comparisons.values()))
         details.addRow(widgets.row(self.carried, self.carry))
         self.form.addRow(self.verdict)
@@ -77,20 +85,32 @@ class ResultSection(Section):
         lines = [_HEADLINES[report["status"]], *report["warnings"]]
         if report["moving"]["under_transform"]:
             lines.append(_UNDER_TRANSFORM)
+        if result.is_reduced:
+            lines.append(_REDUCED.format(size="×".join(map(str, report["fixed"]["size"])), folder=report["folder"]))
+        if result.fixed is None:
+            lines.append(_NO_FIXED)
         widgets.show_message(self.verdict, "\n\n".join(lines), report["status"])
-        for name, text in report_rows(report):
-            if name != "Status":
-                self._figure(name).text = text
+        self._show_figures({name: text for name, text in report_rows(report) if name != "Status"})
         comparison = self.logic.displays.comparison
         for name, button in self.comparisons.items():
             button.checked = name == comparison
         self._refresh_carry()
 
-    def _figure(self, name: str) -> widgets.Widget:
-        if name not in self.figures:
-            self.figures[name] = widgets.label()
-            self._figures_form.addRow(f"{name}:", self.figures[name])
-        return self.figures[name]
+    def _show_figures(self, rows: dict[str, str]) -> None:
+        """Another method's result has other rows."""
+        if rows.keys() != self.figures.keys():
+            if self._figures_holder is not None:
+                self._figures_holder.hide()
+                self._figures_holder.deleteLater()
+            self._figures_holder = qt.QWidget()
+            form = widgets.form(self._figures_holder, indent=0)
+            form.setVerticalSpacing(2)
+            self.figures = {name: widgets.label() for name in rows}
+            for name, figure in self.figures.items():
+                form.addRow(f"{name}:", figure)
+            self._figures_place.layout().addWidget(self._figures_holder)
+        for name, text in rows.items():
+            self.figures[name].text = text
 
     def _refresh_carry(self) -> None:
         node = self.logic.getParameterNode().GetNodeReference(CARRIED)

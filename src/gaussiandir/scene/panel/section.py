@@ -1,21 +1,26 @@
 """What the panel's sections share."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import qt
 
 from gaussiandir.errors import InputError
-from gaussiandir.scene.logic import RegistrationLogic
+from gaussiandir.scene.module_logic import ModuleLogic
 from gaussiandir.scene.panel import widgets
 from gaussiandir.scene.panel.widgets import Widget
 
+Logic = TypeVar("Logic", bound=ModuleLogic)
 
-class Section:
+
+class Section(Generic[Logic]):
     """Passes what the user does to the logic, and shows the logic's state. It keeps none of its own."""
 
-    def __init__(self, logic: RegistrationLogic, refresh_panel: Callable[[], None]) -> None:
-        self.logic, self._refresh_panel = logic, refresh_panel
+    is_live_during_a_run = False
+
+    def __init__(self, logic: Logic, refresh_panel: Callable[[], None]) -> None:
+        self.logic: Logic = logic
+        self._refresh_panel = refresh_panel
         self.message = widgets.label()
         self.message.visible = False
         # One plain child, because a collapsible button shows and hides its direct children as it sees fit.

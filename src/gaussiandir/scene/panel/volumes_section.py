@@ -3,31 +3,24 @@
 import slicer
 
 from gaussiandir.errors import InputError
+from gaussiandir.scene.logic import RegistrationLogic
 from gaussiandir.scene.panel import widgets
+from gaussiandir.scene.panel.pair_widgets import add_volume_selectors
 from gaussiandir.scene.panel.section import Section
 from gaussiandir.scene.presets import DEFAULT
 from gaussiandir.scene.selection import Selection
 from gaussiandir.settings import Settings, definitions
 
-_VOLUMES = ["vtkMRMLScalarVolumeNode"]
 
-
-class VolumesSection(Section):
+class VolumesSection(Section[RegistrationLogic]):
     def build(self) -> None:
-        self.fixed = widgets.node_selector(
-            _VOLUMES, "The volume that stays where it is.", lambda node: self.select(fixed=node), "Choose a volume"
-        )
-        self.moving = widgets.node_selector(
-            _VOLUMES, "The volume that is deformed to match.", lambda node: self.select(moving=node), "Choose a volume"
-        )
+        self.fixed, self.moving = add_volume_selectors(self.form, self.select)
         self.preset = widgets.combo_box("Settings for a kind of image. See them under Settings.", self._choose_preset)
         self.fast = widgets.check_box("Fast", f"{definitions()['effort'].help}.", self._choose_effort)
         self.phantom = widgets.button(
             "Try it on a breathing phantom", "Make two chest scans whose true motion is known.", self._load_phantom
         )
         self._presets: list[str] = []
-        self.form.addRow("Fixed volume:", self.fixed)
-        self.form.addRow("Moving volume:", self.moving)
         self.form.addRow("Preset:", widgets.row(self.preset, self.fast))
         self.form.addRow(self.phantom)
 

@@ -54,6 +54,20 @@ def check_box(text: str, tip: str, on_click: Callable[[bool], object]) -> Widget
     return widget
 
 
+def line(tip: str, on_typing: Callable[[str], object], placeholder: str = "") -> Widget:
+    widget = qt.QLineEdit()
+    widget.toolTip = tip
+    widget.placeholderText = placeholder
+    widget.connect("textEdited(QString)", lambda text: on_typing(text))
+    return widget
+
+
+def show_text(widget: Widget, text: str) -> None:
+    """Setting the same text again would move the cursor."""
+    if widget.text != text:
+        widget.text = text
+
+
 def combo_box(tip: str, on_choice: Callable[[int], object]) -> Widget:
     widget = qt.QComboBox()
     widget.toolTip = tip
@@ -107,6 +121,13 @@ def form(parent: Widget, *, indent: int | None = None) -> Widget:
     if indent is not None:
         layout.setContentsMargins(indent, 0, 0, 0)
     return layout
+
+
+def subform(parent_form: Widget) -> tuple[Widget, Widget]:
+    """A widget in a row of its own, and its form, for rows that are hidden or disabled together."""
+    holder = qt.QWidget()
+    parent_form.addRow(holder)
+    return holder, form(holder, indent=0)
 
 
 def collapsible(title: str, *, collapsed: bool) -> Widget:

@@ -1,0 +1,322 @@
+<?xml version="1.0" encoding="utf-8"?>
+<!-- Written by scripts/write_batch_xml.py from gaussiandir/cli/batch_dense_parameters.py. Edit that instead. -->
+<executable>
+  <category>Registration</category>
+  <title>Dense Deformation Batch</title>
+  <description>Registration of volumes of any size with the Dense Deformation Network. Parent transforms of the inputs are ignored. Research software, not a medical device.</description>
+  <version>0.1.0</version>
+  <license>Apache-2.0</license>
+  <contributor>The GaussianDIR contributors</contributor>
+  <parameters>
+    <label>Inputs</label>
+    <description>Give each volume as a node or as a path. With neither volume, the result in the result folder is opened.</description>
+    <image>
+      <name>fixedVolume</name>
+      <label>Fixed volume</label>
+      <description>The image that stays where it is.</description>
+      <longflag>fixedVolume</longflag>
+      <channel>input</channel>
+    </image>
+    <image>
+      <name>movingVolume</name>
+      <label>Moving volume</label>
+      <description>The image that is warped onto the fixed one.</description>
+      <longflag>movingVolume</longflag>
+      <channel>input</channel>
+    </image>
+    <string>
+      <name>fixedPath</name>
+      <label>Fixed path</label>
+      <description>A file, a folder of slices or OME-Zarr, which Slicer need not load.</description>
+      <longflag>fixedPath</longflag>
+      <channel>input</channel>
+    </string>
+    <string>
+      <name>movingPath</name>
+      <label>Moving path</label>
+      <description>The same, for the moving volume.</description>
+      <longflag>movingPath</longflag>
+      <channel>input</channel>
+    </string>
+    <string>
+      <name>voxelSize</name>
+      <label>Voxel size</label>
+      <description>In micrometres, for TIFF or OME-Zarr that states none.</description>
+      <longflag>voxelSize</longflag>
+      <channel>input</channel>
+    </string>
+    <string>
+      <name>model</name>
+      <label>Model</label>
+      <description>A trained file, or voxelmorph. Default: the shipped network.</description>
+      <longflag>model</longflag>
+      <channel>input</channel>
+    </string>
+  </parameters>
+  <parameters>
+    <label>Outputs</label>
+    <description>Choose at least one. Of a large result, all but the folder are on a reduced level.</description>
+    <string>
+      <name>resultFolder</name>
+      <label>Result folder</label>
+      <description>For the whole result. A stopped job resumes there.</description>
+      <longflag>resultFolder</longflag>
+      <channel>output</channel>
+    </string>
+    <transform fileExtensions=".h5">
+      <name>outputTransform</name>
+      <label>Transform</label>
+      <description>Aligns the moving volume when that is put under it. In ITK's terms, from fixed points to moving points.</description>
+      <longflag>outputTransform</longflag>
+      <channel>output</channel>
+    </transform>
+    <image>
+      <name>outputVolume</name>
+      <label>Warped volume</label>
+      <description>The moving image on the fixed grid.</description>
+      <longflag>outputVolume</longflag>
+      <channel>output</channel>
+    </image>
+    <image>
+      <name>outputJacobian</name>
+      <label>Jacobian map</label>
+      <description>Each fixed voxel's volume in the moving image over its own.</description>
+      <longflag>outputJacobian</longflag>
+      <channel>output</channel>
+    </image>
+    <image>
+      <name>outputMagnitude</name>
+      <label>Displacement magnitude</label>
+      <description>How far each fixed voxel moves, in mm.</description>
+      <longflag>outputMagnitude</longflag>
+      <channel>output</channel>
+    </image>
+    <file fileExtensions=".json">
+      <name>outputReport</name>
+      <label>Report file</label>
+      <description>The verdict, settings and timings.</description>
+      <longflag>outputReport</longflag>
+      <channel>output</channel>
+    </file>
+    <image>
+      <name>outputFixed</name>
+      <label>Fixed volume to view</label>
+      <description>The fixed image, on the outputs' level.</description>
+      <longflag>outputFixed</longflag>
+      <channel>output</channel>
+    </image>
+    <image>
+      <name>outputMoving</name>
+      <label>Moving volume to view</label>
+      <description>The moving image, reduced if it is large.</description>
+      <longflag>outputMoving</longflag>
+      <channel>output</channel>
+    </image>
+  </parameters>
+  <parameters>
+    <label>Saving</label>
+    <description>When to write the outputs.</description>
+    <boolean>
+      <name>overwrite</name>
+      <label>Replace files</label>
+      <description>Replace output files that exist.</description>
+      <longflag>overwrite</longflag>
+      <default>false</default>
+    </boolean>
+    <boolean>
+      <name>keepFailed</name>
+      <label>Keep a failed result</label>
+      <description>Write the outputs, and finish without an error, even if the registration is judged to have failed.</description>
+      <longflag>keepFailed</longflag>
+      <default>false</default>
+    </boolean>
+  </parameters>
+  <parameters>
+    <label>Computer</label>
+    <description>Where the work is done.</description>
+    <string>
+      <name>memory</name>
+      <label>Memory</label>
+      <description>The most to use in all. Default: 4GiB.</description>
+      <longflag>memory</longflag>
+    </string>
+    <string>
+      <name>temporaryFolder</name>
+      <label>Temporary folder</label>
+      <description>For files that go at the end, unless the process is killed.</description>
+      <longflag>temporaryFolder</longflag>
+    </string>
+    <string>
+      <name>scheduler</name>
+      <label>Scheduler</label>
+      <description>Your Dask cluster, which can reach the paths.</description>
+      <longflag>scheduler</longflag>
+    </string>
+  </parameters>
+  <parameters advanced="true">
+    <label>Settings</label>
+    <description>A setting that is left empty has its default.</description>
+    <string-enumeration>
+      <name>device</name>
+      <label>Device</label>
+      <description>Where the network runs; auto takes a CUDA GPU if there is one. Default: auto.</description>
+      <longflag>device</longflag>
+      <default>auto</default>
+      <element>auto</element>
+      <element>cpu</element>
+      <element>cuda</element>
+    </string-enumeration>
+    <string>
+      <name>threads</name>
+      <label>Threads</label>
+      <description>Most CPU threads to use: a whole number from 1 to 1024. Default: auto.</description>
+      <longflag>threads</longflag>
+    </string>
+    <string>
+      <name>seed</name>
+      <label>Seed</label>
+      <description>The same seed and thread count give the same result: a whole number from 0 to 4294967295. Default: 0.</description>
+      <longflag>seed</longflag>
+    </string>
+    <string-enumeration>
+      <name>prealign</name>
+      <label>Prealign</label>
+      <description>What aligns a small copy before the network refines it. Default: gaussian.</description>
+      <longflag>prealign</longflag>
+      <default>gaussian</default>
+      <element>gaussian</element>
+      <element>affine</element>
+      <element>none</element>
+    </string-enumeration>
+    <string-enumeration>
+      <name>tiling</name>
+      <label>Tiling</label>
+      <description>Tiles that join exactly, or the paper's patches that overlap by half. Default: seamless.</description>
+      <longflag>tiling</longflag>
+      <default>seamless</default>
+      <element>seamless</element>
+      <element>overlap</element>
+    </string-enumeration>
+    <string>
+      <name>tile</name>
+      <label>Tile</label>
+      <description>Side of a tile; auto is what fits the memory: a whole number from 32 to 1024 (voxels). Default: auto.</description>
+      <longflag>tile</longflag>
+    </string>
+    <string-enumeration>
+      <name>storage</name>
+      <label>Storage</label>
+      <description>How the result is stored; auto is OME-Zarr when too large for memory. Default: auto.</description>
+      <longflag>storage</longflag>
+      <default>auto</default>
+      <element>auto</element>
+      <element>files</element>
+      <element>ome-zarr</element>
+    </string-enumeration>
+    <string>
+      <name>workers</name>
+      <label>Workers</label>
+      <description>Processes of the local cluster; 0 works in this process: a whole number from 0 to 256. Default: auto.</description>
+      <longflag>workers</longflag>
+    </string>
+  </parameters>
+  <parameters>
+    <label>Verdict</label>
+    <description>Filled in when the registration ends.</description>
+    <string>
+      <name>status</name>
+      <label>Status</label>
+      <description>ok, doubtful or failed.</description>
+      <channel>output</channel>
+    </string>
+    <string>
+      <name>warnings</name>
+      <label>Warnings</label>
+      <description>Why the result needs a look, or 'none'.</description>
+      <channel>output</channel>
+    </string>
+    <double>
+      <name>similarityBefore</name>
+      <label>Similarity before</label>
+      <description>Local correlation.</description>
+      <channel>output</channel>
+      <default>0.000</default>
+    </double>
+    <double>
+      <name>similarityAfter</name>
+      <label>Similarity after</label>
+      <description>Local correlation.</description>
+      <channel>output</channel>
+      <default>0.000</default>
+    </double>
+    <double>
+      <name>foldedPercent</name>
+      <label>Folded voxels (%)</label>
+      <description>Where the Jacobian is not positive.</description>
+      <channel>output</channel>
+      <default>0.000</default>
+    </double>
+    <double>
+      <name>largestMotion</name>
+      <label>Largest motion (mm)</label>
+      <description>Of any fixed voxel.</description>
+      <channel>output</channel>
+      <default>0.000</default>
+    </double>
+    <double>
+      <name>seconds</name>
+      <label>Time (s)</label>
+      <description>Without start-up and saving.</description>
+      <channel>output</channel>
+      <default>0.000</default>
+    </double>
+    <string>
+      <name>level</name>
+      <label>Level</label>
+      <description>Of the outputs: full or reduced.</description>
+      <channel>output</channel>
+    </string>
+    <double>
+      <name>correlationBefore</name>
+      <label>Correlation before</label>
+      <description>Over every fixed voxel.</description>
+      <channel>output</channel>
+      <default>0.000</default>
+    </double>
+    <double>
+      <name>correlationPrealigned</name>
+      <label>Correlation prealigned</label>
+      <description>Over every fixed voxel.</description>
+      <channel>output</channel>
+      <default>0.000</default>
+    </double>
+    <double>
+      <name>correlationAfter</name>
+      <label>Correlation after</label>
+      <description>Over every fixed voxel.</description>
+      <channel>output</channel>
+      <default>0.000</default>
+    </double>
+    <double>
+      <name>mutualInformationBefore</name>
+      <label>Mutual information before</label>
+      <description>Over every fixed voxel.</description>
+      <channel>output</channel>
+      <default>0.000</default>
+    </double>
+    <double>
+      <name>mutualInformationPrealigned</name>
+      <label>Mutual information prealigned</label>
+      <description>Over every fixed voxel.</description>
+      <channel>output</channel>
+      <default>0.000</default>
+    </double>
+    <double>
+      <name>mutualInformationAfter</name>
+      <label>Mutual information after</label>
+      <description>Over every fixed voxel.</description>
+      <channel>output</channel>
+      <default>0.000</default>
+    </double>
+  </parameters>
+</executable>

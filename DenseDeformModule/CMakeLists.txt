@@ -1,0 +1,4 @@
+slicerMacroBuildScriptedModule(
+  NAME DenseDeformModule
+  SCRIPTS DenseDeformModule.py
+  )

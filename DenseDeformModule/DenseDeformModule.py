@@ -1,0 +1,57 @@
+"""The Dense Deformation module of 3D Slicer. The work is in the package `gaussiandir.scene.dense`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import slicer
+import slicer.ScriptedLoadableModule as bases
+
+_HERE = Path(__file__).resolve().parent
+
+# Slicer puts an installed extension's package on the path, but not a checkout's.
+_SOURCE = _HERE.parent / "src"
+if (_SOURCE / "gaussiandir").is_dir() and str(_SOURCE) not in sys.path:
+    sys.path.insert(0, str(_SOURCE))
+
+from gaussiandir.scene.dense.logic import DenseLogic  # noqa: E402
+from gaussiandir.scene.dense.panel import DensePanel  # noqa: E402
+from gaussiandir.scene.displays.reopening import watch_loading  # noqa: E402
+from gaussiandir.scene.panel.module_panel import describe, icon_file  # noqa: E402
+from gaussiandir.scene.self_test import phantom_errors  # noqa: E402
+
+
+class DenseDeformModule(bases.ScriptedLoadableModule):
+    def __init__(self, parent: Any) -> None:
+        super().__init__(parent)
+        help_text = (
+            "Registers volumes of any size, such as cleared-tissue brains, with the Dense Deformation Network. "
+            "Choose two volumes, or two paths that are too large to load, and press Register."
+        )
+        describe(parent, "Dense Deformation", help_text, icon_file(_HERE))
+        slicer.app.connect("startupCompleted()", lambda: watch_loading())
+
+
+class DenseDeformModuleLogic(DenseLogic):
+    """Slicer names the parameter node after this class."""
+
+
+class DenseDeformModuleWidget(bases.ScriptedLoadableModuleWidget):
+    def setup(self) -> None:
+        super().setup()
+        self.logic = DenseDeformModuleLogic()
+        self.panel = DensePanel(self.logic, self.layout)
+
+    def enter(self) -> None:
+        self.panel.refresh()
+
+    def cleanup(self) -> None:
+        self.panel.close()
+
+
+class DenseDeformModuleTest(bases.ScriptedLoadableModuleTest):
+    def runTest(self) -> None:
+        slicer.mrmlScene.Clear(0)
+        before, after = phantom_errors(DenseDeformModuleLogic())
+        self.assertLess(after, before / 2)
+        self.delayDisplay(f"The network took the phantom's landmark error from {before:.1f} mm to {after:.2f} mm")

@@ -1,0 +1,81 @@
+"""What the dense network's two batch modules share."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gaussiandir import extras
+from gaussiandir.cli import batch_process
+from gaussiandir.cli.batch_interface import Interface
+from gaussiandir.cli.batch_request import Request, parsed
+from gaussiandir.errors import InputError
+from gaussiandir.private_packages import EXTRA_REQUIREMENTS, GET_TORCH
+from gaussiandir.progress import Progress
+
+if TYPE_CHECKING:
+    from gaussiandir.io.images import ImageSource
+
+EXTRA = "dense"
+_STARTED, _COMPUTED = 0.02, 0.97
+# The workflows' messages name the flags of the `gaussiandir` command.
+_OWN_NAMES = {"--voxel-size": "--voxelSize", "Give `out`, a folder for it": "Give a result folder"}
+
+
+def exit_status(module: Interface, arguments: Sequence[str] | None, execute: Callable[[Request], int]) -> int:
+    def attempt() -> int:
+        request, usual_folder = parsed(module, arguments), tempfile.tempdir
+        module.settings().updated(request.changes)  # A mistake here need not wait for torch.
+        if folder := request.texts.get("temporaryFolder"):
+            if not Path(folder).is_dir():
+                raise InputError(f"The temporary folder {folder} does not exist. Make it, or leave it out.")
+            tempfile.tempdir = str(Path(folder).absolute())
+        try:
+            return execute(request)
+        except InputError as error:
+            for theirs, ours in _OWN_NAMES.items():
+                error.args = (str(error).replace(theirs, ours),)
+            raise
+        finally:
+            tempfile.tempdir = usual_folder
+
+    return batch_process.exit_status(attempt, EXTRA)
+
+
+def check_packages(request: Request) -> None:
+    """The usual advice, to install the extra with pip, would replace Slicer's numpy."""
+    if request.is_in_slicer and find_spec("torch") is None:
+        raise InputError(f"The network needs torch. {GET_TORCH}.")
+    try:
+        extras.require(EXTRA, "The dense network")
+    except InputError as error:
+        if not request.is_in_slicer:
+            raise
+        raise ImportError(f"one of {', '.join(EXTRA_REQUIREMENTS[EXTRA])}") from error
+
+
+def common_arguments(request: Request, whole: Progress) -> dict[str, Any]:
+    """For `register_dense` and `train_dense`."""
+
+    def advance(fraction: float, stage: str) -> None:
+        if fraction < 1:
+            whole.part(_STARTED + fraction * (_COMPUTED - _STARTED), _COMPUTED, stage)
+
+    memory = {"memory": request.texts["memory"]} if "memory" in request.texts else {}
+    arguments = {"voxel_size": request.texts.get("voxelSize"), "overwrite": request.overwrite, "progress": advance}
+    return arguments | memory | request.changes
+
+
+def saving(whole: Progress) -> Progress:
+    return whole.part(_COMPUTED, 1, "Saving the results")
+
+
+def resumable(request: Request, path: Path, role: str) -> "ImageSource":
+    """A job knows a file by its name and time, which are new at every run for a node's. It knows voxels as such."""
+    from gaussiandir.io.conversion import image_of
+    from gaussiandir.io.images import read_image
+
+    folder = request.texts.get("temporaryFolder")
+    is_temporary = request.is_slicers_own(path) or (folder is not None and path.parent == Path(folder))
+    return image_of(read_image(path, role)) if is_temporary and path.suffix == ".nrrd" else path

@@ -1,0 +1,69 @@
+"""How every batch module's process starts and ends."""
+
+import gc
+import io
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Callable, Iterable
+from typing import NoReturn
+
+from gaussiandir.cli import console
+from gaussiandir.errors import InputError, RegistrationWarning
+from gaussiandir.private_packages import EXTRA_REQUIREMENTS, WORKER_REQUIREMENTS, private_folder, use_private_packages
+from gaussiandir.quality.summary import Row
+
+
+def exit_status(execute: Callable[[], int], extra: str = "") -> int:
+    """Every expected failure becomes one line on standard error."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", RegistrationWarning)  # the summary shows them
+            warnings.showwarning = lambda message, *_, **__: console.say(f"WARNING: {message}")
+            return execute()
+    except InputError as error:
+        _say_error(str(error))
+    except ImportError as error:
+        _say_error(f"A Python package is missing or broken ({error}). {_how_to_install(extra)}")
+    except MemoryError:
+        _say_error("There is not enough memory. Close other programs, or crop the images.")
+    except KeyboardInterrupt:
+        console.say("Stopped.")
+        return console.INTERRUPTED
+    return console.BAD_INPUT
+
+
+def run(main: Callable[[], int], extra: str = "") -> NoReturn:
+    """`main`, in a process of its own that is tuned as the `gaussiandir` command's is."""
+    use_private_packages(extra)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(200_000)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # what Slicer expects, even on Windows
+    status = main()
+    gc.freeze()
+    sys.exit(status)
+
+
+def conclude(rows: Iterable[Row], status: str, cautions: Iterable[str], *, kept: bool, written: str = "nothing") -> int:
+    console.show_rows(rows)
+    console.show_warnings(status, cautions)
+    if not kept:
+        _say_error(f"The registration failed, so {written} was written. Set keepFailed to look at the result anyway.")
+    return 0 if kept else console.DID_NOT_WORK
+
+
+def _how_to_install(extra: str) -> str:
+    panel = "Dense Deformation" if extra else "GaussianDIR"
+    from_panel = f"register once from the {panel} panel, which offers to install what is needed"
+    if (folder := private_folder(extra)).is_dir():
+        return f"Delete the folder {folder}, then {from_panel}."
+    packages = ", ".join((*WORKER_REQUIREMENTS, *EXTRA_REQUIREMENTS[extra]))
+    return f"In Slicer, {from_panel}. Elsewhere, use pip to install {packages}."
+
+
+def _say_error(message: str) -> None:
+    console.say("error: " + " ".join(message.splitlines()))

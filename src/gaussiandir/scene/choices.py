@@ -1,0 +1,52 @@
+"""How a panel's choices are kept on its module's parameter node, and so in a saved scene."""
+
+import json
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Self
+
+from gaussiandir.scene.scene_result import Node
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    """The fields named in `NODES` and `NODE_LISTS` are kept as references, and the others as JSON under `KEY`."""
+
+    KEY: ClassVar[str]
+    NODES: ClassVar[tuple[str, ...]] = ()
+    NODE_LISTS: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    def read(cls, parameter_node: Node) -> Self:
+        stored = json.loads(parameter_node.GetParameter(cls.KEY) or "{}")
+        values: dict[str, Any] = {name: stored[name] for name in cls._value_names() if name in stored}
+        values |= {name: tuple(value) for name, value in values.items() if isinstance(value, list)}
+        values |= {name: parameter_node.GetNodeReference(cls._role(name)) for name in cls.NODES}
+        for name in cls.NODE_LISTS:
+            places = range(parameter_node.GetNumberOfNodeReferences(cls._role(name)))
+            nodes = (parameter_node.GetNthNodeReference(cls._role(name), place) for place in places)
+            values[name] = tuple(node for node in nodes if node is not None)
+        return cls(**values)
+
+    def write(self, parameter_node: Node) -> None:
+        values = {"format_version": FORMAT_VERSION} | {name: getattr(self, name) for name in self._value_names()}
+        text = json.dumps(values)
+        was_modifying = parameter_node.StartModify()
+        parameter_node.SetParameter(self.KEY, text)
+        for name in self.NODES:
+            node = getattr(self, name)
+            parameter_node.SetNodeReferenceID(self._role(name), None if node is None else node.GetID())
+        for name in self.NODE_LISTS:
+            parameter_node.RemoveNodeReferenceIDs(self._role(name))
+            for node in getattr(self, name):
+                parameter_node.AddNodeReferenceID(self._role(name), node.GetID())
+        parameter_node.EndModify(was_modifying)
+
+    @classmethod
+    def _value_names(cls) -> list[str]:
+        return [each.name for each in fields(cls) if each.name not in (*cls.NODES, *cls.NODE_LISTS)]
+
+    @classmethod
+    def _role(cls, name: str) -> str:
+        return f"{cls.KEY}.{name.title().replace('_', '')}"

@@ -1,0 +1,43 @@
+"""Every setting of a dense registration, where it runs, and which volumes to make."""
+
+from typing import Any
+
+from gaussiandir.dense.settings import DenseSettings
+from gaussiandir.scene.dense import fields
+from gaussiandir.scene.dense.logic import DenseLogic
+from gaussiandir.scene.panel import widgets
+from gaussiandir.scene.panel.pair_widgets import add_output_boxes
+from gaussiandir.scene.panel.section import Section
+from gaussiandir.scene.panel.setting_fields import SettingFields
+
+_TITLE = "Settings"
+
+
+class DenseSettingsSection(Section[DenseLogic]):
+    def build(self) -> None:
+        self.make_collapsible(_TITLE, collapsed=True)
+        self._fields = SettingFields(self.form, DenseSettings, self._change, last=fields.COMPUTER_SETTINGS)
+        self.fields = self._fields.fields
+        self.memory = fields.memory_line(lambda text: self.select(memory=text))
+        self.scheduler = widgets.line(
+            "The address of your Dask cluster. Its workers must reach the volumes and the result folder.",
+            lambda text: self.select(scheduler=text),
+            "none: work on this computer",
+        )
+        self.form.addRow("Memory:", self.memory)
+        self.form.addRow("Scheduler:", self.scheduler)
+        self.outputs = add_output_boxes(self.form, lambda chosen: self.select(outputs=chosen))
+
+    def refresh(self) -> None:
+        selection = self.logic.selection
+        self._fields.show(selection.settings)
+        widgets.show_text(self.memory, selection.memory)
+        widgets.show_text(self.scheduler, selection.scheduler)
+        for name, box in self.outputs.items():
+            box.checked = name in selection.outputs
+        # Said in the title, because an address that came with a scene would otherwise act unseen.
+        address = selection.scheduler.strip()
+        self.widget.text = f"{_TITLE}: on the cluster at {address}" if address else _TITLE
+
+    def _change(self, name: str, value: Any) -> None:
+        self.select(settings={**self.logic.selection.settings, name: value})

@@ -1,0 +1,128 @@
+"""Runs of the dense network's batch modules."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import slicer
+
+from gaussiandir.batch_names import parameter_name
+from gaussiandir.definition import Defined
+from gaussiandir.dense.settings import DenseSettings, TrainingSettings
+from gaussiandir.geometry.grid import Volume
+from gaussiandir.scene.batch_run import BatchRun, WorkerError, temporary_folder
+from gaussiandir.scene.dense.selection import DenseSelection, TrainingSelection, model_argument, typed_path
+from gaussiandir.scene.dense.wording import in_panel_terms
+from gaussiandir.scene.inputs import displayed_inputs, displayed_volume
+from gaussiandir.scene.nodes import in_ras
+from gaussiandir.scene.outputs import publish, published_volume
+from gaussiandir.scene.reslice import own_grid
+from gaussiandir.scene.scene_result import Node, SceneResult
+from gaussiandir.scene.selection import Selection
+from gaussiandir.scene.worker import RegistrationWorker
+
+_ROLES = "fixed", "moving"
+_VOLUME_LIST, _NOTES = "volumes.txt", "notes.json"
+
+
+class DenseWorker(RegistrationWorker):
+    """Registers the `selection`, or without one opens the result in `out`."""
+
+    def __init__(self, selection: DenseSelection | None, out: Path | None, outputs: Iterable[str]) -> None:
+        self._out, self._is_opening = out, selection is None
+        self._pair = Selection() if selection is None else selection.pair
+        # Volumes that are not in the scene come back with the result, on its level.
+        self._viewed = {} if self._pair.nodes else {role: slicer.vtkMRMLScalarVolumeNode() for role in _ROLES}
+        nodes = {f"output{role.capitalize()}": node for role, node in self._viewed.items()}
+        values: dict[str, Any] = {"resultFolder": str(out or "")}
+        if selection is not None:
+            values |= _common_values(selection, DenseSettings)
+            values |= {"model": model_argument(selection.model), "scheduler": selection.scheduler.strip()}
+            if selection.from_disk:
+                values |= {f"{role}Path": str(typed_path(getattr(selection, f"{role}_path"))) for role in _ROLES}
+                values["voxelSize"] = selection.voxel_size.strip()
+        with temporary_folder() as folder:
+            nodes = nodes or displayed_inputs(self._pair)
+            values["temporaryFolder"] = str(folder)
+        super().__init__(slicer.modules.densedeformcli, folder, nodes, values, outputs)
+
+    @property
+    def aftermath(self) -> str:
+        is_kept = self._out is not None and not self._is_opening
+        return "the same choices will resume it from its result folder" if is_kept else super().aftermath
+
+    def reworded(self, refusal: str) -> str:
+        return in_panel_terms(refusal)
+
+    def published(self) -> SceneResult:
+        products = self.products()
+        report = products.report
+        products = replace(products, report=report | {"folder": self._out and str(self._out)})
+        if not self._viewed:
+            return publish(products, self._pair)
+        names = {
+            role: Path(report[role].get("path") or role.capitalize()).name.split(".")[0] or role for role in _ROLES
+        }
+        volumes = {
+            role: published_volume(node, names[role] + " reduced" * bool(report.get("preview")))
+            for role, node in self._viewed.items()
+            if node.GetImageData() is not None
+        }
+        return publish(products, Selection(**volumes), name="{moving} to {fixed}".format_map(names))
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    """`report` holds the settings, and under "history" the losses at each validation."""
+
+    path: Path
+    report: dict[str, Any]
+
+
+class TrainingWorker(BatchRun):
+    task = "training"
+
+    def __init__(self, selection: TrainingSelection) -> None:
+        self._model = typed_path(selection.out)
+        # A batch module takes a fixed number of nodes, so these go as files.
+        with temporary_folder() as folder:
+            paths = [_written(volume, folder / f"{number}.nrrd") for number, volume in enumerate(selection.volumes)]
+            paths += map(typed_path, selection.paths)
+            (folder / _VOLUME_LIST).write_text("".join(f"{path}\n" for path in paths), encoding="utf-8")
+        files = {"volumeList": folder / _VOLUME_LIST, "outputModel": self._model, "outputReport": folder / _NOTES}
+        values = _common_values(selection, TrainingSettings) | {name: str(path) for name, path in files.items()}
+        values |= {"temporaryFolder": str(folder), "voxelSize": selection.voxel_size.strip()}
+        values["fineTune"] = selection.fine_tune and model_argument(selection.fine_tune)
+        super().__init__(slicer.modules.densetraincli, folder, {}, values)
+
+    @property
+    def aftermath(self) -> str:
+        return "the same choices will resume it from its last checkpoint"
+
+    def reworded(self, refusal: str) -> str:
+        return in_panel_terms(refusal)
+
+    def trained(self) -> TrainedModel:
+        self.check_completed()
+        if not (self.folder / _NOTES).is_file():
+            raise WorkerError("The training ended without a report. Check the free space in Slicer's temporary folder.")
+        return TrainedModel(self._model, json.loads((self.folder / _NOTES).read_text(encoding="utf-8")))
+
+
+def _common_values(selection: DenseSelection | TrainingSelection, group: type[Defined]) -> dict[str, Any]:
+    """Settings go as text, because Slicer would round a number."""
+    settings: Mapping[str, Any] = vars(group().updated(selection.settings))
+    values = {parameter_name(name): str(value) for name, value in settings.items() if value is not None}
+    return values | {"memory": selection.memory.strip(), "overwrite": selection.overwrite}
+
+
+def _written(volume: Node, path: Path) -> Path:
+    from gaussiandir.io.images import write_image  # It loads SimpleITK, which Slicer's start can do without.
+
+    shown = displayed_volume(volume)
+    write_image(
+        Volume(slicer.util.arrayFromVolume(shown), in_ras(own_grid(shown))), path
+    )  # RAS to LPS is the same flip
+    return path

@@ -1,0 +1,108 @@
+"""What every panel does: it keeps its sections in step with the scene."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import qt
+import slicer
+import vtk
+
+from gaussiandir.scene.module_logic import ModuleLogic
+from gaussiandir.scene.panel import widgets
+from gaussiandir.scene.panel.section import Section
+from gaussiandir.scene.scene_result import Node
+
+NOTICE = "Research software, not a medical device."
+_RUNNING_MILLISECONDS = 100
+
+
+def icon_file(module_folder: Path) -> str | None:
+    """An installed extension has it beside the modules, and a checkout one folder up."""
+    icons = (folder / "Resources" / "Icons" / "GaussianDIR.png" for folder in (module_folder, module_folder.parent))
+    return next((str(icon) for icon in icons if icon.is_file()), None)
+
+
+def describe(module: Any, title: str, help_text: str, icon: str | None) -> None:
+    module.title = title
+    module.categories = ["Registration"]
+    module.dependencies = []
+    module.contributors = ["The GaussianDIR project"]
+    module.helpText = f"{help_text} {NOTICE}"
+    module.acknowledgementText = ""  # The base class fills in Slicer's own funders.
+    if icon:
+        module.icon = qt.QIcon(icon)
+
+
+class ModulePanel:
+    def __init__(self, logic: ModuleLogic, layout: Any, sections: Iterable[Section[Any]]) -> None:
+        self._logic, self._sections = logic, tuple(sections)
+        for section in self._sections:
+            layout.addWidget(section.widget)
+        layout.addStretch(1)
+        layout.addWidget(widgets.label(NOTICE))
+
+        # Events come in bursts, and while the scene is half changed, so one refresh follows them all.
+        self._timer = qt.QTimer()
+        self._timer.setSingleShot(True)
+        self._timer.connect("timeout()", self.refresh)
+        self._observers: dict[tuple[Any, int], int] = {}
+        self.refresh()
+
+    def refresh(self) -> None:
+        if slicer.mrmlScene.IsBatchProcessing():
+            self._timer.start(_RUNNING_MILLISECONDS)
+            return
+        is_running = self._logic.running is not None
+        for section in self._sections:
+            section.refresh()
+            section.body.enabled = section.is_live_during_a_run or not is_running
+        self._observe(self._events())
+        if is_running:
+            self._timer.start(_RUNNING_MILLISECONDS)
+
+    def close(self) -> None:
+        if run := self._logic.running:
+            run.cancel()
+        self._observe(set())
+        self._timer.stop()
+        self._timer.disconnect("timeout()", self.refresh)
+
+    def _inputs(self) -> Iterable[Node]:
+        """The nodes whose changes the panel has to follow."""
+        raise NotImplementedError
+
+    def _events(self) -> set[tuple[Any, int]]:
+        scene, parameters, segments = slicer.mrmlScene, self._logic.getParameterNode(), slicer.vtkSegmentation
+        points, mouse = slicer.vtkMRMLMarkupsNode, slicer.app.applicationLogic().GetInteractionNode()
+        of_scene = scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndCloseEvent, scene.EndImportEvent
+        of_parameters = (
+            vtk.vtkCommand.ModifiedEvent,
+            parameters.ReferenceAddedEvent,
+            parameters.ReferenceModifiedEvent,
+            parameters.ReferenceRemovedEvent,
+        )
+        of_inputs = (
+            vtk.vtkCommand.ModifiedEvent,
+            slicer.vtkMRMLTransformableNode.TransformModifiedEvent,
+            slicer.vtkMRMLVolumeNode.ImageDataModifiedEvent,
+            segments.SegmentAdded,
+            segments.SegmentRemoved,
+            segments.SegmentModified,
+            points.PointPositionDefinedEvent,
+            points.PointPositionUndefinedEvent,
+            points.PointRemovedEvent,
+        )
+        subjects: list[tuple[Any, tuple[int, ...]]] = [(scene, of_scene), (parameters, of_parameters)]
+        subjects.append((mouse, (mouse.InteractionModeChangedEvent,)))
+        subjects += [(node, of_inputs) for node in self._inputs()]
+        return {(subject, event) for subject, events in subjects for event in events}
+
+    def _observe(self, wanted: set[tuple[Any, int]]) -> None:
+        for subject, event in self._observers.keys() - wanted:
+            subject.RemoveObserver(self._observers.pop((subject, event)))
+        for subject, event in wanted - self._observers.keys():
+            self._observers[subject, event] = subject.AddObserver(event, self._refresh_soon)
+
+    def _refresh_soon(self, *_: object) -> None:
+        self._timer.start(0)
