@@ -22,7 +22,7 @@ EXTRA_REQUIREMENTS: dict[str, tuple[str, ...]] = {
         "safetensors>=0.4",
         "scikit-image>=0.22",
         "tifffile",
-        "zarr>=3.0.8",
+        "zarr>=3.1.6",
     ),
 }
 GET_TORCH = "Add the PyTorch extension in Slicer's Extensions Manager and install torch in its PyTorch Utils module"
