@@ -1,6 +1,6 @@
 """Set up a private environment in the checkout, then run the demo or the tests. Needs only Python.
 
-usage: python scripts/run.py demo|test|check [ARGUMENT ...]
+usage: python scripts/run.py demo|test|check|install [ARGUMENT ...]
 """
 
 import os
@@ -12,6 +12,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+INSTALLED = ENVIRONMENT / "installed.txt"
+DEV = ".[dev]"
 
 
 def call(*command: str | Path) -> None:
@@ -20,23 +22,34 @@ def call(*command: str | Path) -> None:
 
 
 def install(requirement: str) -> None:
+    """Once for each state of pyproject.toml. What the tests need covers the demo."""
+    project = (ROOT / "pyproject.toml").read_text("utf-8")
+    if (
+        PYTHON.exists()
+        and INSTALLED.exists()
+        and INSTALLED.read_text("utf-8") in (requirement + project, DEV + project)
+    ):
+        return
     if not PYTHON.exists():
         venv.create(ENVIRONMENT, with_pip=True)
     print(f"Installing {requirement} into {ENVIRONMENT}", flush=True)
-    call(PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--editable", requirement)
+    # Most modules are never imported, so they are compiled on first use.
+    call(PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-compile", "-e", requirement)
+    INSTALLED.write_text(requirement + project, "utf-8")
 
 
 def main(task: str = "", *arguments: str) -> None:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("GaussianDIR needs Python 3.11 or newer.")
-    if task not in ("demo", "test", "check"):
+    if task not in ("demo", "test", "check", "install"):
         sys.exit(__doc__)
-    install("." if task == "demo" else ".[dev]")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    install("." if task == "demo" else DEV)
     if task == "demo":
         call(PYTHON, "-m", "gaussiandir", "demo", "--out", ROOT / "results" / "demo", "--overwrite", *arguments)
     elif task == "test":
         call(PYTHON, "-m", "pytest", "--numprocesses=2", "--dist=loadfile", *arguments)
-    else:
+    elif task == "check":
         call(PYTHON, "-m", "ruff", "check")
         call(PYTHON, "-m", "ruff", "format", "--check")
         call(PYTHON, "-m", "mypy")

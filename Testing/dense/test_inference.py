@@ -3,7 +3,7 @@ import pytest
 import torch
 from dense_support import mottled, random_network
 
-from gaussiandir.dense import cues, network
+from gaussiandir.dense import cues, network, slabs
 from gaussiandir.dense.inference import halo, overlapping_flow, seamless_flow
 from gaussiandir.dense.model_file import read_model
 from gaussiandir.geometry.blocks import whole
@@ -49,16 +49,17 @@ def test_the_stated_reaches_are_enough_by_autograd(axis):
     for architecture in network.ARCHITECTURES:
         net = random_network(architecture, strength=0.02)
         for middle[axis] in (48, 55):  # the first and the last node of a tile
-            inputs = [part.clone().requires_grad_() for part in (seen.voxels, seen.nodes, seen.estimates)]
+            inputs = [part.clone().requires_grad_() for part in (seen.voxels, seen.nodes)]
             net(cues.Cues(*inputs))[(0, 0, *middle)].backward()
-            reached = max(furthest(part.grad, step) for part, step in zip(inputs, (1, 2, 2), strict=True))
+            reached = max(furthest(part.grad, step) for part, step in zip(inputs, (1, 2), strict=True))
             assert net.reach / 3 < reached <= net.reach
 
 
-def test_slabs_give_what_the_whole_tile_does(monkeypatch):
-    net, pair = random_network(), shifted_pair((61, 18, 19), (1, 1, 0))
+def test_slabs_and_folded_normalisation_change_nothing(monkeypatch):
+    net, pair = random_network(), shifted_pair((41, 18, 71), (1, 1, 0))
     expected = seamless_flow(net, pair, whole(pair.shape[1:]))
-    monkeypatch.setattr(network, "_SLAB_VOXELS", 1)
+    monkeypatch.setattr(slabs, "_SLAB_VOXELS", 1)
+    net = net.for_inference()
     np.testing.assert_allclose(seamless_flow(net, pair, whole(pair.shape[1:])), expected, atol=1e-5)
 
 

@@ -55,7 +55,7 @@ def test_the_default_follows_large_motion_over_a_pyramid_and_tiles_leave_no_seam
     monkeypatch.setattr("gaussiandir.workflows.dense.levels.SMALL_VOXELS", 60_000)
     pair = BentPair((40, 44, 160), bend=2.5, shift=(2, -3, 5))
     whole, tiled = (gaussiandir.register_dense(pair.fixed, pair.moving, tile=tile) for tile in (160, 48))
-    assert (whole.status, whole.report["network"]["passes"], tiled.report["tile"]) == ("ok", 2, [48, 48, 48])
+    assert (whole.status, whole.report["network"]["passes"], tiled.report["network"]["tile"]) == ("ok", 2, [48, 48, 48])
     assert pair.share_left(through_itk(whole, pair.points)) < 0.05
     assert whole.report["network"]["kept_share"] > 0.3
     assert np.abs(field_of(whole) - field_of(tiled)).max() < 1e-3 * pair.grid.spacing.min()
@@ -96,7 +96,7 @@ def test_a_cancelled_job_is_no_result_and_resumes_to_the_same_one(tmp_path, pair
         gaussiandir.load(tmp_path)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("gaussiandir.workflows.dense.refine.seamless_flow", lambda *_: pytest.fail("a tile was redone"))
-        gaussiandir.register_dense(pair.fixed, pair.moving, tmp_path, **options)
+        gaussiandir.register_dense(pair.fixed, pair.moving, tmp_path, memory="3GiB", **options)
     np.testing.assert_allclose(field_of(gaussiandir.load(tmp_path)), field_of(alone), atol=1e-6)
     members = "difference.png overlay.png report.json transform.h5 warped.nii.gz"
     assert sorted(path.name for path in tmp_path.iterdir()) == members.split()
@@ -132,6 +132,35 @@ def test_slices_become_ome_zarr_that_its_library_reads_and_warp_uses(tmp_path, c
     assert main([*command, *size, "--overwrite"]) == 2
     assert "missing" in capsys.readouterr().err
     assert gaussiandir.load(out).status == "ok"
+
+
+def test_lost_work_is_noticed_and_an_interrupted_publication_is_repeated(tmp_path, pair, monkeypatch):
+    def run():
+        return gaussiandir.register_dense(pair.fixed, pair.moving, tmp_path, prealign="none", storage="ome-zarr")
+
+    def take_the_field_and_stop(staging, *_, **__):
+        shutil.rmtree(staging / "field.ome.zarr")
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("gaussiandir.workflows.large.result.move_result", take_the_field_and_stop)
+        run()
+    chunk = next(tmp_path.glob(".unfinished/residual-*/0/0/0/0"))
+    aside = chunk.rename(chunk.with_name("aside"))
+    with pytest.raises(gaussiandir.InputError, match=r"was deleted\. Delete .*\.unfinished, and"):
+        run()
+    aside.rename(chunk)
+    assert pair.share_left(run().fixed_to_moving(pair.points)) < 0.5
+
+
+def test_another_model_in_the_same_folder_is_really_used(tmp_path, pair):
+    dense, baseline = (
+        field_of(
+            gaussiandir.register_dense(pair.fixed, pair.moving, tmp_path, model=model, prealign="none", overwrite=True)
+        )
+        for model in ("dense", "voxelmorph")
+    )
+    assert np.abs(dense - baseline).max() > 0.05 * pair.grid.spacing.min()
 
 
 def test_unrelated_tissue_fails(pair):

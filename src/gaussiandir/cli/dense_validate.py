@@ -8,7 +8,7 @@ from typing import Any
 from gaussiandir.cli import console, flags
 from gaussiandir.dense.settings import DenseSettings
 from gaussiandir.extras import require
-from gaussiandir.quality.summary import Row, jacobian_row
+from gaussiandir.quality.summary import Row, intensity_rows, jacobian_row
 
 _SETTINGS = "prealign", "tiling", "tile", "workers", "device", "threads", "seed"
 
@@ -45,14 +45,11 @@ def execute(options: argparse.Namespace) -> int:
 
 
 def _rows(scores: Mapping[str, Any], stages: tuple[str, ...]) -> list[Row]:
-    def across(group: str, name: str, unit: str = "") -> str:
-        return ", ".join(f"{scores[group][stage][name]:.3f} {stage}" for stage in stages) + unit
-
+    errors = ", ".join(f"{scores['error'][stage]['mean']:.3f} {stage}" for stage in stages)
     rows = [
-        ("True error", across("error", "mean", " (voxels, mean over the tissue)")),
+        ("True error", f"{errors} (voxels, mean over the tissue)"),
         ("Error left", f"{scores['share_left']:.1%}"),
-        ("Correlation", across("intensity", "correlation")),
-        ("Mutual info", across("intensity", "mutual_information", " (nats)")),
+        *intensity_rows({stage: scores["intensity"][stage] for stage in stages}),
         jacobian_row(scores["jacobian"]),
     ]
     if crop := scores["crop"]:

@@ -5,12 +5,14 @@ bands of detail, and leave the network to learn which to trust where, and to cor
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from gaussiandir.dense.fields import nodes_of
 from gaussiandir.dense.filters import doubled, halved, slopes, smoothed, symmetric_solve
+from gaussiandir.dense.slabs import in_slabs
 from gaussiandir.geometry.blocks import Box
 
 REACH = 20
@@ -23,16 +25,18 @@ _LONGEST = 8.0
 
 @dataclass(frozen=True)
 class Cues:
-    """`voxels` is at full resolution. The others are on nodes, at every second voxel; `estimates` are flows."""
+    """`voxels` is at full resolution. `nodes`, at every second voxel, holds some flows and then their mismatches."""
 
     voxels: Tensor
     nodes: Tensor
-    estimates: Tensor
+
+    @property
+    def estimates(self) -> Tensor:
+        return self.nodes[:, : 3 * ESTIMATES]
 
     def within(self, box: Box) -> "Cues":
         """Those of a box of voxels that starts on a node."""
-        nodes = (..., *nodes_of(box))
-        return Cues(self.voxels[(..., *box)].clone(), self.nodes[nodes].clone(), self.estimates[nodes].clone())
+        return Cues(self.voxels[:, :, *box].contiguous(), self.nodes[:, :, *nodes_of(box)].contiguous())
 
 
 def _products(band: Tensor, reduce: bool) -> Tensor:
@@ -45,7 +49,7 @@ def _products(band: Tensor, reduce: bool) -> Tensor:
     return torch.stack([halved(p * q) if reduce else p * q for p, q in factors], 1)
 
 
-def _estimate(sums: Tensor, step: int) -> tuple[Tensor, Tensor]:
+def _estimate(sums: Tensor, step: int) -> Tensor:
     """Lucas and Kanade's flow once both images have the same contrast, and how far they are from correlating."""
     tensor, by_fixed, by_moving, powers, cross = sums.split([6, 3, 3, 2, 1], 1)
     fixed_contrast, moving_contrast = (powers + _FLAT).sqrt().split(1, 1)
@@ -54,25 +58,32 @@ def _estimate(sums: Tensor, step: int) -> tuple[Tensor, Tensor]:
     tensor = tensor * scale
     tensor[:, :3] += _DAMPING
     flow = (step * symmetric_solve(tensor, difference * scale)).clamp(-_LONGEST, _LONGEST)
-    return flow, 1 - cross / (fixed_contrast * moving_contrast)
+    mismatch = 1 - cross / (fixed_contrast * moving_contrast)
+    return torch.cat([flow, 2 * mismatch.clamp(min=1e-4).sqrt()], 1)
+
+
+def _bands(pair: Tensor) -> tuple[Tensor, Tensor]:
+    """Fine detail on the voxels, and coarser detail on the nodes."""
+    fine = in_slabs(lambda slab: smoothed(slab, 1), pair, axis=2, reach=1)
+    coarse = smoothed(halved(fine), 1)
+    for channel in range(2):
+        fine[:, channel] -= doubled(coarse[:, channel], tuple(pair.shape[2:]))
+    return fine, coarse - smoothed(coarse, 2)
 
 
 def cues_of(pair: Tensor) -> Cues:
     """`pair` holds fixed and moving intensities in 0..1 as two channels. No cue looks further than `REACH` voxels."""
-    shape = tuple(pair.shape[2:])
-    fine = smoothed(pair, 1)
-    coarse = smoothed(halved(fine), 1)
-    fine -= doubled(coarse, shape)
-    coarse = coarse - smoothed(coarse, 2)
-    estimates, mismatches = [], []
+    fine, coarse = _bands(pair)
+    nodes = pair.new_empty((len(pair), NODE_CHANNELS, *coarse.shape[2:]))
+    places = zip(nodes[:, : 3 * ESTIMATES].split(3, 1), nodes[:, 3 * ESTIMATES :].split(1, 1), strict=True)
     for band, step, windows in ((fine, 1, [(1,), (2,), (3,)]), (coarse, 2, [(1, 2), (2,)])):
-        sums = _products(band, reduce=step == 1)
+        sums = in_slabs(partial(_products, reduce=step == 1), band, axis=2, reach=2, step=2 // step)
         for window in windows:  # each widens the one before
-            sums = smoothed(sums, *window)
-            flow, mismatch = _estimate(sums, step)
-            estimates.append(flow)
-            mismatches.append(2 * mismatch.clamp(min=1e-4).sqrt())
+            for channel in sums.unbind(1):
+                channel.copy_(smoothed(channel, *window))
+            flow, mismatch = next(places)
+            flow[:], mismatch[:] = in_slabs(partial(_estimate, step=step), sums, axis=2).split([3, 1], 1)
         if step == 1:
-            contrast = (sums[:, 12:14] + _FLAT).rsqrt()
-    fine *= doubled(contrast, shape)
-    return Cues(fine, torch.cat([*estimates, *mismatches], 1), torch.stack(estimates, 1))
+            for channel in range(2):
+                fine[:, channel] *= doubled((sums[:, 12 + channel] + _FLAT).rsqrt(), tuple(pair.shape[2:]))
+    return Cues(fine, nodes)

@@ -20,6 +20,14 @@ def half_precision_on(device: torch.device) -> AbstractContextManager[object]:
 
 
 @contextmanager
+def explaining_gpu_memory(remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except torch.cuda.OutOfMemoryError as error:
+        raise InputError(f"The GPU has too little memory. {remedy}") from error
+
+
+@contextmanager
 def torch_threads(count: int | None) -> Iterator[None]:
     before = torch.get_num_threads()
     torch.set_num_threads(min(count or before, before))

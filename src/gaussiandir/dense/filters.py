@@ -23,7 +23,7 @@ def smoothed(values: Tensor, *steps: int) -> Tensor:
             _add_shifted(total, values, axis, step)
             _add_shifted(total, values, axis, -step)
             values = total
-    return values * (1 / 64 ** len(steps))
+    return values.mul_(1 / 64 ** len(steps))
 
 
 def halved(values: Tensor) -> Tensor:
@@ -37,7 +37,7 @@ def halved(values: Tensor) -> Tensor:
         if len(even) > len(odd):
             total[-1] += even[-1]
         values = total.movedim(0, axis)
-    return (values / 64).contiguous()
+    return values.mul_(1 / 64).contiguous()
 
 
 def doubled(values: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -46,7 +46,7 @@ def doubled(values: Tensor, shape: tuple[int, ...]) -> Tensor:
         wider = values.new_empty([size if n == values.ndim + axis else old for n, old in enumerate(values.shape)])
         source, target = values.movedim(axis, 0), wider.movedim(axis, 0)
         target[::2] = source
-        target[1:-1:2] = 0.5 * (source[:-1] + source[1:])
+        target[1:-1:2].copy_(source[:-1]).lerp_(source[1:], 0.5)
         if size % 2 == 0:
             target[-1] = source[-1]
         values = wider

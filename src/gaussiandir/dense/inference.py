@@ -24,7 +24,7 @@ def seamless_flow(network: Network, pair: np.ndarray, core: Box) -> np.ndarray:
     seen = cues.cues_of(torch.from_numpy(pair)[None].to(device)).within(needed)
     with half_precision_on(device):
         flow = network(seen)[0]
-    return (flow[(..., *nodes_of(within(core, needed)))].movedim(0, -1) / 2).contiguous().cpu().numpy()
+    return (flow[:, *nodes_of(within(core, needed))].movedim(0, -1) / 2).contiguous().cpu().numpy()
 
 
 def overlapping_flow(network: Network, pair: np.ndarray, core: Box, patch: int) -> np.ndarray:
@@ -37,7 +37,7 @@ def overlapping_flow(network: Network, pair: np.ndarray, core: Box, patch: int) 
     tent = np.minimum(np.arange(half) + 1, half - np.arange(half)).astype(np.float32)
     for start in itertools.product(*(range(0, max(size - half, 1), half) for size in shape)):
         box = box_between(start, np.minimum(np.array(start) + patch, shape))
-        piece = np.ascontiguousarray(pair[(..., *box)])
+        piece = np.ascontiguousarray(pair[:, *box])
         flow = seamless_flow(network, piece, whole(piece.shape[1:]))
         weights = np.einsum("k,j,i->kji", *(tent[:size] for size in flow.shape[:3]))[..., None]
         total[nodes_of(box)] += np.concatenate([weights * flow, weights], -1)

@@ -1,6 +1,5 @@
 """The Dense Deformation Network, and the VoxelMorph U-Net that the paper compares it with."""
 
-from collections.abc import Callable
 from typing import ClassVar
 
 import torch
@@ -9,11 +8,11 @@ from torch.nn import functional
 
 from gaussiandir.dense import cues
 from gaussiandir.dense.filters import smoothed
+from gaussiandir.dense.slabs import in_slabs
 
 LONGEST_FLOW = 8.0
 
 _SLOPE = 0.2
-_SLAB_VOXELS = 1 << 20
 
 
 class Network(nn.Module):
@@ -27,6 +26,13 @@ class Network(nn.Module):
     def forward(self, seen: cues.Cues) -> Tensor:
         return smoothed(self._flow(seen).float().contiguous(), 1).clamp(-LONGEST_FLOW, LONGEST_FLOW)
 
+    def for_inference(self) -> "Network":
+        """Faster, with the same flow, but no longer fit to train or to store."""
+        for block in self.eval().children():
+            if isinstance(block, _DenseBlock):
+                block.fold_normalisation()
+        return self
+
     def _flow(self, seen: cues.Cues) -> Tensor:
         raise NotImplementedError
 
@@ -35,16 +41,18 @@ def _packed(values: Tensor) -> Tensor:
     return values.contiguous(memory_format=torch.channels_last_3d)
 
 
-def _in_slabs(layers: Callable[[Tensor], Tensor], voxels: Tensor, reach: int) -> Tensor:
-    """What layers that halve the resolution make of a tile, without holding all their channels at once."""
-    length = voxels.shape[2]
-    thickness = max(_SLAB_VOXELS // voxels[0, 0, 0].numel() // 2 * 2, 6 * reach)
-    pieces = []
-    for start in range(0, length, thickness):
-        first = max(start - reach, 0)
-        nodes = layers(_packed(voxels[:, :, first : start + thickness + reach]))
-        pieces.append(nodes[:, :, (start - first) // 2 :][:, :, : thickness // 2])
-    return torch.cat(pieces, 2)
+def _convolved(layer: nn.Conv3d, pieces: list[Tensor]) -> Tensor:
+    """The layer's output for the pieces' channels side by side. Joining them would take as long as convolving."""
+    total = None
+    for piece, weight in zip(pieces, layer.weight.split([piece.shape[1] for piece in pieces], 1), strict=True):
+        bias = layer.bias if total is None else None
+        if layer.kernel_size == (1, 1, 1):  # On one thread, conv3d takes a slow path for these.
+            part = functional.linear(piece.movedim(1, -1), weight.flatten(1), bias).movedim(-1, 1)
+        else:
+            part = functional.conv3d(piece, weight, bias, layer.stride, layer.padding, layer.dilation)
+        total = part if total is None else total.add_(part)
+    assert total is not None
+    return total
 
 
 class _DenseBlock(nn.Module):
@@ -62,10 +70,18 @@ class _DenseBlock(nn.Module):
         )
         self.channels = channels + growth * len(dilations)
 
-    def forward(self, features: Tensor) -> Tensor:
+    def fold_normalisation(self) -> None:
         for unit in self.units:
-            features = torch.cat([features, unit(features)], 1)
-        return features
+            assert isinstance(unit, nn.Sequential)
+            unit[0], unit[1] = nn.utils.fuse_conv_bn_eval(unit[0], unit[1]), nn.Identity()  # type: ignore[type-var,arg-type]
+
+    def forward(self, features: Tensor) -> list[Tensor]:
+        pieces = [_packed(features)]
+        for unit in self.units:
+            convolution, normalisation, activation = unit.children()
+            assert isinstance(convolution, nn.Conv3d)
+            pieces.append(activation(normalisation(_convolved(convolution, pieces))))
+        return pieces
 
 
 class _FlowHead(nn.Module):
@@ -77,9 +93,12 @@ class _FlowHead(nn.Module):
         for parameter in self.layer.parameters():
             nn.init.zeros_(parameter)
 
-    def forward(self, features: Tensor, estimates: Tensor) -> Tensor:
-        own, gain, trust = self.layer(features).float().contiguous().split([3, 1, cues.ESTIMATES], 1)
-        return 0.1 * own + 2 * gain.sigmoid() * (trust.softmax(1)[:, :, None] * estimates).sum(1)
+    def forward(self, features: list[Tensor], estimates: Tensor) -> Tensor:
+        own, gain, trust = _convolved(self.layer, features).float().contiguous().split([3, 1, cues.ESTIMATES], 1)
+        flow, weights = 0.1 * own, 2 * gain.sigmoid() * trust.softmax(1)
+        for weight, estimate in zip(weights.split(1, 1), estimates.split(3, 1), strict=True):
+            flow.addcmul_(weight, estimate)
+        return flow
 
 
 class DenseDeformation(Network):
@@ -100,10 +119,13 @@ class DenseDeformation(Network):
 
     def _flow(self, seen: cues.Cues) -> Tensor:
         def down(voxels: Tensor) -> Tensor:
-            return self.transition(self.first(voxels))
+            return _convolved(self.transition, self.first(voxels))
 
-        features = down(_packed(seen.voxels)) if self.training else _in_slabs(down, seen.voxels, reach=4)
-        local_flow = self.local(self.second(_packed(torch.cat([features, seen.nodes], 1))), seen.estimates)
+        # Slabs are cut across the columns: with few slices or rows, conv3d takes a slow path.
+        features = (
+            down(seen.voxels) if torch.is_grad_enabled() else in_slabs(down, seen.voxels, axis=4, reach=4, step=2)
+        )
+        local_flow = self.local(self.second(torch.cat([features, seen.nodes], 1)), seen.estimates)
         return local_flow + 0.1 * self.fusion(_packed(torch.cat([features[:, :3], local_flow], 1)))
 
 
@@ -130,7 +152,7 @@ class VoxelMorph(Network):
         for layer, skip in zip(self.decoder, skips[-2::-1], strict=True):
             wider = functional.interpolate(functional.leaky_relu(layer(features), _SLOPE), scale_factor=2)
             features = torch.cat([wider[:, :, : skip.shape[2], : skip.shape[3], : skip.shape[4]], skip], 1)
-        return self.head(functional.leaky_relu(self.last(features), _SLOPE), seen.estimates)
+        return self.head([functional.leaky_relu(self.last(features), _SLOPE)], seen.estimates)
 
 
 ARCHITECTURES: dict[str, type[Network]] = {kind.architecture: kind for kind in (DenseDeformation, VoxelMorph)}

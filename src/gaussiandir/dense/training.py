@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from gaussiandir.dense.cues import cues_of
-from gaussiandir.dense.device import half_precision_on
 from gaussiandir.dense.loss import unsupervised_loss
 from gaussiandir.dense.network import ARCHITECTURES, Network
 from gaussiandir.dense.patches import Batch
@@ -31,7 +31,6 @@ class Trainer:
         self._smoothness, self._device, self._fine_tuning = settings.smoothness, device, fine_tuning
         self._rate = settings.rate or network.learning_rate / (_FINE_TUNING_SLOWDOWN if fine_tuning else 1)
         self._optimiser = torch.optim.Adam(network.parameters(), betas=(0.9, 0.98))
-        self._scaler = torch.amp.GradScaler(enabled=device.type == "cuda")
 
     def step(self, batch: Batch, done: float) -> float:
         """Learn from one batch, `done` of the way through the training, and return its loss."""
@@ -41,11 +40,9 @@ class Trainer:
         if not loss.isfinite():
             raise InputError("The training diverged. Start again with a lower rate.")
         self._optimiser.zero_grad()
-        self._scaler.scale(loss).backward()
-        self._scaler.unscale_(self._optimiser)
+        loss.backward()
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 0.5)
-        self._scaler.step(self._optimiser)
-        self._scaler.update()
+        self._optimiser.step()
         return loss.item()
 
     @torch.no_grad()
@@ -57,7 +54,7 @@ class Trainer:
             assert batch.flow is not None
             flow, own_loss = self._flow_and_loss(batch)
             truth = batch.flow[..., ::2, ::2, ::2]
-            inner = (..., *[slice(3, -3)] * 3)
+            inner = np.s_[:, :, 3:-3, 3:-3, 3:-3]
             loss += own_loss.item() / len(batches)
             error += (flow.cpu() - truth)[inner].norm(dim=1).mean().item()
             motion += truth[inner].norm(dim=1).mean().item()
@@ -75,7 +72,5 @@ class Trainer:
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": state})
 
     def _flow_and_loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        seen = cues_of(batch.seen.to(self._device))
-        with half_precision_on(self._device):
-            flow = self.network(seen)
+        flow = self.network(cues_of(batch.seen.to(self._device)))
         return flow, unsupervised_loss(flow, batch.clean.to(self._device), self._smoothness)

@@ -1,7 +1,7 @@
 """Writing chunked volumes: scratch arrays, and multiscale OME-Zarr 0.4."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from gaussiandir.geometry.blocks import BlockVolume, halved
 from gaussiandir.geometry.grid import Grid
 from gaussiandir.io.atomic import write_failure
 from gaussiandir.io.report import describe_grid, described_grid
+from gaussiandir.io.result_members import UNFINISHED
 from gaussiandir.io.zarr_voxels import ZarrVoxels, missing_chunk
 
 CHUNK = 64
@@ -53,6 +54,19 @@ def scratch_volume(
     return BlockVolume(ZarrVoxels(array, tuple("czyx" if vectors else "zyx"), path, "working copy"), grid)
 
 
+def check_written(volumes: Iterable[BlockVolume]) -> None:
+    """Refuse scratch volumes that have lost a chunk, which would be read as zeros."""
+    for volume in volumes:
+        assert isinstance(volume.voxels, ZarrVoxels)
+        _check_chunks(volume.voxels.array, volume.voxels.path)
+
+
+def _check_chunks(array: zarr.Array, path: Path) -> None:
+    if missing := missing_chunk(array, path):
+        work = next((folder for folder in path.parents if folder.name == UNFINISHED), path.parent)
+        raise InputError(f"{missing} was never written, or was deleted. Delete {work}, and start again.")
+
+
 def level_grids(grid: Grid) -> list[Grid]:
     """A pyramid's grids, finest first."""
     grids = [grid]
@@ -84,8 +98,7 @@ def finish_multiscale(path: str | os.PathLike[str], attributes: Mapping[str, Any
     grids = level_grids(described_grid(own["grid"]))
     for name in map(str, range(len(grids))):
         array = zarr.open_array(path / name, mode="r", zarr_format=2)
-        if missing := missing_chunk(array, path / name):
-            raise InputError(f"{missing} was never written, or was deleted. Delete {path.parent}, and start again.")
+        _check_chunks(array, path / name)
     described = {OWN_KEY: own | dict(attributes or {}), "multiscales": [_multiscales(grids, array.ndim == 4)]}
     try:
         for leftover in list(path.rglob("*.partial")):  # Of a killed writer.

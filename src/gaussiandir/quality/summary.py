@@ -14,8 +14,8 @@ def jacobian_row(jacobian: Mapping[str, float]) -> Row:
 
 def intensity_rows(intensity: Mapping[str, Mapping[str, float]]) -> list[Row]:
     return [
-        (name, ", ".join(f"{scores[key]:.3f} {stage}" for stage, scores in intensity.items()))
-        for name, key in (("Correlation", "correlation"), ("Mutual inform.", "mutual_information"))
+        (name, ", ".join(f"{scores[key]:.3f} {stage}" for stage, scores in intensity.items()) + unit)
+        for name, key, unit in (("Correlation", "correlation", ""), ("Mutual info", "mutual_information", " (nats)"))
     ]
 
 

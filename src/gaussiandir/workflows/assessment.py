@@ -29,8 +29,13 @@ def versions(*libraries: str) -> dict[str, str]:
     return basics | {name: str(sys.modules[name].__version__) for name in libraries}
 
 
-def assess(fit: Fit, transform: Transform, fixed: Grid, cautions: list[str]) -> dict[str, Any]:
-    """`transform` is the fit's own, followed by the initial transform if there was one."""
+def assess(
+    fit: Fit, transform: Transform, fixed: Grid, cautions: list[str], jacobian: dict[str, float] | None = None
+) -> dict[str, Any]:
+    """`transform` is the fit's own, followed by the initial transform if there was one.
+
+    `jacobian` is its summary, if that has been measured on a finer grid than `fixed`.
+    """
     main = fit.parts[0]
     unmoved = Transform.linear(np.eye(4), fixed)
     parts = {
@@ -38,7 +43,7 @@ def assess(fit: Fit, transform: Transform, fixed: Grid, cautions: list[str]) -> 
         for part in fit.parts
     }
     determinants = jacobian_determinants(transform, fixed)
-    jacobian = jacobian_summary(determinants)
+    jacobian = jacobian or jacobian_summary(determinants)
 
     voxels = np.flatnonzero(main.region.array)
     probes = np.column_stack(np.unravel_index(voxels[:: len(voxels) // _PROBES + 1], main.region.grid.shape))

@@ -16,8 +16,9 @@ from gaussiandir.io.result_members import DIFFERENCE, OVERLAY
 from gaussiandir.quality.overlays import draw_difference, draw_overlay
 from gaussiandir.workflows.assessment import assess
 from gaussiandir.workflows.dense.levels import Levels
-from gaussiandir.workflows.dense.outputs import Outputs
+from gaussiandir.workflows.dense.outputs import OUTPUT_STAGES, Outputs
 from gaussiandir.workflows.dense.prealign import compared_part
+from gaussiandir.workflows.large.job import Job
 from gaussiandir.workflows.large.result import publish, write_preview
 from gaussiandir.workflows.large.transform import BlockTransform
 from gaussiandir.workflows.result import Result
@@ -41,18 +42,17 @@ class Finished:
         return BlockTransform(self.outputs.affine, level).whole()
 
     def assessed(self) -> dict[str, Any]:
-        """The verdict comes from the small copies, and the scores from every voxel."""
+        """The verdict comes from the small copies, and the scores from the finest level."""
         fixed, moving = self.fixed.volumes[-1].read(), self.moving.volumes[-1].read()
-        folded = self.outputs.measured["jacobian"]["folded_percent"]
-        cautions = [f"The field folds in {folded:.2g}% of the voxels. Look at the Jacobian map."] * (folded > 0)
-        judged = assess(Fit(self._transform, [compared_part(fixed, moving)], []), self._transform, fixed.grid, cautions)
+        fit = Fit(self._transform, [compared_part(fixed, moving)], [])
+        judged = assess(fit, self._transform, fixed.grid, [], self.outputs.measured["jacobian"])
         return judged | self.outputs.measured | {"network": self.network}
 
     def in_memory(self, report: dict[str, Any]) -> Result:
         warped = self.outputs.warped[0].read()
         return Result(self._transform, report, None, lambda: warped, pictures=self._pictures(*self._previews()))
 
-    def stored(self, report: dict[str, Any], folder: Path, overwrite: bool) -> Result:
+    def stored(self, report: dict[str, Any], job: Job, folder: Path, overwrite: bool) -> Result:
         staging, (fixed, moving) = self.outputs.folder, self._previews()
         for name, draw in self._pictures(fixed, moving).items():
             draw(staging / name)
@@ -63,6 +63,7 @@ class Finished:
         write_preview(
             staging, Result(self._transform, report | reduced | {"preview": True}, None, warped), fixed, moving
         )
+        job.forget(OUTPUT_STAGES)
         return publish(staging, folder, report, self.outputs.affine, overwrite=overwrite)
 
     def _previews(self) -> tuple[Volume, Volume]:

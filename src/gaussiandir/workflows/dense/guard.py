@@ -25,7 +25,7 @@ from gaussiandir.workflows.large.job import Job
 TOLERANCE = 1e-4
 _OPEN = 3
 _LEAST_JACOBIAN = 0.01
-_TASK_NODES = 64
+_LEAST_SIDE, _TASK_NODES = 8, 64
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class GatedField:
     @classmethod
     def of(cls, prealignment: Prealignment, residual: BlockVolume, levels: int) -> Self:
         # Each coarser level can move twice as far, and a gate needs room to undo that without folding.
-        side, coarse = min(8 * 2 ** max(levels - 2, 0), _TASK_NODES), prealignment.field.grid
+        side, coarse = min(_LEAST_SIDE * 2 ** max(levels - 2, 0), _TASK_NODES), prealignment.field.grid
         span = np.rint(residual.grid.world_to_index(coarse.index_to_world([(0, 0, 0), np.array(coarse.shape) - 1])))
         margin = np.maximum(np.ceil(-span[0] / side), 1).astype(int)
         after = np.maximum(np.ceil(span[1] / side), np.ceil(np.array(residual.grid.shape) / side) + 1).astype(int)
@@ -89,18 +89,18 @@ class _Judge:
         inside = np.all((starts >= 0) & (starts < self.fixed.grid.shape), axis=1)
         if inside.any():
             voxels = np.stack([starts, np.minimum(starts + 2 * side, self.fixed.grid.shape)], axis=1)[inside]
-            before = self.field.prealignment.transform()
-            bad[tuple(places[inside].T)] = (
-                self._correlations(after, voxels) < self._correlations(before, voxels) - TOLERANCE
-            )
+            bad[tuple(places[inside].T)] = self._gains(after, voxels) < -TOLERANCE
         return (np.argwhere(bad & asked) + first).tolist()
 
-    def _correlations(self, transform: Transform, voxels: np.ndarray) -> np.ndarray:
+    def _gains(self, after: Transform, voxels: np.ndarray) -> np.ndarray:
+        before = self.field.prealignment.transform()
         start, stop = voxels[:, 0].min(axis=0), voxels[:, 1].max(axis=0)
         fixed = self.fixed.read(box_between(start, stop))
-        reached = transform.map_grid(fixed.grid.lattice((0, 0, 0), 2, (stop - start) // 2 + 1), self.moving.grid)
-        moving = self.moving.read(box_around(reached, self.moving.grid.shape))
-        return region_correlations(fixed, moving, transform, voxels - start)
+        nodes = fixed.grid.lattice((0, 0, 0), 2, (stop - start) // 2 + 1)
+        reached = np.stack([transform.map_grid(nodes, self.moving.grid) for transform in (before, after)])
+        moving, step = self.moving.read(box_around(reached, self.moving.grid.shape)), self.field.side // _LEAST_SIDE
+        first, second = (region_correlations(fixed, moving, each, voxels - start, step) for each in (before, after))
+        return second - first
 
 
 def _corners(regions: Box) -> Box:

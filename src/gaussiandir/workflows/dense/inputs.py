@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from gaussiandir.dense.intensities import Range, intensity_range
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.blocks import BlockVolume
@@ -12,9 +14,19 @@ from gaussiandir.io.stack_formats import is_stack
 from gaussiandir.workflows.large.budget import in_units
 
 _LEAST_VOXELS_ACROSS = 16
+_READING_BYTES_PER_VOXEL = 8  # float32, in ITK's memory and in ours
 
 
-def open_volume(source: ImageSource, role: str, voxel_size: VoxelSize | None) -> BlockVolume:
+def open_volume(source: ImageSource, role: str, voxel_size: VoxelSize | None, spare_bytes: int) -> BlockVolume:
+    """Formats that can only be read whole are refused, unread, if they would not fit."""
+    if (
+        not is_stack(source)
+        and (needed := _READING_BYTES_PER_VOXEL * math.prod(read_grid(source, role).shape)) > spare_bytes
+    ):
+        raise InputError(
+            f"The {role} has to be read whole, which takes up to {in_units(needed)}: more than the memory allows. "
+            "Raise --memory, or save it as OME-Zarr or TIFF, which are read in parts."
+        )
     volume = open_image(source, role, voxel_size)
     if min(volume.grid.shape) < _LEAST_VOXELS_ACROSS:
         size = "×".join(map(str, volume.grid.shape[::-1]))
@@ -27,17 +39,10 @@ def open_volume(source: ImageSource, role: str, voxel_size: VoxelSize | None) ->
 
 def open_pair(
     fixed: ImageSource, moving: ImageSource, voxel_size: VoxelSize | None, spare_bytes: int
-) -> tuple[BlockVolume, BlockVolume]:
-    """Formats that can only be read whole are refused, unread, if they would not fit."""
-    for source, role in ((fixed, "fixed image"), (moving, "moving image")):
-        if not is_stack(source):
-            spare_bytes -= (needed := 4 * math.prod(read_grid(source, role).shape))
-            if spare_bytes < 0:
-                raise InputError(
-                    f"The {role} has to be read whole, and its {in_units(needed)} do not fit in the memory allowed. "
-                    "Raise --memory, or save it as OME-Zarr or TIFF, which are read in parts."
-                )
-    return open_volume(fixed, "fixed image", voxel_size), open_volume(moving, "moving image", voxel_size)
+) -> list[BlockVolume]:
+    first = open_volume(fixed, "fixed image", voxel_size, spare_bytes)
+    held = first.voxels.nbytes if isinstance(first.voxels, np.ndarray) else 0
+    return [first, open_volume(moving, "moving image", voxel_size, spare_bytes - held)]
 
 
 def checked_range(volume: Volume, role: str) -> Range:

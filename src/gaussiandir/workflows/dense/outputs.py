@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from gaussiandir.dense.intensities import Range
-from gaussiandir.geometry.blocks import BlockVolume, Box, boxes, grid_of, grown, within
-from gaussiandir.geometry.grid import Grid
+from gaussiandir.geometry.blocks import BlockVolume, Box, box_between, boxes, ends, grid_of, grown, within
+from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.jacobian import jacobian_determinants
 from gaussiandir.geometry.transform import Transform
-from gaussiandir.io.ome_zarr import CHUNK, create_multiscale, scratch_volume
+from gaussiandir.io.ome_zarr import CHUNK, check_written, create_multiscale, scratch_volume
 from gaussiandir.io.result_members import FIELD, LARGE_WARPED
 from gaussiandir.progress import Progress
 from gaussiandir.quality.intensity import scores, tally
@@ -25,7 +25,9 @@ from gaussiandir.workflows.large.pyramid import fill_levels
 from gaussiandir.workflows.large.transform import BlockTransform
 from gaussiandir.workflows.large.warp import warp_box
 
+OUTPUT_STAGES = "output"
 _STAGES = "before", "prealigned", "after"
+_MOST_SCORED_VOXELS = 20_000_000
 
 
 def _write_nodes(field: GatedField, target: BlockVolume, item: tuple[Box, np.ndarray]) -> None:
@@ -42,19 +44,27 @@ class _Warping:
     prealignment: Prealignment
     fixed_to_moving: BlockTransform
     warped: BlockVolume
+    step: int  # between the voxels that are scored
 
     def __call__(self, box: Box) -> dict[str, Any]:
-        fixed, outer = self.fixed.read(box), grown(box, 1, self.fixed.grid.shape)
-        around = grid_of(outer, self.fixed.grid)
-        final = self.fixed_to_moving.around(around)
-        measured: dict[str, Any] = {}
-        transforms = Transform.linear(np.eye(4), fixed.grid), self.prealignment.transform(), final
-        for stage, transform in zip(_STAGES, transforms, strict=True):
-            warped = warp_box(self.moving, fixed.grid, transform, fill=self.fill)
-            measured[stage] = tally(fixed.array, warped, *self.limits)
+        fixed = self.fixed.read(box)
+        final = self.fixed_to_moving.around(grid_of(grown(box, self.step, self.fixed.grid.shape), self.fixed.grid))
+        warped = warp_box(self.moving, fixed.grid, final, fill=self.fill)
         self.warped.write(box, warped)
-        ratios = jacobian_determinants(final, around).array[within(box, outer)]
-        return measured | {"jacobian": [float(ratios.min()), float(ratios.max()), int(np.sum(~(ratios > 0)))]}
+        some = np.s_[:: self.step, :: self.step, :: self.step]
+        scored = Volume(fixed.array[some], fixed.grid.lattice((0, 0, 0), self.step, fixed.array[some].shape))
+        earlier = Transform.linear(np.eye(4), fixed.grid), self.prealignment.transform()
+        images = [*(warp_box(self.moving, scored.grid, each, fill=self.fill) for each in earlier), warped[some]]
+        measured = {
+            stage: tally(scored.array, image, *self.limits) for stage, image in zip(_STAGES, images, strict=True)
+        }
+        all_scored = self.fixed.grid.lattice((0, 0, 0), self.step, -(-np.array(self.fixed.grid.shape) // self.step))
+        own = box_between(*(-(-end // self.step) for end in ends(box)))
+        outer = grown(own, 1, all_scored.shape)
+        ratios = jacobian_determinants(final, grid_of(outer, all_scored)).array[within(own, outer)]
+        return measured | {
+            "jacobian": [float(ratios.min()), float(ratios.max()), int(np.sum(~(ratios > 0))), ratios.size]
+        }
 
 
 @dataclass(frozen=True)
@@ -71,27 +81,31 @@ class Outputs:
 def written_outputs(
     job: Job, field: GatedField, gates: np.ndarray, fixed: Levels, moving: Levels, every_level: bool, progress: Progress
 ) -> Outputs:
-    folder, grid, start = job.folder / "result", fixed.volumes[0].grid, field.prealignment
+    name = f"{OUTPUT_STAGES}-{'pyramids' if every_level else 'arrays'}"
+    folder, grid, start = job.folder / name, fixed.volumes[0].grid, field.prealignment
 
-    def created(name: str, grid: Grid, dtype: np.dtype, vectors: bool) -> list[BlockVolume]:
+    def created(member: str, grid: Grid, dtype: np.dtype, vectors: bool) -> list[BlockVolume]:
         if every_level:
-            return create_multiscale(folder / name, grid, dtype, vectors=vectors)
-        return [scratch_volume(folder / name, grid, dtype, vectors=vectors)]
+            return create_multiscale(folder / member, grid, dtype, vectors=vectors)
+        return [scratch_volume(folder / member, grid, dtype, vectors=vectors)]
 
     vectors = created(FIELD, field.nodes, np.dtype(np.float32), True)
     items = [(nodes, gates[field.corners_of(nodes)].copy()) for nodes in boxes(field.nodes.shape, CHUNK)]
-    job.run("field", partial(_write_nodes, field, vectors[0]), items, progress.part(0, 0.25))
+    job.run(f"{name}-field", partial(_write_nodes, field, vectors[0]), items, progress.part(0, 0.25))
+    check_written(vectors[:1])
     warped = created(LARGE_WARPED, grid, moving.volumes[0].voxels.dtype, False)
-    limits, fill = (fixed.limits, moving.limits), float(np.nanmin(moving.volumes[-1].read().array))
-    transform = BlockTransform(start.affine, vectors[0])
-    task = _Warping(fixed.volumes[0], moving.volumes[0], limits, fill, start, transform, warped[0])
-    tiles = job.run("warp", task, boxes(grid.shape, 2 * CHUNK), progress.part(0.25, 0.9))
+    small = moving.volumes[-1].read().array
+    limits, fill = (fixed.limits, moving.limits), float(small[np.isfinite(small)].min())
+    transform, step = BlockTransform(start.affine, vectors[0]), 1 + (math.prod(grid.shape) > _MOST_SCORED_VOXELS)
+    task = _Warping(fixed.volumes[0], moving.volumes[0], limits, fill, start, transform, warped[0], step)
+    tiles = job.run(f"{name}-warp", task, boxes(grid.shape, 2 * CHUNK), progress.part(0.25, 0.9))
+    check_written(warped[:1])
     if every_level:
-        fill_levels(job.run, "field-level", vectors, progress.part(0.9, 0.95))
-        fill_levels(job.run, "warped-level", warped, progress.part(0.95, 1))
-    least, most, folded = zip(*(tile["jacobian"] for tile in tiles), strict=True)
+        fill_levels(job.run, f"{name}-field-level", vectors, progress.part(0.9, 0.95))
+        fill_levels(job.run, f"{name}-warped-level", warped, progress.part(0.95, 1))
+    least, most, folded, counts = zip(*(tile["jacobian"] for tile in tiles), strict=True)
     measured = {
         "intensity": {stage: scores(tile[stage] for tile in tiles) for stage in _STAGES},
-        "jacobian": {"min": min(least), "max": max(most), "folded_percent": 100 * sum(folded) / math.prod(grid.shape)},
+        "jacobian": {"min": min(least), "max": max(most), "folded_percent": 100 * sum(folded) / sum(counts)},
     }
     return Outputs(folder, start.affine, vectors, warped, measured)

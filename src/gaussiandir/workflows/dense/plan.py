@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,17 +35,21 @@ class Plan:
     patch: int | None
     is_large: bool
 
+    def bytes_for(self, tile: Sequence[int], shape: tuple[int, ...]) -> int:
+        return _haloed(tile, self.halo, shape) * _TILE_BYTES_PER_VOXEL
+
+
+def _haloed(tile: Sequence[int], halo: int, shape: tuple[int, ...]) -> int:
+    return math.prod(min(side + 2 * halo, size) for side, size in zip(tile, shape, strict=True))
+
 
 def _cheapest_tile(shape: tuple[int, ...], halo: int, unit: int, most_voxels: int, workers: int) -> tuple[int, ...]:
     """The tile that fits, and with which the workers go through the fewest voxels, halos included."""
 
-    def haloed(sides: tuple[int, ...]) -> int:
-        return math.prod(min(side + 2 * halo, size) for side, size in zip(sides, shape, strict=True))
-
     def cost(sides: tuple[int, ...]) -> tuple[float, float]:
         counts = -(-np.array(shape) // sides)
         waves = math.ceil(counts.prod() / workers) * workers / counts.prod()
-        return max(haloed(sides), most_voxels), waves * float(np.prod(shape + 2 * halo * (counts - 1)))
+        return max(_haloed(sides, halo, shape), most_voxels), waves * float(np.prod(shape + 2 * halo * (counts - 1)))
 
     options = [{unit * math.ceil(size / count / unit) for count in range(1, size // 32 + 2)} for size in shape]
     return min(itertools.product(*(sorted(side for side in sides if side <= 1024) for sides in options)), key=cost)
@@ -68,7 +73,7 @@ def planned(shape: tuple[int, ...], halo: int, settings: DenseSettings, memory: 
         patch, side = side or _PATCH, None
         halo = unit = patch // 2
     tile = (side,) * 3 if side else _cheapest_tile(shape, halo, unit, most_voxels, max(workers, 1))
-    if (needed := int(np.prod(np.minimum(np.array(tile) + 2 * halo, shape)))) > most_voxels:
+    if (needed := _haloed(tile, halo, shape)) > most_voxels:
         raise InputError(
             f"One tile needs {in_units(needed * _TILE_BYTES_PER_VOXEL)}, and {in_units(task_bytes)} is left for it. "
             "Raise --memory, or use a smaller tile."
@@ -82,7 +87,7 @@ def planned(shape: tuple[int, ...], halo: int, settings: DenseSettings, memory: 
     return Plan(workers, task_bytes, tile, halo, patch, settings.storage == "ome-zarr" or not fits)
 
 
-def disk_bytes(fixed: BlockVolume, moving: BlockVolume) -> int:
+def disk_bytes(fixed: BlockVolume, moving: BlockVolume, plan: Plan) -> int:
     """The most that a job holds at once, if nothing compresses."""
     pyramid, voxels = 4 / 3, math.prod(fixed.grid.shape)
     copies = sum(
@@ -90,4 +95,5 @@ def disk_bytes(fixed: BlockVolume, moving: BlockVolume) -> int:
         for volume in (fixed, moving)
     )
     residuals, field, warped = 1.5 * voxels, 3 * voxels, voxels * moving.voxels.dtype.itemsize
-    return round(copies + pyramid * (residuals + field + warped)) + (20 << 20)
+    saved = 0 if plan.is_large else 2 * field + warped  # ITK's field is float64
+    return round(copies + pyramid * (residuals + field + warped) + saved) + (20 << 20)

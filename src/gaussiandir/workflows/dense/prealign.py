@@ -20,7 +20,7 @@ from gaussiandir.geometry.blocks import BlockVolume, whole
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.geometry.unfold import unfolded
-from gaussiandir.io.ome_zarr import scratch_volume
+from gaussiandir.io.ome_zarr import check_written, scratch_volume
 from gaussiandir.progress import Progress
 from gaussiandir.settings import Settings
 from gaussiandir.workflows.dense.levels import Levels
@@ -96,4 +96,6 @@ def stored_prealignment(
         return {"affine": found.affine.tolist(), "start": start, "shape": field.grid.shape}
 
     record = job.once("prealignment", align)
-    return Prealignment(np.array(record["affine"]), stored(record["start"], record["shape"]))
+    field = stored(record["start"], record["shape"])
+    check_written([field])
+    return Prealignment(np.array(record["affine"]), field)

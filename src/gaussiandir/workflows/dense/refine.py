@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gaussiandir.dense.device import chosen_device
+from gaussiandir.dense.device import chosen_device, explaining_gpu_memory
 from gaussiandir.dense.fields import at_rest, composed, node_grid, nodes_of
 from gaussiandir.dense.inference import overlapping_flow, seamless_flow
 from gaussiandir.dense.model_file import read_model
@@ -15,7 +15,7 @@ from gaussiandir.dense.network import LONGEST_FLOW, Network
 from gaussiandir.dense.settings import DenseSettings
 from gaussiandir.geometry.blocks import BlockVolume, Box, box_between, boxes, ends, grid_of, grown, within
 from gaussiandir.geometry.grid import Grid, Volume
-from gaussiandir.io.ome_zarr import scratch_volume
+from gaussiandir.io.ome_zarr import check_written, scratch_volume
 from gaussiandir.progress import Progress
 from gaussiandir.workflows.dense.levels import Levels
 from gaussiandir.workflows.dense.plan import Plan
@@ -26,7 +26,8 @@ from gaussiandir.workflows.large.warp import warp_box
 
 @lru_cache(1)
 def _network(path: Path, device: str) -> Network:
-    return read_model(path)[0].to(chosen_device(device))
+    """Workers outlive a job, so a model's copy is named after its checksum."""
+    return read_model(path)[0].for_inference().to(chosen_device(device))
 
 
 @dataclass(frozen=True)
@@ -47,10 +48,9 @@ class _Pass:
         earlier = self._earlier_around(nodes)
         pair = self._pair(outer, composed(at_rest(nodes), earlier))
         network, place = _network(self.model, self.device), within(core, outer)
-        if self.plan.patch:
-            flow = overlapping_flow(network, pair, place, self.plan.patch)
-        else:
-            flow = seamless_flow(network, pair, place)
+        with explaining_gpu_memory("Use a smaller tile, or the cpu device."):
+            patch = self.plan.patch
+            flow = overlapping_flow(network, pair, place, patch) if patch else seamless_flow(network, pair, place)
         own = Volume(flow, grid_of(nodes_of(core), self.residual.grid))
         self.residual.write(nodes_of(core), composed(own, earlier).array)
 
@@ -85,7 +85,7 @@ def refined(
     shares = np.cumsum([0, *(math.prod(level.grid.shape) for level in levels)]).astype(float)
     residual = None
     for number, level in enumerate(levels):
-        name, chunk = f"residual-{number}", np.array(plan.tile) // 2
+        name, chunk = "-".join(map(str, ("residual", number, *plan.tile))), np.array(plan.tile) // 2
         task = _Pass(
             fixed.scaled(level),
             moving.scaled(moving.like(level.grid, prealignment.affine)),
@@ -100,5 +100,6 @@ def refined(
         part = progress.part(*(shares[number : number + 2] / shares[-1]).tolist(), stage)
         job.run(name, task, boxes(level.grid.shape, plan.tile), part)
         residual = task.residual
+        check_written([residual])
     assert residual
     return residual, len(levels)

@@ -47,18 +47,26 @@ def _run(
     fixed = built_levels(job, "fixed", sources.pop(0), whole.part(0, 0.03, "Reading the images"))
     moving = built_levels(job, "moving", sources.pop(0), whole.part(0.03, 0.06, "Reading the images"))
     start = stored_prealignment(job, fixed, moving, settings, whole.part(0.06, 0.12, "Aligning a small copy"))
-    # Other machines see the job's folder, but perhaps not the model's.
-    shared_model = Path(shutil.copyfile(model, job.folder / "model.safetensors"))
-    residual, passes = refined(job, fixed, moving, start, shared_model, plan, settings, whole.part(0.12, 0.7))
+    first_tile = tuple(job.once("tile", lambda: plan.tile))  # With it, no finished tile has to be redone.
+    if settings.tile is None and plan.bytes_for(first_tile, fixed.volumes[0].grid.shape) <= plan.task_bytes:
+        plan = replace(plan, tile=first_tile)
+    residual, passes = refined(
+        job, fixed, moving, start, model, plan, settings, whole.part(0.12, 0.75, "Running the network")
+    )
     field = GatedField.of(start, residual, passes)
     compared = fixed.scaled(fixed.volumes[0]), moving.scaled(moving.like(fixed.volumes[0].grid, start.affine))
-    gates = open_gates(job, field, *compared, whole.part(0.7, 0.82, "Checking each region"))
+    gates = open_gates(job, field, *compared, whole.part(0.75, 0.85, "Checking each region"))
     outputs = written_outputs(
-        job, field, gates, fixed, moving, plan.is_large, whole.part(0.82, 0.96, "Warping the image")
+        job, field, gates, fixed, moving, plan.is_large, whole.part(0.85, 0.96, "Warping the image")
     )
     job.workers.close()
     whole.part(0.96, 1, "Checking the result")
-    return Finished(fixed, moving, outputs, {"passes": passes, "kept_share": kept_share(field, gates)})
+    return Finished(
+        fixed,
+        moving,
+        outputs,
+        {"passes": passes, "tile": list(plan.tile[::-1]), "kept_share": kept_share(field, gates)},
+    )
 
 
 def register_dense(
@@ -95,7 +103,7 @@ def register_dense(
         threads = stack.enter_context(limited_threads(settings.threads))
         stack.enter_context(torch_threads(threads))
         stack.enter_context(on_compilation(stopwatch.announce_compiling))
-        sources = list(open_pair(fixed, moving, voxel_size, max(budget - PROCESS_BYTES, budget // 2)))
+        sources = open_pair(fixed, moving, voxel_size, max(budget - PROCESS_BYTES, budget // 2))
         grids = [report_file.describe_grid(source.grid) for source in sources]
         cores = min(threads, 2) if device == "cuda" else threads
         plan = planned(sources[0].grid.shape, halo(network), settings, budget, cores, remote=scheduler is not None)
@@ -104,16 +112,18 @@ def register_dense(
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
         if plan.is_large:
             check_writable_folder(folder, overwrite=overwrite, owned=(*RESULT_FILES, *LARGE_FOLDERS), inputs=inputs)
-        check_disk(folder, disk_bytes(*sources) - held_bytes(folder))
+        check_disk(folder, disk_bytes(sources[0], sources[1], plan) - held_bytes(folder))
         recipe = {
             "images": [fingerprint(fixed), fingerprint(moving), grids],
             "model": notes["checksum"],
-            "settings": [settings.prealign, settings.seed, plan.tile, plan.patch, plan.is_large],
+            "settings": [settings.prealign, settings.seed, plan.patch],
         }
         each = max(threads // max(plan.workers, 1), 1)
         workers = open_workers(scheduler=scheduler, count=plan.workers, threads=each, memory=plan.task_bytes)
         job = stack.enter_context(open_job(folder, recipe, stack.enter_context(workers)))
-        finished = _run(job, sources, model_path(model), plan, settings, whole)
+        # Other machines see the job's folder, but perhaps not the model's.
+        shared_model = Path(shutil.copyfile(model_path(model), job.folder / f"{notes['checksum']}.safetensors"))
+        finished = _run(job, sources, shared_model, plan, settings, whole)
         report = {
             "format_version": report_file.FORMAT_VERSION,
             **finished.assessed(),
@@ -124,7 +134,6 @@ def register_dense(
             "preset": None,
             "settings": asdict(settings),
             "seed": settings.seed,
-            "tile": list(plan.tile[::-1]),
             "workers": "scheduler" if scheduler else plan.workers,
             "resumed_tasks": job.resumed,
             "backend": "torch",
@@ -134,7 +143,7 @@ def register_dense(
         }
         whole.part(0.98, 1, "Saving")
         report["timings"] = stopwatch.timings()
-        result = finished.stored(report, folder, overwrite) if plan.is_large else finished.in_memory(report)
+        result = finished.stored(report, job, folder, overwrite) if plan.is_large else finished.in_memory(report)
         if out is not None and not plan.is_large:
             result.save(out, overwrite=overwrite)
     replace(whole, cancel=None).part(1, 1, "Done")

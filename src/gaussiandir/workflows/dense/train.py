@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gaussiandir.dense.device import chosen_device, torch_threads
+from gaussiandir.dense.device import chosen_device, explaining_gpu_memory, torch_threads
 from gaussiandir.dense.intensities import scaled
 from gaussiandir.dense.model_file import ModelSource, encoded, model_path, read_model
 from gaussiandir.dense.network import Network
@@ -45,7 +45,7 @@ def _aligned_volumes(
     volumes: list[Volume] = []
     for number, source in enumerate(sources):
         part = progress.part(number / len(sources), (number + 1) / len(sources))
-        copy = small_copy(open_volume(source, "training volume", voxel_size), most_voxels)
+        copy = small_copy(open_volume(source, "training volume", voxel_size, memory // 2), most_voxels)
         volume = Volume(scaled(copy.array, checked_range(copy, f"training volume number {number + 1}")), copy.grid)
         if volumes:
             first_to_this = prealigned(small_copy(volumes[0]), small_copy(volume), settings, part)
@@ -137,6 +137,7 @@ def train_dense(
     checkpoint, plot = (out.with_name(out.name + ending) for ending in (".checkpoint", ".png"))
     inputs = [Path(source) for source in sources if isinstance(source, str | os.PathLike)] + [model_path(fine_tune)]
     check_writable_file(out, overwrite=overwrite, inputs=inputs)
+    check_writable_file(checkpoint, overwrite=True, inputs=inputs)
     check_writable_file(plot, overwrite=overwrite or checkpoint.exists(), inputs=inputs)
     learning = {name: value for name, value in asdict(settings).items() if name not in ("device", "threads")}
     notes = {"settings": learning, "fine_tuned_from": base.get("checksum"), "gaussiandir": __version__}
@@ -145,7 +146,7 @@ def train_dense(
 
     whole = Progress(progress, cancel)
     aligned = _aligned_volumes(sources, voxel_size, budget, settings, whole.part(0, 0.03, "Aligning the volumes"))
-    with torch_threads(settings.threads):
+    with torch_threads(settings.threads), explaining_gpu_memory("Use a smaller batch_size or patch."):
         trainer = Trainer(network, settings, device, fine_tuning=fine_tune is not None)
         trainer.restore(moments)
         whole.part(0.03, 0.04, "Finding edges")

@@ -14,12 +14,13 @@ from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.atomic import check_writable_folder, whole_folder
 from gaussiandir.io.conversion import image_of, volume_of
 from gaussiandir.io.images import ImageSource
-from gaussiandir.io.large_images import VoxelSize, open_image
+from gaussiandir.io.large_images import VoxelSize
 from gaussiandir.io.report import write_report
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
 from gaussiandir.quality.overlays import draw_difference, draw_overlay
 from gaussiandir.quality.random_warp import RandomWarp, random_warp, tissue_mask
 from gaussiandir.version import __version__
+from gaussiandir.workflows.dense.inputs import open_volume
 from gaussiandir.workflows.large.budget import parse_memory
 from gaussiandir.workflows.result import Result
 
@@ -59,7 +60,7 @@ def validate_dense(
         check_writable_folder(out, overwrite=overwrite, owned=VALIDATION_FILES)
     whole = Progress(progress, cancel)
     whole.part(0, 0.1, "Deforming the volume")
-    source = open_image(volume, "volume", voxel_size)
+    source = open_volume(volume, "volume", voxel_size, budget // 2)
     crop = middle_box(source.grid.shape, budget // _BYTES_PER_VOXEL)
     fixed = source.read(crop)
     truth = random_warp(fixed.grid, tissue_mask(fixed), voxels, seed=chosen.seed)

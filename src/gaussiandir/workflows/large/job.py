@@ -14,12 +14,12 @@ from typing import Any
 
 from gaussiandir.errors import InputError
 from gaussiandir.extras import require
-from gaussiandir.io.atomic import write_failure
+from gaussiandir.io.atomic import whole_file, write_failure
+from gaussiandir.io.result_members import UNFINISHED
 from gaussiandir.progress import Progress
 from gaussiandir.version import __version__
 from gaussiandir.workflows.large.cluster import Workers
 
-UNFINISHED = ".unfinished"
 _FORMAT = 1
 _RECIPE, _FINISHED, _LOCK = "job.json", "finished.jsonl", "job.lock"
 
@@ -52,6 +52,12 @@ class Job:
         else:
             self._record(stage, function())
         return json.loads(self._finished[stage])[1]
+
+    def forget(self, prefix: str) -> None:
+        """Count the stages whose names start so as not done, before what they made is moved away."""
+        self._finished = {key: line for key, line in self._finished.items() if not key.startswith(prefix)}
+        with whole_file(self.folder / _FINISHED, overwrite=True) as partial:
+            partial.write_bytes(b"".join(self._finished.values()))
 
     def _record(self, key: str, result: Any) -> None:
         line = json.dumps([key, result], separators=(",", ":")).encode() + b"\n"

@@ -44,7 +44,8 @@ LARGE_FILES = (*RESULT_FILES, *EXTRA_MEMBERS)
 
 def write_preview(staging: Path, result: Result, fixed: Volume, moving: Volume) -> None:
     """An ordinary result on a reduced level, with that level of both images."""
-    shutil.rmtree(staging / PREVIEW, ignore_errors=True)  # A killed job may have begun one.
+    for begun in (staging / PREVIEW, *staging.glob(".partial-*")):  # by a killed job
+        shutil.rmtree(begun, ignore_errors=True)
     result.save(staging / PREVIEW)
     for role, volume in (("fixed", fixed), ("moving", moving)):
         write_image(volume, staging / PREVIEW / PREVIEW_IMAGES[role])
