@@ -14,6 +14,8 @@ from dense_scoring import correlation_and_folds, print_table
 from peers import Job, greedy, is_installed
 
 import gaussiandir
+from gaussiandir.dense.model_file import encoded
+from gaussiandir.dense.network import DenseDeformation
 from gaussiandir.dense.settings import DenseSettings
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.conversion import image_of
@@ -56,11 +58,20 @@ def folded_voxels(result: gaussiandir.Result) -> int:
 
 
 def small_motion(options: argparse.Namespace) -> dict[str, dict[str, float]]:
+    """An untrained network gives the mean of the fixed estimates, so it shows what the learning adds."""
+    with tempfile.NamedTemporaryFile() as untrained:
+        Path(untrained.name).write_bytes(encoded(DenseDeformation(), {}))
+        return one_pass(
+            options, {"network": options.model, "VoxelMorph": options.baseline, "untrained": untrained.name}
+        )
+
+
+def one_pass(options: argparse.Namespace, models: dict[str, str | None]) -> dict[str, dict[str, float]]:
     rows: dict[str, dict[str, float]] = {}
     for name, fixed, moving, warp in cases(options, (1, 2, 3)):
         before = warp.errors(warp.points).mean()
         for change, shown in (("", moving), (", altered", altered(moving))):
-            for method, model in (("network", options.model), ("VoxelMorph", options.baseline)):
+            for method, model in models.items():
                 result = gaussiandir.register_dense(
                     image_of(fixed), image_of(shown), model=model, prealign="none", threads=options.threads
                 )
