@@ -79,8 +79,8 @@ def cues_of(pair: Tensor) -> Cues:
     for band, step, windows in ((fine, 1, [(1,), (2,), (3,)]), (coarse, 2, [(1, 2), (2,)])):
         sums = in_slabs(partial(_products, reduce=step == 1), band, axis=2, reach=2, step=2 // step)
         for window in windows:  # each widens the one before
-            for channel in sums.unbind(1):
-                channel.copy_(smoothed(channel, *window))
+            for product in sums.unbind(1):
+                product.copy_(smoothed(product, *window))
             flow, mismatch = next(places)
             flow[:], mismatch[:] = in_slabs(partial(_estimate, step=step), sums, axis=2).split([3, 1], 1)
         if step == 1:

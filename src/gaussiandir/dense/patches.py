@@ -122,7 +122,7 @@ class PatchSource:
     def validation(self) -> list[Batch]:
         """Known warps, around places where no training patch is centred."""
         random = np.random.default_rng([self._settings.seed, 1])
-        numbers = np.arange(_VALIDATION_PAIRS) % len(self._volumes)
+        numbers = [number % len(self._volumes) for number in range(_VALIDATION_PAIRS)]
         return [self._pair(random, number, number, held_out=True) for number in numbers]
 
     def _generated(self, number: int) -> np.ndarray:

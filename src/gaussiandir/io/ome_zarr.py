@@ -79,7 +79,7 @@ def create_multiscale(
     path: str | os.PathLike[str], grid: Grid, dtype: DTypeLike, *, vectors: bool = False
 ) -> list[BlockVolume]:
     """Create or reopen the levels, finest first. They are no image to any reader until `finish_multiscale`."""
-    own = {"format_version": FORMAT_VERSION, "grid": describe_grid(grid)}
+    own: dict[str, Any] = {"format_version": FORMAT_VERSION, "grid": describe_grid(grid)}
     try:
         zarr.open_group(Path(path).absolute(), mode="a", zarr_format=2).attrs.put({OWN_KEY: own})
     except OSError as error:

@@ -7,7 +7,7 @@ at the pre-alignment.
 
 import itertools
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import ndimage
@@ -83,7 +83,7 @@ class _Judge:
         side, (first, last) = self.field.side, ends(regions)
         after = self.field.transform(box_between(first * side, last * side + 1), gates)
         folded = folded_cells(after.field.array, _LEAST_JACOBIAN)
-        bad = folded.reshape(*itertools.chain(*((count, side) for count in asked.shape))).any(axis=(1, 3, 5))
+        bad: Any = folded.reshape(*itertools.chain(*((count, side) for count in asked.shape))).any(axis=(1, 3, 5))
         places = np.argwhere(asked & ~bad)
         starts = 2 * side * (places + first - self.field.margin)
         inside = np.all((starts >= 0) & (starts < self.fixed.grid.shape), axis=1)

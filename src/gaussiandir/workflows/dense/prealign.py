@@ -43,7 +43,8 @@ def compared_part(fixed: Volume, moving: Volume) -> Part:
     """The two copies as the Gaussian engine compares them."""
     settings = _gaussian_settings(fixed.grid)
     assert settings.resolution
-    return whole_image(*(prepared(image, None, settings.resolution) for image in (fixed, moving)), settings)[0]
+    scans = [prepared(image, None, settings.resolution) for image in (fixed, moving)]
+    return whole_image(scans[0], scans[1], settings)[0]
 
 
 def prealigned(

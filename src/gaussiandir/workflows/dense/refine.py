@@ -82,7 +82,7 @@ def refined(
 ) -> tuple[BlockVolume, int]:
     """The residual on the finest nodes, and the number of passes. Only the default goes from coarse to fine."""
     levels = fixed.volumes[::-1] if settings.prealign == "gaussian" else fixed.volumes[:1]
-    shares = np.cumsum([0, *(math.prod(level.grid.shape) for level in levels)]).astype(float)
+    shares = np.cumsum([0, *(math.prod(level.grid.shape) for level in levels)]).tolist()
     residual = None
     for number, level in enumerate(levels):
         name, chunk = "-".join(map(str, ("residual", number, *plan.tile))), np.array(plan.tile) // 2
@@ -97,7 +97,7 @@ def refined(
             settings.device,
         )
         stage = f"Running the network, pass {number + 1} of {len(levels)}"
-        part = progress.part(*(shares[number : number + 2] / shares[-1]).tolist(), stage)
+        part = progress.part(shares[number] / shares[-1], shares[number + 1] / shares[-1], stage)
         job.run(name, task, boxes(level.grid.shape, plan.tile), part)
         residual = task.residual
         check_written([residual])
