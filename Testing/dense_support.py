@@ -10,6 +10,9 @@ from gaussiandir.dense.network import ARCHITECTURES
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.conversion import image_of
 
+# Two test processes share two cores, where torch's idle threads only spin against the other process.
+torch.set_num_threads(1)
+
 
 def mottled(shape, seed=0):
     """Detail at two scales, in 0..1."""

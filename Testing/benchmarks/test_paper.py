@@ -166,6 +166,7 @@ def test_foreign_results_are_left_alone(manifest, tmp_path, capsys, text):
     assert (tmp_path / "results.json").read_text() == text
 
 
+@pytest.mark.slow
 def test_paper_lung_is_within_its_target_on_real_lungs(tmp_path):
     arguments = ["--out", str(tmp_path), "--experiments", "preset", "--seeds", "0"]
     assert main([str(real_data("lung/pairs.csv")), *arguments]) == 0

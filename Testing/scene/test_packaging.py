@@ -76,6 +76,7 @@ def test_every_file_is_installed_and_no_other(installed):
     assert {"gaussiandir/presets/lung-ct.toml", "gaussiandir/dense/weights/dense.safetensors"} <= package
 
 
+@pytest.mark.slow
 def test_the_installed_batch_module_registers_and_says_that_it_compiles(installed, python, pair, tmp_path):
     for role in ("fixed", "moving"):
         sitk.WriteImage(getattr(pair, role), tmp_path / f"{role}.nrrd")

@@ -80,6 +80,7 @@ def test_hearts():
     assert np.mean(found) >= 0.85
 
 
+@pytest.mark.slow
 def test_two_people_s_brains_beat_greedy():
     result = gaussiandir.register(real_data("brain-mri/a.nii.gz"), real_data("brain-mri/b.nii.gz"), preset="brain-mri")
     assert dice(result, "brain-mri/a_labels.nii.gz", "brain-mri/b_labels.nii.gz") > 0.645
