@@ -33,9 +33,9 @@ def _gaussian_settings(fixed: Grid, seed: int = 0) -> Settings:
     """Two animals differ in fine detail but nothing slides, so the field is fine and its penalty quadratic."""
     voxel = float(np.median(fixed.spacing))
     lengths = Settings(spacing=3.5 * voxel, window=6 * voxel, field_spacing=2 * voxel)
-    field = {"width": 0.5, "neighbours": 12, "smoothness": 0.03, "slip": 2, "min_jacobian": _MIN_JACOBIAN}
-    rates = {"translation_rate": 0.06, "centre_rate": 0.02, "width_rate": 0.01}
-    steps = {"steps": 400, "batch_size": 20_000, "density_interval": 0, "variance_floor": 0.05}
+    field = {"width": 0.5, "neighbours": 12, "smoothness": 0.06, "slip": 2, "min_jacobian": _MIN_JACOBIAN}
+    rates = {"translation_rate": 0.04, "centre_rate": 0.02, "width_rate": 0.01}
+    steps = {"steps": 400, "batch_size": 20_000, "density_interval": 0, "variance_floor": 0.2}
     return resolved(lengths.updated(field | rates | steps | {"seed": seed, "device": "cpu"}), fixed)
 
 
