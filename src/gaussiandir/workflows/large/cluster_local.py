@@ -46,6 +46,7 @@ class LocalProcesses(Cluster):
             **os.environ,
             **dict.fromkeys(_THREAD_VARIABLES, str(threads)),
             "OPENBLAS_NUM_THREADS": "1",  # Its idle threads would spin against the kernels'.
+            "THP_MEM_ALLOC_ENABLE": "1",  # torch's large temporaries then take far fewer page faults.
             "PYTHONPATH": os.pathsep.join(map(str, sys.path)),
         }
         self._processes: list[subprocess.Popen[bytes]] = []
