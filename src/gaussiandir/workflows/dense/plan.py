@@ -13,9 +13,9 @@ from gaussiandir.geometry.blocks import BlockVolume
 from gaussiandir.workflows.large.budget import in_units
 from gaussiandir.workflows.large.pyramid import is_chunked
 
-# Measured on Linux: a process with its libraries loaded, and the peak for each voxel of a tile with its halo.
+# Measured on Linux: a process with its libraries loaded, and the peak of a long job for each voxel of a haloed tile.
 PROCESS_BYTES = 700 << 20
-_TILE_BYTES_PER_VOXEL = 95
+_TILE_BYTES_PER_VOXEL = 120
 _RESULT_BYTES_PER_VOXEL = 40
 _LEAST_TASK_BYTES, _GOOD_TASK_BYTES, _MOST_TASK_BYTES = 500 << 20, 900 << 20, 3 << 30
 _WORTH_A_CLUSTER_VOXELS = 20_000_000
