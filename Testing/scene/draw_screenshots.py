@@ -105,6 +105,8 @@ def draw_dense(desktop):
     logic.running.wait()
     desktop.screenshot(widget.parent, width=PANEL_WIDTH)
     panel.refresh()
+    verdict = widget.panel.result.verdict
+    verdict.setText(verdict.text.replace(str(Path.cwd()), "…"))
     save("dense-panel", desktop.screenshot(widget.parent, width=PANEL_WIDTH))
 
 
