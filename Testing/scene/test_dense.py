@@ -108,8 +108,8 @@ def test_volumes_are_registered_as_displayed_and_shown_and_saved(desktop, widget
     assert slicer.util.arrayFromVolume(result.jacobian).shape == GRID.shape
     voxels = [slicer.util.arrayFromVolume(node).ravel() for node in (fixed, result.warped)]
     assert result.report["intensity"]["after"]["correlation"] == pytest.approx(np.corrcoef(voxels)[0, 1], abs=0.005)
-    for name in ("Correlation", "Mutual info"):
-        assert re.fullmatch(r"\S+ before, \S+ prealigned, \S+ after", panel.result.figures[name].text)
+    for name, unit in (("Correlation", ""), ("Mutual info", r" \(nats\)")):
+        assert re.fullmatch(r"\S+ before, \S+ prealigned, \S+ after" + unit, panel.result.figures[name].text)
 
     assert background().GetName() == "GaussianDIR overlay"
     panel.result.comparisons["difference"].click()
