@@ -21,7 +21,6 @@ class Network(nn.Module):
     architecture: ClassVar[str]
     reach: ClassVar[int]  # no node depends on cues that are further away, in voxels
     learning_rate: ClassVar[float]
-    stride: ClassVar[int]  # moving the input by a multiple of this moves the output alike
 
     def forward(self, seen: cues.Cues) -> Tensor:
         return smoothed(self._flow(seen).float().contiguous(), 1).clamp(-LONGEST_FLOW, LONGEST_FLOW)
@@ -104,7 +103,7 @@ class _FlowHead(nn.Module):
 class DenseDeformation(Network):
     """A dense block gives the global flow; after one down-sampling another gives the local flow; both are fused."""
 
-    architecture, reach, stride = "dense", 16, 2
+    architecture, reach = "dense", 16
     learning_rate = 0.004
 
     def __init__(self) -> None:
@@ -132,7 +131,7 @@ class DenseDeformation(Network):
 class VoxelMorph(Network):
     """Balakrishnan and others' smaller U-Net, which ends at half resolution here. It is given the same cues."""
 
-    architecture, reach, stride = "voxelmorph", 64, 16
+    architecture, reach = "voxelmorph", 64
     learning_rate = 0.001  # Without batch normalisation, the dense network's rate makes it collapse.
 
     def __init__(self) -> None:

@@ -19,7 +19,7 @@ _TILE_BYTES_PER_VOXEL = 120
 _RESULT_BYTES_PER_VOXEL = 40
 _LEAST_TASK_BYTES, _GOOD_TASK_BYTES, _MOST_TASK_BYTES = 500 << 20, 900 << 20, 3 << 30
 _WORTH_A_CLUSTER_VOXELS = 20_000_000
-# Tiles start on the stride of every architecture.
+# The U-Net halves four times, so only tiles that start on a multiple of this see the same lattices.
 _TILE_UNIT = 16
 _PATCH = 64
 
