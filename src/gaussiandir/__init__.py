@@ -6,7 +6,7 @@ Only the names in `__all__` are public. Those that need Numba or SimpleITK are i
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from gaussiandir.errors import Cancelled, InputError, RegistrationWarning
+from gaussiandir.errors import Cancelled, InputError, NoReliableMatch, RegistrationWarning
 from gaussiandir.extras import require
 from gaussiandir.settings import Settings
 from gaussiandir.version import __version__
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Cancelled",
     "InputError",
+    "NoReliableMatch",
     "RegistrationWarning",
     "Result",
     "Settings",

@@ -11,3 +11,17 @@ class Cancelled(Exception):
 
 class RegistrationWarning(UserWarning):
     """A registration finished, but its result should not be trusted without a look."""
+
+
+class NoReliableMatch(InputError):
+    """Two photographs could not be matched, so there is no transform. `reason` says why."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return (
+            f"There is no reliable match: {self.reason}. Check that both photographs show the same eye, that they "
+            "overlap, and that vessels can be seen in both."
+        )

@@ -5,7 +5,13 @@ from importlib.util import find_spec
 from gaussiandir.errors import InputError
 
 _LARGE = ("zarr", "tifffile", "distributed", "filelock")
-_MODULES = {"large": _LARGE, "dense": (*_LARGE, "torch", "safetensors", "skimage")}
+_MODULES = {
+    "large": _LARGE,
+    "dense": (*_LARGE, "torch", "safetensors", "skimage"),
+    "retina": ("cv2",),
+    "retina-networks": ("cv2", "torch", "safetensors", "transformers"),
+    "retina-diffusion": ("cv2", "torch", "safetensors", "transformers", "diffusers"),
+}
 
 
 def require(extra: str, purpose: str) -> None:

@@ -1,0 +1,13 @@
+"""Every setting of a registration of fundus photographs."""
+
+from dataclasses import dataclass
+
+from gaussiandir.definition import Defined, choice, number
+
+
+@dataclass(frozen=True, kw_only=True)
+class RetinaSettings(Defined):
+    method: str = choice("gaussian retinaregnet eyeliner geoformer", "The pipeline; all but gaussian need torch")
+    device: str = choice("auto cpu cuda", "Where networks run; auto takes a GPU if there is one")
+    threads: int | None = number(int, None, 1, 1024, "", "Most CPU threads to use")
+    seed: int = number(int, 0, 0, 2**32 - 1, "", "The same seed and thread count give the same result")

@@ -1,0 +1,1 @@
+"""Fundus photographs, from the files to the result."""
