@@ -8,9 +8,9 @@ import pytest
     ("code", "unwanted"),
     [
         ("import gaussiandir; gaussiandir.Settings.from_preset('lung-ct')", {"numba", "torch", "SimpleITK"}),
-        ("from gaussiandir.cli.main import _parser; _parser().format_help()", {"numba", "torch", "SimpleITK"}),
+        ("from gaussiandir.cli.main import _parser; _parser().format_help()", {"numba", "torch", "SimpleITK", "cv2"}),
         ("import gaussiandir.gaussian.engine", {"torch", "SimpleITK"}),
-        ("import gaussiandir; gaussiandir.register", {"torch", "matplotlib", "scipy.ndimage"}),
+        ("import gaussiandir; gaussiandir.register", {"torch", "matplotlib", "scipy.ndimage", "cv2"}),
     ],
 )
 def test_heavy_libraries_load_only_when_needed(code, unwanted):

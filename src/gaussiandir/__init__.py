@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from gaussiandir.workflows.evaluate import evaluate
     from gaussiandir.workflows.register import register
     from gaussiandir.workflows.result import Result, load
+    from gaussiandir.workflows.retina.register import register_retina
 
 __all__ = [
     "Cancelled",
@@ -31,6 +32,7 @@ __all__ = [
     "load",
     "register",
     "register_dense",
+    "register_retina",
     "train_dense",
     "validate_dense",
 ]
@@ -41,6 +43,7 @@ _WORKFLOW_OF = {
     "load": "result",
     "register": "register",
     "register_dense": "dense.register",
+    "register_retina": "retina.register",
     "train_dense": "dense.train",
     "validate_dense": "dense.validate",
 }
@@ -51,6 +54,8 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'gaussiandir' has no attribute {name!r}")
     if _WORKFLOW_OF[name].startswith("dense."):
         require("dense", "The dense network")
+    if _WORKFLOW_OF[name].startswith("retina."):
+        require("retina", "Registering photographs")
     return getattr(import_module(f"gaussiandir.workflows.{_WORKFLOW_OF[name]}"), name)
 
 

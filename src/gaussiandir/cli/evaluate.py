@@ -31,13 +31,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     from gaussiandir.io.atomic import check_writable_file, whole_file
     from gaussiandir.workflows.evaluate import draw_result, evaluate
-    from gaussiandir.workflows.result import load
+    from gaussiandir.workflows.result import files_behind, is_retina, load
 
     if options.picture:
         if options.picture.suffix.lower() != ".png":
             raise InputError(f"The picture {options.picture} would be a PNG file. End its name in .png.")
         check_writable_file(options.picture, overwrite=options.overwrite)
     result = load(options.result)
+    if options.picture and is_retina(result.report):  # Its inputs and members may be PNG files too.
+        given = [path for name in (*_TRUTH, "fixed", "moving") if (path := getattr(options, name))]
+        inputs = [*given, *files_behind(result, options.result)]
+        check_writable_file(options.picture, overwrite=options.overwrite, inputs=inputs)
     scores = evaluate(result, voxel_indices=options.voxel_indices, **{name: getattr(options, name) for name in _TRUTH})
     if options.picture:
         with whole_file(options.picture, overwrite=options.overwrite) as picture:

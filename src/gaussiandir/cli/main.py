@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any, NoReturn
 
-from gaussiandir.cli import demo, dense, doctor, evaluate, export, register, warp
+from gaussiandir.cli import demo, dense, doctor, evaluate, export, register, retina, warp
 from gaussiandir.cli.console import BAD_INPUT, INTERRUPTED, say
 from gaussiandir.errors import InputError, RegistrationWarning
 from gaussiandir.version import __version__
@@ -21,6 +21,7 @@ _COMMANDS = {
     "export": export,
     "evaluate": evaluate,
     "dense": dense,
+    "retina": retina,
     "demo": demo,
     "doctor": doctor,
 }

@@ -80,6 +80,10 @@ def check_image_suffix(path: str | os.PathLike[str]) -> None:
         raise InputError(f"Cannot write {path}: {cause}. End the name in .nii.gz, .nii, .nrrd or .mha.")
 
 
+def has_image_suffix(path: str | os.PathLike[str]) -> bool:
+    return bool(_suffix(Path(path)))
+
+
 def _suffix(path: Path) -> str:
     return next((suffix for suffix in _READERS if path.name.lower().endswith(suffix)), "")
 

@@ -68,13 +68,20 @@ def voxel_bytes(reader: sitk.ImageFileReader) -> int:
 
 
 @contextmanager
-def calling_itk(fault: str, remedy: str = FETCH_AGAIN) -> Iterator[None]:
-    """Turn ITK's exception into one message. Its C libraries print theirs, so stderr is closed to them meanwhile."""
+def silenced() -> Iterator[None]:
+    """The C libraries that read images print their own messages, so stderr is closed to them meanwhile."""
     with _ITK_LOCK, ExitStack() as restore:
         with suppress(OSError), Path(os.devnull).open("wb") as nowhere:  # A windowed program may have no stderr.
             restore.callback(os.close, stderr := os.dup(_STDERR))
             restore.callback(os.dup2, stderr, _STDERR)
             os.dup2(nowhere.fileno(), _STDERR)
+        yield
+
+
+@contextmanager
+def calling_itk(fault: str, remedy: str = FETCH_AGAIN) -> Iterator[None]:
+    """Turn ITK's exception into one message."""
+    with silenced():
         try:
             yield
         except RuntimeError as error:

@@ -24,8 +24,8 @@ class Columns:
     defined: int | None = None
 
 
-def columns_of_header(header: Row, *, voxel_indices: bool) -> Columns | None:
-    """What `header` says, or None if it names no coordinates."""
+def columns_of_header(header: Row, *, voxel_indices: bool, pixels: bool = False) -> Columns | None:
+    """What `header` says, or None if it names no coordinates. With `pixels`, positions are a photograph's."""
     headings = [_words(cell) for cell in header.cells]
     for axes in (("x", "y", "z"), ("l", "p", "s"), ("r", "a", "s"), *_INDEX_AXES):
         found = [_columns_for(axis, headings) for axis in axes]
@@ -36,12 +36,12 @@ def columns_of_header(header: Row, *, voxel_indices: bool) -> Columns | None:
                 listed = " and ".join(repr(header.cells[column]) for column in columns)
                 raise UnusablePoints(f"{listed} could each be {axis}. Keep one list of points a file.", header.line)
         if axes in _INDEX_AXES and not voxel_indices:
-            raise _indices_not_announced(", ".join(axes), header.line)
+            raise _indices_not_announced(", ".join(axes), header.line, pixels)
         if axes[2] == "s" and voxel_indices:
             raise _not_indices(", ".join(axes), header.line)
         coordinates = [columns[0] for columns in found if columns]
         factors = [
-            _SIGNS.get(axis, 1.0) * _unit_factor(header, column, voxel_indices)
+            _SIGNS.get(axis, 1.0) * _unit_factor(header, column, voxel_indices, pixels)
             for axis, column in zip(axes, coordinates, strict=False)
         ]
         others = {column: words for column, words in enumerate(headings) if column not in coordinates}
@@ -66,23 +66,27 @@ def _columns_for(axis: str, headings: list[list[str]]) -> list[int]:
     return [column for column in mentions if extras.issuperset(headings[column])] or mentions
 
 
-def _unit_factor(header: Row, column: int, voxel_indices: bool) -> float:
+def _unit_factor(header: Row, column: int, voxel_indices: bool, pixels: bool) -> float:
     heading = header.cells[column]
     words = _words(heading)
     unit = next((word for word in words if word in _MILLIMETRES_PER), None)
-    if "voxels" in words and not voxel_indices:
-        raise _indices_not_announced(heading, header.line)
+    if unit and pixels:
+        raise UnusablePoints(f"{heading!r} is not in pixels. Give the photograph's pixels, headed x, y.", header.line)
+    if "voxels" in words and not (voxel_indices or pixels):
+        raise _indices_not_announced(heading, header.line, pixels)
     if unit and voxel_indices:
         raise _not_indices(heading, header.line)
     bracketed = set(_words(" ".join(re.findall(r"[(\[](.*?)[)\]]", heading))))
     if not unit and "voxels" not in words and not bracketed <= _HARMLESS_WORDS - {"in"}:
-        raise UnusablePoints(f"the unit in {heading!r} is unknown. Give millimetres, headed x, y, z.", header.line)
+        wanted = "pixels, headed x, y" if pixels else "millimetres, headed x, y, z"
+        raise UnusablePoints(f"the unit in {heading!r} is unknown. Give {wanted}.", header.line)
     return _MILLIMETRES_PER[unit or "mm"]
 
 
-def _indices_not_announced(heading: str, line: int) -> UnusablePoints:
+def _indices_not_announced(heading: str, line: int, pixels: bool) -> UnusablePoints:
+    wanted = "pixels from 0, headed x, y" if pixels else "millimetres"
     return UnusablePoints(
-        f"{heading!r} suggests voxel indices. Give millimetres, or pass --voxel-indices if they count from 1.", line
+        f"{heading!r} suggests voxel indices. Give {wanted}, or pass --voxel-indices if they count from 1.", line
     )
 
 

@@ -19,13 +19,13 @@ _ADD_HEADER = "Put a header above the points that names the columns x, y and z."
 _SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|median|std|std?dev):?", re.IGNORECASE)
 
 
-def parse_table(text: str, *, voxel_indices: bool) -> tuple[PointList, list[int]]:
+def parse_table(text: str, *, voxel_indices: bool, pixels: bool = False) -> tuple[PointList, list[int]]:
     """The table's points, and the line that each is on."""
     rows, delimiter = split_by_best_delimiter(text)
     start = next((index for index, row in enumerate(rows) if not row.is_comment and row.number_count >= 2), None)
     if start is None:
         raise UnusablePoints("it holds no points. Give one point a line, as x, y and z.")
-    header, columns = _find_header(rows, start, delimiter, voxel_indices)
+    header, columns = _find_header(rows, start, delimiter, voxel_indices, pixels)
     if header and columns:
         body = [row for row in rows if row.line > header.line and not row.is_comment and not _is_heading(row, header)]
         _check_widths(body, header)
@@ -65,7 +65,9 @@ def _format(points: PointList, delimiter: str, *, with_header: bool) -> str:
     return join_rows(rows if with_header else rows[1:], delimiter)
 
 
-def _find_header(rows: list[Row], start: int, delimiter: str, voxel_indices: bool) -> tuple[Row | None, Columns | None]:
+def _find_header(
+    rows: list[Row], start: int, delimiter: str, voxel_indices: bool, pixels: bool
+) -> tuple[Row | None, Columns | None]:
     """The header nearest above the first point, which is at `start` unless a title there has numbers in it."""
     for index in (*range(start - 1, -1, -1), *range(start + 1, min(start + 20, len(rows)))):
         row = rows[index]
@@ -73,7 +75,7 @@ def _find_header(rows: list[Row], start: int, delimiter: str, voxel_indices: boo
             continue
         if row.is_comment or delimiter == " ":
             row = _split_again(row, rows[start], delimiter)
-        if columns := columns_of_header(row, voxel_indices=voxel_indices):
+        if columns := columns_of_header(row, voxel_indices=voxel_indices, pixels=pixels):
             return row, columns
     return None, None
 

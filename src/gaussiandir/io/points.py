@@ -26,15 +26,18 @@ def is_point_file(path: str | os.PathLike[str]) -> bool:
     return Path(path).name.lower().endswith((*_FORMATTERS, ".json", ".pts", ".xyz"))
 
 
-def read_points(path: str | os.PathLike[str], *, grid: Grid | None = None, voxel_indices: bool = False) -> PointList:
+def read_points(
+    path: str | os.PathLike[str], *, grid: Grid | None = None, voxel_indices: bool = False, pixels: bool = False
+) -> PointList:
     """The points of a table, a Slicer markups file or an elastix point file.
 
     `grid` is that of the points' image. It places elastix's 0-based indices and, with `voxel_indices`, a table of
     1-based (column, row, slice) indices. On a 2D grid, points that all have z = 0 come back with two coordinates.
+    With `pixels`, the image is a photograph, so a table's columns may be headed as pixels and not as lengths.
     """
     path = Path(path)
     try:
-        points = _parse(_read_text(path), path.suffix.lower(), grid, voxel_indices)
+        points = _parse(_read_text(path), path.suffix.lower(), grid, voxel_indices, pixels)
     except UnusablePoints as error:
         place = f"{path}, line {error.line}" if error.line else str(path)
         raise InputError(f"Cannot read points from {place}: {error}") from error.__cause__
@@ -73,7 +76,7 @@ def _read_text(path: Path) -> str:
         raise UnusablePoints("it is not UTF-8 text. Save it as 'CSV UTF-8', or as plain text in UTF-8.") from error
 
 
-def _parse(text: str, suffix: str, grid: Grid | None, voxel_indices: bool) -> PointList:
+def _parse(text: str, suffix: str, grid: Grid | None, voxel_indices: bool, pixels: bool) -> PointList:
     is_json = suffix == ".json" or text.lstrip().startswith("{")
     is_fcsv = suffix == ".fcsv" or text.startswith("# Markups fiducial file")
     elastix_kind = elastix_points.kind_of(text)
@@ -86,7 +89,7 @@ def _parse(text: str, suffix: str, grid: Grid | None, voxel_indices: bool) -> Po
     if elastix_kind:
         points, lines = elastix_points.parse_elastix(text)
         return _placed_on_grid(points, lines, grid, first_index=0) if elastix_kind == "index" else points
-    points, lines = point_table.parse_table(text, voxel_indices=voxel_indices)
+    points, lines = point_table.parse_table(text, voxel_indices=voxel_indices, pixels=pixels)
     return _placed_on_grid(points, lines, grid, first_index=1) if voxel_indices else points
 
 

@@ -7,9 +7,13 @@ RESULT_FILES = TRANSFORM, WARPED, GAUSSIANS, REPORT = "transform.h5", "warped.ni
 PICTURES = OVERLAY, DIFFERENCE = "overlay.png", "difference.png"
 LARGE_FOLDERS = FIELD, LARGE_WARPED, PREVIEW = "field.ome.zarr", "warped.ome.zarr", "preview"
 PREVIEW_IMAGES = {"fixed": "fixed.nii.gz", "moving": "moving.nii.gz"}
-EXTRA_MEMBERS = (*PICTURES, *LARGE_FOLDERS)
+WARPED_PHOTOGRAPH, CHECKERBOARD, MOSAIC = "warped.png", "checkerboard.png", "mosaic.png"
+MATCHES_PICTURE, MATCHES = "matches.png", "matches.csv"
+RETINA_MEMBERS = (WARPED_PHOTOGRAPH, CHECKERBOARD, MOSAIC, MATCHES_PICTURE, MATCHES)
+EXTRA_MEMBERS = (*PICTURES, *LARGE_FOLDERS, *RETINA_MEMBERS)
 MEMBERS_KEY = "members"
 LARGE_STORAGE = "ome-zarr"
+RETINA_KIND = "retina"
 UNFINISHED = ".unfinished"
 
 

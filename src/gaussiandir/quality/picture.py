@@ -62,9 +62,10 @@ def draw_before_after(
     title: str = "",
     errors: tuple[np.ndarray, np.ndarray] | None = None,
     colouring: Colouring = _MAGENTA_GREEN,
+    unit: str = "mm",
 ) -> None:
-    """Write a PNG. `before` and `after` are the moving image on the fixed grid; `errors` are the landmarks', in mm."""
-    figure = before_after_figure(fixed, before, after, title=title, errors=errors, colouring=colouring)
+    """Write a PNG. `before` and `after` are the moving image on the fixed grid; `errors` are the landmarks'."""
+    figure = before_after_figure(fixed, before, after, title=title, errors=errors, colouring=colouring, unit=unit)
     figure.savefig(path, format="png", dpi=110)
 
 
@@ -76,6 +77,7 @@ def before_after_figure(
     title: str = "",
     errors: tuple[np.ndarray, np.ndarray] | None = None,
     colouring: Colouring = _MAGENTA_GREEN,
+    unit: str = "mm",
 ) -> Figure:
     """The figure that `draw_before_after` saves. An oblique grid is cut along its own planes nearest to each view."""
     grid = fixed.grid
@@ -113,7 +115,7 @@ def before_after_figure(
             if grid.dimension == 3:
                 _name_view(panel, view, colouring.letters, with_title=row == 0)
     if errors is not None:
-        _draw_errors(figure.add_subplot(cells[:, -1]), *errors)
+        _draw_errors(figure.add_subplot(cells[:, -1]), *errors, unit)
     if title:
         lines = textwrap.fill(title, width=int(8 * figure.get_figwidth()))
         figure.suptitle(lines, fontsize="x-large", parse_math=False, usetex=False)
@@ -172,14 +174,14 @@ def _name_view(panel: Axes, view: _View, colour: str, *, with_title: bool) -> No
     panel.text(0.5, 0.99, view.top, color=colour, ha="center", va="top", transform=panel.transAxes)
 
 
-def _draw_errors(panel: Axes, before: np.ndarray, after: np.ndarray) -> None:
+def _draw_errors(panel: Axes, before: np.ndarray, after: np.ndarray, unit: str) -> None:
     for stage, errors, colour in (("Before", before, "tab:orange"), ("After", after, "tab:blue")):
         ordered = np.sort(np.asarray(errors, float)[np.isfinite(errors)])
         if ordered.size:
             shares = np.linspace(0, 100, ordered.size + 1)
-            label = f"{stage}: mean {ordered.mean():.2f} mm"
+            label = f"{stage}: mean {ordered.mean():.2f} {unit}"
             panel.step(np.append(0, ordered), shares, where="post", color=colour, linewidth=2, label=label)
-    panel.set(title="Landmark error", xlabel="Error (mm)", ylabel="Landmarks within that error (%)", ylim=(0, 101))
+    panel.set(title="Landmark error", xlabel=f"Error ({unit})", ylabel="Landmarks within that error (%)", ylim=(0, 101))
     panel.set_xlim(left=0)
     panel.set_box_aspect(1.3)
     panel.grid(alpha=0.3)

@@ -19,16 +19,27 @@ def intensity_rows(intensity: Mapping[str, Mapping[str, float]]) -> list[Row]:
     ]
 
 
+def match_rows(report: Mapping[str, Any]) -> list[Row]:
+    return [
+        ("Matches", "{matches} points, and the photographs overlap by {overlap:.0%}".format_map(report)),
+        ("Vessels", "{agreeing} of {patches} patches line up".format_map(report["vessel_check"])),
+    ]
+
+
 def report_rows(report: Mapping[str, Any]) -> list[Row]:
-    similarity = "{before:.2f} before, {after:.2f} after (local correlation in the {part})"
+    measure = "vessel" if "matches" in report else "local"
+    similarity = "{before:.2f} before, {after:.2f} after (" + measure + " correlation in the {part})"
     work = "{gaussians} Gaussians, {backend}" if report["method"] == "gaussian" else "{model[architecture]} network"
+    work = "{method} method" if "matches" in report else work
     time = "{timings[total]:.1f} s (" + work + " on {device}, threads: {threads})"
+    motion = "{largest_motion:.0f} {unit}" if "unit" in report else "{largest_motion:.3g} mm"
     return [
         ("Status", report["status"]),
+        *(match_rows(report) if "matches" in report else []),
         ("Similarity", similarity.format_map(report["similarity"])),
         *(intensity_rows(report["intensity"]) if "intensity" in report else []),
         jacobian_row(report["jacobian"]),
-        ("Largest motion", f"{report['largest_motion']:.3g} mm"),
+        ("Largest motion", motion.format_map(report)),
         ("Time", time.format_map(report)),
     ]
 
@@ -44,21 +55,24 @@ def training_rows(notes: Mapping[str, Any]) -> list[Row]:
 
 
 def score_rows(scores: Mapping[str, Any]) -> list[Row]:
-    rows = []
+    rows, unit = [], scores.get("unit", "mm")
     if error := scores.get("landmark_error"):
         before = scores["landmark_error_before"]["mean"]
+        rounded, cells = scores["landmark_error_rounded"]["mean"], "voxels" if unit == "mm" else "pixels"
         rows += [
-            ("Landmark error", f"{error['mean']:.2f} mm, from {before:.2f} mm before ({error['count']} points)"),
-            ("", "SD {std:.2f}, median {median:.2f}, 95% within {p95:.2f}, worst {max:.2f} mm".format_map(error)),
-            ("", f"{scores['landmark_error_rounded']['mean']:.2f} mm with the motion rounded to voxels"),
+            (
+                "Landmark error",
+                f"{error['mean']:.2f} {unit}, from {before:.2f} {unit} before ({error['count']} points)",
+            ),
+            ("", "SD {std:.2f}, median {median:.2f}, 95% within {p95:.2f}, worst {max:.2f} ".format_map(error) + unit),
+            ("", f"{rounded:.2f} {unit} with the motion rounded to {cells}"),
         ]
     if overlap := scores.get("overlap"):
         rows.append(("Dice", f"{overlap['mean_dice']:.3f}, from {scores['overlap_before']['mean_dice']:.3f} before"))
-        surface = (
-            "surface distance {mean_surface_distance:.2f} mm, 95% within {hausdorff_95:.2f}, worst {hausdorff:.2f}"
-        )
+        surface = "surface distance {mean_surface_distance:.2f} {unit}, "
+        surface += "95% within {hausdorff_95:.2f}, worst {hausdorff:.2f}"
         for label, own in overlap["labels"].items():
-            distances = "lost in warping" if own["hausdorff"] is None else surface.format_map(own)
+            distances = "lost in warping" if own["hausdorff"] is None else surface.format(unit=unit, **own)
             rows.append((f"  label {label}", f"{own['dice']:.3f}, {distances}"))
         if scores["unpaired_labels"]:
             rows.append(("  not scored", ", ".join(map(str, scores["unpaired_labels"])) + " (in one map only)"))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gaussiandir.errors import InputError
+from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.resample import resampled
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.io.images import ImageSource, read_image
@@ -15,7 +16,7 @@ from gaussiandir.io.result_members import LARGE_STORAGE, OVERLAY, PREVIEW
 from gaussiandir.io.stack import split_channel
 from gaussiandir.quality.landmarks import landmark_error, snap_to_voxels
 from gaussiandir.workflows.point_pairs import PointSource, both_or_neither, read_pairs
-from gaussiandir.workflows.result import Result, folding_of, geometry_of
+from gaussiandir.workflows.result import Result, folding_of, geometry_of, is_retina
 from gaussiandir.workflows.warp import outside_warning, warped_volume
 
 
@@ -23,8 +24,10 @@ def _landmarks(
     result: Result, fixed: PointSource, moving: PointSource, voxel_indices: bool, notes: list[str]
 ) -> dict[str, Any]:
     fixed_grid, moving_grid = (described_grid(result.report[role]) for role in ("fixed", "moving"))
-    start, true = read_pairs(fixed, moving, (fixed_grid, moving_grid), voxel_indices)
-    notes += outside_warning(start, fixed_grid, "fixed") + outside_warning(true, moving_grid, "moving")
+    pixels = is_retina(result.report)
+    start, true = read_pairs(fixed, moving, (fixed_grid, moving_grid), voxel_indices, pixels)
+    notes += outside_warning(start, fixed_grid, "fixed", pixels=pixels)
+    notes += outside_warning(true, moving_grid, "moving", pixels=pixels)
     guided = is_guidance(start, result.report, "fixed") | is_guidance(true, result.report, "moving")
     if guided.all():
         raise InputError("Every one of these points guided the registration, so none can score it. Give other points.")
@@ -40,10 +43,18 @@ def _landmarks(
     }
 
 
+def _label_map(result: Result, source: ImageSource, role: str) -> Volume:
+    if not is_retina(result.report):
+        return read_image(source, f"{role} label map")
+    from gaussiandir.workflows.retina.evaluate import read_mask
+
+    return read_mask(described_grid(result.report[role]), role, source)
+
+
 def _overlap(result: Result, fixed: ImageSource, moving: ImageSource) -> dict[str, Any]:
     from gaussiandir.quality.overlap import label_overlap
 
-    fixed_labels, moving_labels = read_image(fixed, "fixed label map"), read_image(moving, "moving label map")
+    fixed_labels, moving_labels = _label_map(result, fixed, "fixed"), _label_map(result, moving, "moving")
     warped = warped_volume(moving_labels, fixed_labels.grid, geometry_of(result).fixed_to_moving, labels=True)
     in_fixed, in_moving = (np.setdiff1d(volume.array, [0]) for volume in (fixed_labels, moving_labels))
     shared = np.intersect1d(in_fixed, in_moving)
@@ -70,12 +81,26 @@ def evaluate(
     has_points = both_or_neither(fixed_points, moving_points, "points")
     has_labels = both_or_neither(fixed_labels, moving_labels, "labels")
     scores: dict[str, Any] = {"format_version": 1, "status": result.status, "warnings": result.warnings}
+    if is_retina(result.report):
+        scores["unit"] = result.report["unit"]
     if has_points:
         assert fixed_points is not None and moving_points is not None
         scores |= _landmarks(result, fixed_points, moving_points, voxel_indices, scores["warnings"])
     if has_labels:
         scores |= _overlap(result, fixed_labels, moving_labels)
     return scores | {"jacobian": folding_of(result)}
+
+
+def _image_to_draw(result: Result, source: ImageSource, role: str, grid: Grid) -> Volume:
+    if is_retina(result.report):
+        from gaussiandir.workflows.retina.evaluate import vessels_to_draw
+
+        return vessels_to_draw(grid, role, source)
+    # A TIFF may have no voxel size but the one that it was registered with.
+    image = open_image(source, f"{role} image", grid.spacing[::-1] * 1000)
+    if not image.grid.matches(grid):
+        raise InputError(f"The {role} image is not on the grid that was registered. Give the right one with --{role}.")
+    return image.read()
 
 
 def draw_result(
@@ -100,19 +125,13 @@ def draw_result(
             raise InputError(
                 f"The picture needs the {role} image, which is not where it was registered from. Give --{role}."
             )
-        # A TIFF may have no voxel size but the one that it was registered with.
-        image = open_image(recorded if source is None else source, f"{role} image", grid.spacing[::-1] * 1000)
-        if not image.grid.matches(grid):
-            raise InputError(
-                f"The {role} image is not on the grid that was registered. Give the right one with --{role}."
-            )
-        volumes.append(image.read())
+        volumes.append(_image_to_draw(result, recorded if source is None else source, role, grid))
     before, after = (
-        warped_volume(volumes[1], geometry.fixed, transform, must_overlap=False)
+        warped_volume(volumes[1], volumes[0].grid, transform, must_overlap=False)
         for transform in (Transform.linear(np.eye(4), geometry.fixed), geometry.fixed_to_moving)
     )
     errors = None
     if "landmark_error" in scores:
         errors = np.array(scores["landmark_error_before"]["per_point"]), np.array(scores["landmark_error"]["per_point"])
     title = "" if result.status == "ok" else f"Registration {result.status}: see its warnings"
-    draw_before_after(path, volumes[0], before, after, title=title, errors=errors)
+    draw_before_after(path, volumes[0], before, after, title=title, errors=errors, unit=scores.get("unit", "mm"))

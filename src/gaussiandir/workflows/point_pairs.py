@@ -18,11 +18,12 @@ def both_or_neither(fixed: object, moving: object, what: str) -> bool:
     return fixed is not None
 
 
-def _read(source: PointSource, grid: Grid, voxel_indices: bool) -> PointList:
+def _read(source: PointSource, grid: Grid, voxel_indices: bool, pixels: bool) -> PointList:
     if isinstance(source, str | os.PathLike):
-        return read_points(source, grid=grid, voxel_indices=voxel_indices)
+        return read_points(source, grid=grid, voxel_indices=voxel_indices, pixels=pixels)
     if voxel_indices:
-        raise InputError("voxel_indices applies to files. Give arrays of points in LPS millimetres.")
+        unit = "pixels" if pixels else "LPS millimetres"
+        raise InputError(f"voxel_indices applies to files. Give arrays of points in {unit}.")
     try:
         points = np.atleast_2d(np.asarray(source, float))
     except (TypeError, ValueError) as error:
@@ -31,9 +32,9 @@ def _read(source: PointSource, grid: Grid, voxel_indices: bool) -> PointList:
 
 
 def read_pairs(
-    fixed: PointSource, moving: PointSource, grids: tuple[Grid, Grid], voxel_indices: bool = False
+    fixed: PointSource, moving: PointSource, grids: tuple[Grid, Grid], voxel_indices: bool = False, pixels: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
-    first, second = _read(fixed, grids[0], voxel_indices), _read(moving, grids[1], voxel_indices)
+    first, second = _read(fixed, grids[0], voxel_indices, pixels), _read(moving, grids[1], voxel_indices, pixels)
     pairs = paired(first.coordinates, second.coordinates)
     if pairs[0].shape[1] != grids[0].dimension:
         raise InputError(

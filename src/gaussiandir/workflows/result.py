@@ -30,6 +30,7 @@ from gaussiandir.io.result_members import (
     PICTURES,
     REPORT,
     RESULT_FILES,
+    RETINA_KIND,
     TRANSFORM,
     UNFINISHED,
     WARPED,
@@ -64,7 +65,8 @@ class Geometry:
 class Result:
     """A registration. Get one from `gaussiandir.register` or `gaussiandir.load`.
 
-    Points are LPS millimetres, shaped (n, 3) or (3,), or with two coordinates for 2D images.
+    Points are LPS millimetres, shaped (n, 3) or (3,), or with two coordinates for 2D images. For fundus
+    photographs they are pixels, and x is the column.
     """
 
     def __init__(
@@ -145,28 +147,30 @@ class Result:
     def inverse(self) -> "Result":
         """The same registration with fixed and moving swapped. It has no Gaussians."""
         transform = explicit_inverse(self._geometry.fixed_to_moving, self._geometry.moving)
-        report = self.report | {
-            "fixed": self.report["moving"],
-            "moving": self.report["fixed"],
-            "inverted": not self.report.get("inverted", False),
-            "jacobian": jacobian_summary(jacobian_determinants(transform, self._geometry.moving)),
-        }
-        return Result(transform, report, None, self._warped_back, self._warped)
+        jacobian = jacobian_summary(jacobian_determinants(transform, self._geometry.moving))
+        return Result(transform, self._swapped_report() | {"jacobian": jacobian}, None, self._warped_back, self._warped)
 
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write transform.h5, warped.nii.gz, gaussians.npz and report.json, and any pictures; all or none."""
+        """Write transform.h5, the warped image, gaussians.npz and report.json, and any pictures; all or none."""
         owned = (*RESULT_FILES, *self._pictures)
         check_writable_folder(folder, overwrite=overwrite, owned=owned, inputs=registered_files(self.report))
         with whole_folder(folder, overwrite=overwrite, owned=owned) as staging:
             write_transform(self._geometry.fixed_to_moving, staging / TRANSFORM)
             if self._warped is not None:
-                write_image(self._warped(), staging / WARPED)
+                self._write_warped(self._warped(), staging / WARPED)
             if self.gaussians is not None:
                 write_control_points(self.gaussians, staging / GAUSSIANS)
             for name, draw in self._pictures.items():
                 draw(staging / name)
             members = {MEMBERS_KEY: list(self._pictures)} if self._pictures else {}
             write_report(self.report | members, staging / REPORT)
+
+    def _write_warped(self, warped: Volume, path: Path) -> None:
+        write_image(warped, path)
+
+    def _swapped_report(self) -> dict[str, Any]:
+        inverted = not self.report.get("inverted", False)
+        return self.report | {"fixed": self.report["moving"], "moving": self.report["fixed"], "inverted": inverted}
 
     def _starting_from(self, space: str) -> tuple[AnyTransform, Grid]:
         return self._geometry.starting_from(space)
@@ -197,6 +201,10 @@ def folding_of(result: Result) -> dict[str, float]:
     return result._jacobian_summary()
 
 
+def is_retina(report: Mapping[str, Any]) -> bool:
+    return report.get("kind") == RETINA_KIND
+
+
 def registered_files(report: Mapping[str, Any]) -> list[Path]:
     return [Path(path) for role in ("fixed", "moving") for key in ("path", "mask") if (path := report[role].get(key))]
 
@@ -220,6 +228,11 @@ def load(folder: str | os.PathLike[str]) -> Result:
         from gaussiandir.workflows.large.result import LargeResult
 
         return LargeResult(folder, report)
+    if is_retina(report):
+        extras.require("retina", "Opening a result of photographs")
+        from gaussiandir.workflows.retina.result import load_retina
+
+        return load_retina(folder, report)
     gaussians = read_control_points(folder / GAUSSIANS) if (folder / GAUSSIANS).exists() else None
     warped = (lambda: read_image(folder / WARPED, "warped image")) if (folder / WARPED).exists() else None
     drawn = (name for name in listed_members(folder) if name in PICTURES and (folder / name).exists())

@@ -25,14 +25,15 @@ def carried_points(points: ArrayLike, transform: AnyTransform, grid: Grid) -> np
     return transform.map_points(flat)[:, : grid.dimension].reshape(given.shape)
 
 
-def outside_warning(points: np.ndarray, grid: Grid, role: str) -> list[str]:
+def outside_warning(points: np.ndarray, grid: Grid, role: str, *, pixels: bool = False) -> list[str]:
     """Points in another frame or unit would be carried without complaint, so say when they miss their image."""
     if points.shape[-1] != grid.dimension:
         return []
     outside = np.count_nonzero(~grid.contains(np.pad(points, [(0, 0), (0, 3 - grid.dimension)])))
+    frame = "pixels, with x the column" if pixels else "LPS millimetres rather than RAS or voxel indices"
     return [
         f"{outside} of {len(points)} points lie outside the {role} image, where the motion is not known. Check that "
-        "they belong to it, and are in LPS millimetres rather than RAS or voxel indices."
+        f"they belong to it, and are in {frame}."
     ] * bool(outside)
 
 

@@ -12,9 +12,10 @@ from gaussiandir.geometry.transform import Transform
 from gaussiandir.io import images, points
 from gaussiandir.io.atomic import check_writable_file, check_writable_ome_zarr, whole_file
 from gaussiandir.io.large_images import VoxelSize, open_grid, open_image
+from gaussiandir.io.report import read_report
 from gaussiandir.io.stack_formats import is_stack
 from gaussiandir.progress import Progress
-from gaussiandir.workflows.result import Result, files_behind, load, mapping_of
+from gaussiandir.workflows.result import REPORT, Result, files_behind, geometry_of, is_retina, load, mapping_of
 from gaussiandir.workflows.warp import carried_points, outside_warning, warped_volume
 
 _ROLE = "image to warp"
@@ -31,6 +32,13 @@ class Request:
     @property
     def source_space(self) -> str:
         return "moving" if self.to == "fixed" else "fixed"
+
+    @property
+    def is_of_photographs(self) -> bool:
+        try:
+            return is_retina(read_report(self.result / REPORT))
+        except InputError:  # Loading it will say why.
+            return False
 
     def loaded_result(self, reference: Path | None = None) -> Result:
         """The result, once it is known that the output may be written."""
@@ -50,10 +58,21 @@ def warp_point_file(request: Request, *, voxel_indices: bool) -> tuple[Result, l
     points.check_point_suffix(request.out)
     result = request.loaded_result()
     transform, grid = mapping_of(result, request.source_space)
+    pixels = is_retina(result.report)
     with whole_file(request.out, overwrite=request.overwrite) as out:
-        given = points.read_points(request.input, grid=grid, voxel_indices=voxel_indices)
+        given = points.read_points(request.input, grid=grid, voxel_indices=voxel_indices, pixels=pixels)
         points.write_points(points.PointList(carried_points(given.coordinates, transform, grid), given.names), out)
-    return result, outside_warning(given.coordinates, grid, request.source_space)
+    return result, outside_warning(given.coordinates, grid, request.source_space, pixels=pixels)
+
+
+def _warp_photograph(request: Request, labels: bool, reference: Path | None, fill: float | None) -> Result:
+    extras.require("retina", "Warping photographs")
+    from gaussiandir.workflows.retina.warp import pixel_writer, warped_source
+
+    write, result = pixel_writer(request.out, labels=labels), request.loaded_result()
+    with whole_file(request.out, overwrite=request.overwrite) as out:
+        write(warped_source(geometry_of(result), request.input, request.to, reference, labels=labels, fill=fill), out)
+    return result
 
 
 def warp_image_file(
@@ -66,6 +85,10 @@ def warp_image_file(
     progress: Progress,
 ) -> tuple[Result, list[str]]:
     """The result that was used, and warnings about the image."""
+    if request.is_of_photographs:
+        if voxel_size is not None:
+            raise InputError("--voxel-size does not apply to photographs, which are in pixels. Leave it out.")
+        return _warp_photograph(request, labels, reference, fill), []
     if to_ome_zarr := is_ome_zarr_name(request.out):
         extras.require("large", "Writing OME-Zarr")
     else:

@@ -1,0 +1,130 @@
+"""A pairs.csv, which lists one pair of images a row, as people and spreadsheets save it."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+
+from gaussiandir.errors import InputError
+from gaussiandir.io.point_cells import Row, name_in_cell, split_rows
+from gaussiandir.io.point_list import UnusablePoints
+
+MANIFEST = "pairs.csv"
+_FILE_COLUMN = re.compile(r"(fixed|moving)(_points|_labels|_mask)?")
+# What some file system would take for a path, a device or another name.
+_UNSAFE_NAME = re.compile(r'[\0-\x1f/\\:*?"<>|]|^\.|\.$|^(con|prn|aux|nul|com\d|lpt\d) *(\.|$)', re.IGNORECASE)
+_LONGEST_NAME = 200
+
+
+@dataclass(frozen=True)
+class ManifestRow:
+    """`files` and `others` hold the cells that are filled, under headings such as fixed_points.
+
+    Only where `problem` is None do the files exist, and is `name` safe as the name of a folder.
+    """
+
+    line: int
+    name: str
+    files: dict[str, Path]
+    others: dict[str, str]
+    problem: str | None
+
+
+def read_manifest(path: str | os.PathLike[str], required: Sequence[str] = ()) -> list[ManifestRow]:
+    """Every row, good or bad. Each needs a name, a fixed and a moving image, and the `required` columns."""
+    path, needed = Path(path), ("name", "fixed", "moving", *required)
+    try:
+        header, *body = _table(path.read_text(encoding="utf-8-sig"))
+        headings = _checked_headings(header, needed)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"Cannot read {path}: it is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
+    except UnusablePoints as error:
+        raise InputError(f"Cannot read {path}{f', line {error.line}' if error.line else ''}: {error}") from error
+
+    rows: list[ManifestRow] = []
+    first_lines: dict[str, int] = {}
+    for row in body:
+        if row.cells == header.cells or _is_remark(row):
+            continue
+        cells = {heading: cell for heading, cell in zip(headings, row.cells, strict=False) if heading and cell}
+        name = name_in_cell(cells.get("name", ""))
+        written = {key: cell for key, cell in cells.items() if _FILE_COLUMN.fullmatch(key)}
+        files = {key: path.absolute().parent / cell.replace("\\", "/") for key, cell in written.items()}
+        others = {key: cell for key, cell in cells.items() if key != "name" and key not in files}
+        first_line = first_lines.setdefault(unicodedata.normalize("NFC", name).casefold(), row.line)
+        problem = (
+            _shape_problem(row, len(headings), [key for key in needed if key not in cells])
+            or _name_problem(name, first_line if first_line != row.line else None)
+            or next((_absence(key, written[key], file) for key, file in files.items() if not os.path.lexists(file)), None)
+        )
+        rows.append(ManifestRow(row.line, name, files, others, problem))
+    if not rows:
+        raise InputError(f"{path} lists no pairs. Give one pair a row, below the header.")
+    return rows
+
+
+def _heading(cell: str) -> str:
+    """One spelling: "Fixed Points" gives fixed_points, and "MovingImage" gives moving."""
+    words = "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell).casefold()))
+    return re.sub(r"^(fixed|moving)_image$", r"\1", words)
+
+
+def _table(text: str) -> list[Row]:
+    """The header and the rows below it, under the delimiter that uncovers a header."""
+    failures = []
+    for delimiter in ",;\t| ":
+        try:
+            rows = split_rows(text, delimiter)
+        except UnusablePoints as failure:
+            failures.append(failure)
+            continue
+        for index, row in enumerate(rows):
+            headings = set(map(_heading, row.cells))
+            # Split at spaces, a title could pass for a header.
+            if headings >= {"fixed", "moving"} and (delimiter != " " or "name" in headings):
+                return rows[index:]
+    if failures and "fixed" in text.casefold():
+        raise max(failures, key=lambda failure: failure.line or 0)
+    raise UnusablePoints("it has no header. Put one above the pairs, with the columns name, fixed and moving.")
+
+
+def _checked_headings(header: Row, needed: Sequence[str]) -> list[str]:
+    headings = list(map(_heading, header.cells))
+    if missing := [key for key in needed if key not in headings]:
+        raise UnusablePoints(f"the header lacks {', '.join(missing)}. It needs {', '.join(needed)}.", header.line)
+    if repeated := next((key for key in headings if key and headings.count(key) > 1), None):
+        raise UnusablePoints(f"two columns are headed {repeated}. Rename or delete one.", header.line)
+    return headings
+
+
+def _is_remark(row: Row) -> bool:
+    return row.cells[0].startswith("# ") or (row.is_comment and len(row.filled) == 1)
+
+
+def _shape_problem(row: Row, width: int, empty: list[str]) -> str | None:
+    if row.cells[0].startswith("#"):
+        return f"{row.cells[0][:40]!r} could be a comment or a pair. Remove the #, or put a space after it to skip it."
+    if row.filled[-1] >= width:
+        return (
+            f"It has {row.filled[-1] + 1} cells, but the header has {width}. "
+            "Put quotation marks around cells that contain the separator."
+        )
+    return f"It gives no {', '.join(empty)}. Complete the row, or delete it." if empty else None
+
+
+def _name_problem(name: str, earlier_line: int | None) -> str | None:
+    if _UNSAFE_NAME.search(name) or len(name.encode()) > _LONGEST_NAME:
+        return f"{name[:60]!r} cannot be a folder's name. Use a short name of letters, digits, - and _."
+    if earlier_line:
+        return f"Line {earlier_line} already has the name {name!r}, letter case aside. Give each pair its own."
+    return None
+
+
+def _absence(column: str, cell: str, file: Path) -> str:
+    if PureWindowsPath(cell).drive and os.name != "nt":
+        return f"Its {column}, {cell}, is on a Windows drive. Give the path from the manifest's folder."
+    return f"Its {column}, {file}, does not exist. Give the path from the manifest's folder."
