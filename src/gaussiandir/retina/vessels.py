@@ -1,5 +1,7 @@
 """Showing vessels alone, whatever the exposure, haze or bright lesions. No network is involved."""
 
+from functools import lru_cache
+
 import cv2
 import numpy as np
 
@@ -24,3 +26,27 @@ def flattened(view: View) -> np.ndarray:
     detail = (view.green - smoothed_within(view.green, view.mask, view.size / 60)) * view.mask
     spread = smoothed_within(np.abs(detail), view.mask, view.size / 20)
     return detail / (1.25 * spread + 0.2 * np.abs(detail).mean() + np.float32(1e-6))
+
+
+def _dark_lines(image: np.ndarray, sigma: float) -> np.ndarray:
+    """The curvature across a valley less that along it, so that a round spot gives nothing."""
+    smooth = cv2.GaussianBlur(image, (0, 0), sigma)
+    xx, yy = (cv2.Sobel(smooth, -1, *order, ksize=1) for order in ((2, 0), (0, 2)))
+    xy = cv2.Sobel(smooth, -1, 1, 1, ksize=1) / 4
+    return np.minimum(xx + yy, 2 * cv2.magnitude((xx - yy) / 2, xy)) * np.float32(sigma**2)
+
+
+@lru_cache(maxsize=8)
+def vessel_map(view: View) -> np.ndarray:
+    """From 0 to 1: how much each pixel looks like a vessel. Thick and thin ones come out much alike."""
+    # Cutting off what is bright keeps the gaps between exudates from passing for vessels.
+    dark = np.minimum(flattened(view), 0.6)
+    lines = np.maximum(*(_dark_lines(dark, max(view.size / across, least)) for across, least in ((600, 1), (300, 1.6))))
+    inner = cv2.erode(view.mask.astype(np.uint8), np.ones((5, 5), np.uint8), borderValue=(0,))
+    return np.tanh(np.maximum(lines, 0) * np.float32(1.5)) * inner
+
+
+def shows_vessels(view: View) -> bool:
+    """Whether any strong line runs across a tenth of the field of view. Those in noise are short."""
+    boxes = cv2.connectedComponentsWithStats((vessel_map(view) > 0.6).astype(np.uint8))[2][1:, 2:4]
+    return bool((np.hypot(*boxes.T) > view.size / 10).any())

@@ -1,0 +1,1 @@
+"""Our own pipeline: keypoints, a model of the curved retina, then Gaussian control points."""
