@@ -11,6 +11,7 @@ import pytest
         ("from gaussiandir.cli.main import _parser; _parser().format_help()", {"numba", "torch", "SimpleITK", "cv2"}),
         ("import gaussiandir.gaussian.engine", {"torch", "SimpleITK"}),
         ("import gaussiandir; gaussiandir.register", {"torch", "matplotlib", "scipy.ndimage", "cv2"}),
+        ("import gaussiandir.retina.gaussian.pipeline; gaussiandir.register_retina", {"torch", "matplotlib"}),
     ],
 )
 def test_heavy_libraries_load_only_when_needed(code, unwanted):

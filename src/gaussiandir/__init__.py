@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from gaussiandir.workflows.evaluate import evaluate
     from gaussiandir.workflows.register import register
     from gaussiandir.workflows.result import Result, load
+    from gaussiandir.workflows.retina.benchmark import benchmark_retina
     from gaussiandir.workflows.retina.register import register_retina
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "Result",
     "Settings",
     "__version__",
+    "benchmark_retina",
     "evaluate",
     "load",
     "register",
@@ -39,6 +41,7 @@ __all__ = [
 
 _WORKFLOW_OF = {
     "Result": "result",
+    "benchmark_retina": "retina.benchmark",
     "evaluate": "evaluate",
     "load": "result",
     "register": "register",

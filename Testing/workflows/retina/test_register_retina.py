@@ -108,7 +108,10 @@ def test_the_mosaic_holds_both_photographs_at_its_offset(made, run):
     canvas.SetOrigin((-left, -top))
     fixed, moving = np.zeros_like(mosaic), resampled("moving.png", onto=canvas) / 257
     fixed[top : top + 470, left : left + 512] = read("fixed.png")
-    assert (moving[..., 0] > 30).sum() == pytest.approx((read("moving.png")[..., 0] > 30 * 257).sum(), rel=0.05)
+    wide = sitk.Image(900, 900, sitk.sitkUInt8)
+    wide.SetOrigin((-200, -200))
+    whole = resampled("moving.png", onto=wide) / 257
+    assert (moving[..., 0] > 30).sum() == pytest.approx((whole[..., 0] > 30).sum(), rel=0.001)
     for own, other in ((fixed, moving), (moving, fixed)):
         alone = cv2.erode(((own[..., 0] > 30) & (other[..., 0] == 0)).astype(np.uint8), np.ones((9, 9))) > 0
         assert alone.sum() > 10_000
@@ -194,14 +197,19 @@ def test_kinds_of_result_replace_each_other(made, registered, run):
     assert set(contents("result")) == MEMBERS | {"notes.png"}
 
 
-def test_the_command_takes_floating_point_slices_and_never_loads_torch(run):
+def test_the_command_takes_a_grey_floating_point_slice(run):
     write(read("moving.png")[..., 1] / np.float32(65535), "moving.nrrd")
-    code = "from gaussiandir.cli.main import main; import sys; sys.exit(main() or 'torch' in sys.modules)"
-    command = ["retina", "register", "fixed.png", "moving.nrrd", "--out", "result", "--overwrite", "--threads", "1"]
-    shown = subprocess.check_output([sys.executable, "-c", code, *command], text=True)
+    shown = run("retina register fixed.png moving.nrrd --out result --overwrite --threads 1 --quiet")
     assert "Matches" in shown and " px" in shown and "mm" not in shown
     warped = sitk.GetArrayFromImage(gaussiandir.load("result").warped)
     np.testing.assert_allclose(warped, resampled("moving.nrrd"), atol=1e-4)
+
+
+@pytest.mark.slow
+def test_the_default_method_never_loads_torch(run):
+    code = "from gaussiandir.cli.main import main; import sys; sys.exit(main() or 'torch' in sys.modules)"
+    command = ["retina", "register", "fixed.png", "moving.png", "--out", "again"]
+    assert subprocess.run([sys.executable, "-c", code, *command]).returncode == 0
 
 
 def test_cancelling(eye):

@@ -59,7 +59,9 @@ def read_manifest(path: str | os.PathLike[str], required: Sequence[str] = ()) ->
         problem = (
             _shape_problem(row, len(headings), [key for key in needed if key not in cells])
             or _name_problem(name, first_line if first_line != row.line else None)
-            or next((_absence(key, written[key], file) for key, file in files.items() if not os.path.lexists(file)), None)
+            or next(
+                (_absence(key, written[key], file) for key, file in files.items() if not os.path.lexists(file)), None
+            )
         )
         rows.append(ManifestRow(row.line, name, files, others, problem))
     if not rows:

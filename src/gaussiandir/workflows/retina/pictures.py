@@ -57,27 +57,32 @@ class Pictures:
             MATCHES_PICTURE: lambda path: write_photograph(self._matches(), path),
         }
 
-    @property
-    def _frame(self) -> tuple[slice, ...]:
-        return tuple(
-            slice(start, start + size) for start, size in zip(self.offset[::-1], self.fixed.shape, strict=True)
-        )
-
     @cached_property
-    def _shown(self) -> tuple[np.ndarray, np.ndarray]:
-        return shown(self.fixed.pixels), shown(self.moving.pixels)
+    def warped(self) -> np.ndarray:
+        return warped_pixels(self.moving.pixels, pixel_grid(self.fixed.shape), self.fixed_to_moving)
 
-    @cached_property
+    def _on_canvas(self, pixels: np.ndarray) -> np.ndarray:
+        before = self.offset[::-1]
+        after = self.canvas.shape[1:] - before - self.fixed.shape
+        return np.pad(pixels, [*zip(before, after, strict=True), (0, 0)][: pixels.ndim])
+
     def _moving_on_canvas(self) -> np.ndarray:
-        return warped_pixels(self._shown[1], self.canvas, self.fixed_to_moving)
+        """Only the margins around the fixed frame are still to be warped."""
+        whole = self._on_canvas(self.warped)
+        (left, top), (right, bottom) = self.offset, self.offset + self.fixed.shape[::-1]
+        for rows, columns in (np.s_[:top, 0:], np.s_[bottom:, 0:], np.s_[top:bottom, :left], np.s_[top:bottom, right:]):
+            if (margin := whole[rows, columns]).size:
+                grid = self.canvas.lattice((0, rows.start or 0, columns.start or 0), 1, (1, *margin.shape[:2]))
+                margin[:] = warped_pixels(self.moving.pixels, grid, self.fixed_to_moving)
+        return whole
 
     def _checkerboard(self) -> np.ndarray:
-        return checkerboard(self._shown[0], self._moving_on_canvas[self._frame])
+        return checkerboard(shown(self.fixed.pixels), shown(self.warped))
 
     def _mosaic(self) -> np.ndarray:
-        fixed = np.zeros_like(self._moving_on_canvas)
-        fixed[self._frame] = self._shown[0]
-        return mosaic(fixed, self._moving_on_canvas, self.fixed.outline + self.offset, self.footprint + self.offset)
+        fixed, moving = self._on_canvas(shown(self.fixed.pixels)), shown(self._moving_on_canvas())
+        return mosaic(fixed, moving, self.fixed.outline + self.offset, self.footprint + self.offset)
 
     def _matches(self) -> np.ndarray:
-        return matches_picture(*self._shown, self.matches.fixed, self.matches.moving)
+        fixed, moving = shown(self.fixed.pixels), shown(self.moving.pixels)
+        return matches_picture(fixed, moving, self.matches.fixed, self.matches.moving)

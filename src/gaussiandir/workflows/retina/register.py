@@ -24,7 +24,7 @@ from gaussiandir.workflows.assessment import versions
 from gaussiandir.workflows.inputs import path_of
 from gaussiandir.workflows.result import Result
 from gaussiandir.workflows.retina.pictures import Pictures
-from gaussiandir.workflows.retina.result import RetinaResult, folding
+from gaussiandir.workflows.retina.result import RetinaResult, folding, measuring_grid
 from gaussiandir.workflows.retina.warp import as_volume, warped_pixels
 from gaussiandir.workflows.stopwatch import Stopwatch
 
@@ -95,14 +95,14 @@ def _register(
     whole.part(0, 0.05, "Loading the method")
     pipeline = load()
     with _computing(choice.settings) as computation, on_compilation(stopwatch.announce_compiling):
-        matching, started = whole.part(0.05, 0.95, "Matching the photographs"), time.perf_counter()
+        matching, started = whole.part(0.05, 0.95, "Finding the vessels"), time.perf_counter()
         found = registered(pipeline, fixed, moving, matching)
         seconds, transform = time.perf_counter() - started, found.fixed_to_moving
         whole.part(0.95, 1, "Checking the result")
         pictures = Pictures(fixed, moving, transform, found.matches)
         geometry = {
             "jacobian": folding(transform, grids[0]),
-            "largest_motion": transform.largest_motion(grids[0]),
+            "largest_motion": transform.largest_motion(measuring_grid(transform, grids[0])),
             "mosaic": {"offset": pictures.offset.tolist()},
         }
         whole.part(1, 1, "Done")
@@ -130,7 +130,7 @@ def _register(
         transform,
         report,
         found.matches,
-        lambda: as_volume(warped_pixels(moving.pixels, grids[0], transform)),
+        lambda: as_volume(pictures.warped),
         lambda: as_volume(warped_pixels(fixed.pixels, grids[1], transform.inverse())),
         pictures.writers(),
     )

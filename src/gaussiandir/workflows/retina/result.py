@@ -26,11 +26,14 @@ from gaussiandir.workflows.retina.warp import as_volume, warped_source
 _COLUMNS = "fixed_x,fixed_y,moving_x,moving_y"
 
 
-def folding(transform: Transform, grid: Grid) -> dict[str, float]:
-    """Measured several times between the field's nodes, which is far quicker than at every pixel."""
+def measuring_grid(transform: Transform, grid: Grid) -> Grid:
+    """Several points between the field's nodes, which are far fewer than the pixels."""
     step = int(np.clip(transform.field.grid.spacing[1:].min() // 3, 1, 4))
-    lattice = grid.lattice((0, 0, 0), (1, step, step), (np.array(grid.shape) - 1) // step + 1)
-    return jacobian_summary(jacobian_determinants(transform, lattice))
+    return grid.lattice((0, 0, 0), (1, step, step), (np.array(grid.shape) - 1) // step + 1)
+
+
+def folding(transform: Transform, grid: Grid) -> dict[str, float]:
+    return jacobian_summary(jacobian_determinants(transform, measuring_grid(transform, grid)))
 
 
 class RetinaResult(Result):
@@ -51,6 +54,7 @@ class RetinaResult(Result):
             self._pictures.setdefault(WARPED_PHOTOGRAPH, partial(_write_png, self._warped))
         if matches is not None:
             self._pictures[MATCHES] = partial(_write_matches, matches)
+        self._pictures = dict(sorted(self._pictures.items()))
 
     def inverse(self) -> "RetinaResult":
         """The same registration with fixed and moving swapped. It has no checkerboard, mosaic or picture of matches."""
