@@ -1,3 +1,4 @@
 SlicerMacroBuildScriptedCLI(NAME GaussianDIRCLI)
 SlicerMacroBuildScriptedCLI(NAME DenseDeformCLI)
 SlicerMacroBuildScriptedCLI(NAME DenseTrainCLI)
+SlicerMacroBuildScriptedCLI(NAME RetinaRegCLI)

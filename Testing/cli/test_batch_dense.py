@@ -3,7 +3,7 @@
 import pytest
 from batch_support import ROOT
 
-from gaussiandir.cli import batch_dense, batch_dense_process, batch_dense_train
+from gaussiandir.cli import batch_dense, batch_dense_train, batch_process
 from gaussiandir.cli.batch_dense_parameters import DENSE, TRAINING
 from gaussiandir.cli.batch_xml import module_description
 
@@ -42,7 +42,7 @@ def test_bad_input_gets_one_line_and_changes_nothing(workplace, capfd, monkeypat
         assert module.main(command.split()) == 2, command
         error = capfd.readouterr().err
         assert message in error and error.count("\n") == 1, command
-    monkeypatch.setattr(batch_dense_process, "find_spec", lambda name: None)
+    monkeypatch.setattr(batch_process, "find_spec", lambda name: None)
     assert batch_dense.main(f"{PATHS} --resultFolder out --returnparameterfile r.params".split()) == 2
     assert "PyTorch extension" in capfd.readouterr().err
     assert sorted(workplace.rglob("*")) == before

@@ -1,4 +1,4 @@
-"""Draw Resources/Screenshots through the panels: python Testing/scene/draw_screenshots.py [dense]"""
+"""Draw Resources/Screenshots through the panels: python Testing/scene/draw_screenshots.py [gaussian|dense|retina]"""
 
 import sys
 import tempfile
@@ -110,16 +110,33 @@ def draw_dense(desktop):
     save("dense-panel", desktop.screenshot(widget.parent, width=PANEL_WIDTH))
 
 
+def draw_retina(desktop):
+    from panel_support import press_register, settle
+    from retina_panel_support import MODULE, SCRIPT
+
+    from gaussiandir.scene.retina.photographs import face
+
+    desktop.load_cli(SCRIPT)
+    widget = desktop.open_panel(MODULE)
+    widget.logic.load_phantom()
+    settle(desktop)
+    result = press_register(desktop, widget).result
+    for switch in widget.panel.displays.switches.values():
+        switch.click()
+    panel = desktop.screenshot(widget.parent, width=PANEL_WIDTH)
+    desktop.render("Red", size=(len(panel) * 5 // 4, len(panel)))
+    face(result.fixed)
+    save("retina", panel, desktop.render("Red"))
+
+
 if __name__ == "__main__":
     sys.path.insert(0, str(ROOT / "Testing"))
     from slicer_runtime import boot
 
     desktop = boot()
-    desktop.start()
-    if "dense" not in sys.argv:
-        draw(desktop)
-        desktop.stop()
+    drawings = {"gaussian": draw, "dense": draw_dense, "retina": draw_retina}
+    for name in sys.argv[1:] or drawings:
         desktop.start()
-    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        draw_dense(desktop)
-    desktop.stop()
+        with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+            drawings[name](desktop)
+        desktop.stop()

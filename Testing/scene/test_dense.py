@@ -12,7 +12,7 @@ import psutil
 import pytest
 import slicer
 from batch_support import RAS, ROOT
-from dense_panel_support import MODULE, QUICK_TRAINING, REGISTER, TRAIN, Relay, load_logic, write_slices
+from dense_panel_support import MODULE, QUICK_TRAINING, REGISTER, TRAIN, WORKERS, load_logic, write_slices
 from known_scene import KnownScene, coloured
 from panel_support import (
     add_linear,
@@ -31,6 +31,7 @@ from panel_support import (
     true_landmarks,
     type_into,
 )
+from relay_panel_support import Relay
 from support import oblique_grid
 from synthetic import KnownPair, rigid
 
@@ -68,7 +69,7 @@ def _without_slow_chores(monkeypatch):
 
 @pytest.fixture
 def logic(desktop, tmp_path):
-    with closing(Relay(desktop, tmp_path)):
+    with closing(Relay(desktop, tmp_path, WORKERS)):
         yield load_logic(desktop)
 
 
@@ -321,7 +322,7 @@ def test_cancel_ends_the_real_worker_with_its_cluster_and_the_job_resumes(deskto
     settle(desktop)
     assert snapshot() == before and not (out / "report.json").exists()
     desktop.unload(real)
-    with closing(Relay(desktop, tmp_path)):
+    with closing(Relay(desktop, tmp_path, WORKERS)):
         assert logic.register(*volumes, **options).report["resumed_tasks"] > 0
 
 

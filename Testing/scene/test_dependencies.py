@@ -211,3 +211,27 @@ def test_the_dense_workers_requirements_are_the_extras_own():
         if not text.startswith("gaussiandir")
     }
     assert set(private_packages.EXTRA_REQUIREMENTS["dense"]) == wanted
+
+
+@pytest.mark.parametrize("extra", ["retina", "retina-networks", "retina-diffusion"])
+def test_the_retinal_workers_requirements_are_the_extras_own_less_torch(extra):
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["optional-dependencies"]
+
+    def declared(text):
+        if not text.startswith("gaussiandir["):
+            return {text}
+        return {each for name in text[12:-1].split(",") for entry in extras[name] for each in declared(entry)}
+
+    # Pillow comes with matplotlib, which this worker does without.
+    wanted = declared(f"gaussiandir[{extra}]") - {*extras["torch"]} | {"pillow"}
+    assert set(private_packages.EXTRA_REQUIREMENTS[extra]) == wanted
+
+
+def test_the_method_and_the_model_decide_which_packages_photographs_need(home, tmp_path):
+    (tmp_path / "model_index.json").touch()
+    needed = private_packages.retina_extra
+    assert needed("gaussian", "") == "retina"
+    assert needed("eyeliner", "") == needed("retinaregnet", "facebook/dinov2-base") == "retina-networks"
+    assert needed("retinaregnet", str(tmp_path)) == needed("retinaregnet", "a/Stable-Diffusion") == "retina-diffusion"
+    private_folder("retina-diffusion").mkdir(parents=True)
+    assert needed("retinaregnet", "a/b") == "retina-diffusion"

@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+import SimpleITK as sitk
 import slicer
 
-LABEL_MAP = 1  # vtkSlicerVolumesLogic::LabelMap
+LABEL_MAP, SINGLE_FILE = 1, 4  # vtkSlicerVolumesLogic::LoadingOptions
+PHOTOGRAPHS = ".jpg", ".jpeg", ".png", ".tif", ".tiff"
 
 
 class IOManager:
@@ -34,9 +36,21 @@ def _name(path, properties):
     return properties.get("name") or slicer.mrmlScene.GetUniqueNameByString(Path(path).name.split(".")[0])
 
 
+def _as_nrrd(path):
+    """slicer-core's ITK lacks these formats, so SimpleITK's copy of the desktop's readers decodes them."""
+    image, copy = sitk.ReadImage(path), Path(slicer.app.temporaryPath, f"{Path(path).stem}.nrrd")
+    sitk.WriteImage(sitk.JoinSeries(image) if image.GetDimension() == 2 else image, copy)
+    return str(copy)
+
+
 def _read_volume(path, properties):
+    if Path(path).suffix.lower() in PHOTOGRAPHS:
+        try:
+            path = _as_nrrd(path)
+        except RuntimeError:
+            return None
     is_label_map = properties.get("labelmap", False)
-    options = LABEL_MAP if is_label_map else 0
+    options = LABEL_MAP * is_label_map | SINGLE_FILE * properties.get("singleFile", False)
     node = slicer.modules.volumes.logic().AddArchetypeVolume(path, _name(path, properties), options)
     if node is not None and properties.get("show", True):
         slicer.util.setSliceViewerLayers(**{"label" if is_label_map else "background": node}, fit=True)

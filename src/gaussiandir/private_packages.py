@@ -10,6 +10,8 @@ from pathlib import Path
 HOME_VARIABLE = "GAUSSIANDIR_PACKAGES"
 # What a registration imports. matplotlib and tqdm serve only the `gaussiandir` command.
 WORKER_REQUIREMENTS = "numba>=0.61", "numpy>=1.26", "scipy>=1.13", "SimpleITK>=2.5"
+_RETINA = "opencv-python-headless>=4.10", "pillow"
+_RETINA_NETWORKS = *_RETINA, "safetensors>=0.4", "transformers>=4.54"
 # What a worker needs beside those for an extra. torch is left out, as it comes from Slicer's PyTorch extension.
 EXTRA_REQUIREMENTS: dict[str, tuple[str, ...]] = {
     "": (),
@@ -24,6 +26,9 @@ EXTRA_REQUIREMENTS: dict[str, tuple[str, ...]] = {
         "tifffile",
         "zarr>=3.1.6",
     ),
+    "retina": _RETINA,
+    "retina-networks": _RETINA_NETWORKS,
+    "retina-diffusion": (*_RETINA_NETWORKS, "diffusers>=0.34"),
 }
 GET_TORCH = "Add the PyTorch extension in Slicer's Extensions Manager and install torch in its PyTorch Utils module"
 
@@ -43,6 +48,15 @@ def use_private_packages(extra: str = "") -> None:
     """For the worker, before it imports numpy. Never for Slicer's own process."""
     if (folder := private_folder(extra)).is_dir():
         sys.path.insert(0, str(folder))
+
+
+def retina_extra(method: str, model: str) -> str:
+    """The set that registers photographs. Nothing but its name can tell a diffusion model on a hub from another."""
+    if method == "gaussian":
+        return "retina"
+    has_index = model and os.path.isfile(Path(model, "model_index.json"))  # noqa: PTH113, as Path's may raise.
+    is_diffusion = has_index or "diffusion" in Path(model).name.lower()
+    return "retina-diffusion" if is_diffusion or private_folder("retina-diffusion").is_dir() else "retina-networks"
 
 
 def _own_version(name: str) -> str | None:

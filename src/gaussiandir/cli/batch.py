@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from typing import NoReturn
 
 from gaussiandir.cli import batch_process
-from gaussiandir.cli.batch_progress import SlicerProgress
+from gaussiandir.cli.batch_progress import SlicerProgress, within
 from gaussiandir.cli.batch_request import Request, read_request
 from gaussiandir.errors import InputError
 from gaussiandir.private_packages import GET_TORCH
@@ -44,10 +44,6 @@ def _execute(request: Request) -> int:
     if landmarks and guidance:
         landmarks.check_apart_from(guidance.entries)
 
-    def advance(fraction: float, stage: str) -> None:
-        if fraction < 1:
-            whole.part(_STARTED + fraction * (_REGISTERED - _STARTED), _REGISTERED, stage)
-
     result = register(
         inputs["fixedVolume"],
         inputs["movingVolume"],
@@ -56,7 +52,7 @@ def _execute(request: Request) -> int:
         fixed_mask=inputs.get("fixedMask"),
         moving_mask=inputs.get("movingMask"),
         initial_transform=inputs.get("initialTransform"),
-        progress=advance,
+        progress=within(whole, _STARTED, _REGISTERED),
         **(guidance.arguments if guidance else {}),
         **request.changes,
     )

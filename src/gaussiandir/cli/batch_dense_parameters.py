@@ -3,20 +3,9 @@
 from dataclasses import replace
 
 from gaussiandir.cli import batch_parameters as gaussian
-from gaussiandir.cli.batch_interface import Group, Interface, Parameter, setting_parameters
+from gaussiandir.cli.batch_interface import Group, Interface, Parameter, setting_parameters, shared, text_parameter
 from gaussiandir.definition import Defined
 from gaussiandir.dense.settings import DenseSettings, TrainingSettings
-
-_NOTICE = "Parent transforms of the inputs are ignored. Research software, not a medical device."
-
-
-def _text(name: str, label: str, help: str, metavar: str = "PATH") -> Parameter:
-    """Paths too are text: Slicer's own boxes take only a file or only a folder, and the latter cannot be empty."""
-    return Parameter("string", name, label, help, metavar=metavar)
-
-
-def _shared(group: Group, *names: str) -> tuple[Parameter, ...]:
-    return tuple(replace(parameter, index=None) for parameter in group.parameters if parameter.name in names)
 
 
 def _score(name: str, label: str, help: str) -> Parameter:
@@ -28,21 +17,27 @@ def _settings(group: type[Defined]) -> Group:
     return Group("Settings", "A setting that is left empty has its default.", parameters, advanced=True)
 
 
-_VOXEL_SIZE = _text("voxelSize", "Voxel size", "In micrometres, for TIFF or OME-Zarr that states none.", "X,Y,Z")
+_VOXEL_SIZE = text_parameter(
+    "voxelSize", "Voxel size", "In micrometres, for TIFF or OME-Zarr that states none.", "X,Y,Z"
+)
 _COMPUTER = (
-    _text("memory", "Memory", "The most to use in all. Default: 4GiB.", "SIZE"),
-    _text("temporaryFolder", "Temporary folder", "For files that go at the end, unless the process is killed."),
+    text_parameter("memory", "Memory", "The most to use in all. Default: 4GiB.", "SIZE"),
+    text_parameter(
+        "temporaryFolder", "Temporary folder", "For files that go at the end, unless the process is killed."
+    ),
 )
 
 _INPUTS = Group(
     "Inputs",
     "Give each volume as a node or as a path. With neither volume, the result in the result folder is opened.",
     (
-        *_shared(gaussian.INPUTS, "fixedVolume", "movingVolume"),
-        _text("fixedPath", "Fixed path", "A file, a folder of slices or OME-Zarr, which Slicer need not load."),
-        _text("movingPath", "Moving path", "The same, for the moving volume."),
+        *shared(gaussian.INPUTS, "fixedVolume", "movingVolume"),
+        text_parameter(
+            "fixedPath", "Fixed path", "A file, a folder of slices or OME-Zarr, which Slicer need not load."
+        ),
+        text_parameter("movingPath", "Moving path", "The same, for the moving volume."),
         _VOXEL_SIZE,
-        _text("model", "Model", "A trained file, or voxelmorph. Default: the shipped network."),
+        text_parameter("model", "Model", "A trained file, or voxelmorph. Default: the shipped network."),
     ),
     channel="input",
 )
@@ -50,8 +45,8 @@ _OUTPUTS = Group(
     "Outputs",
     "Choose at least one. Of a large result, all but the folder are on a reduced level.",
     (
-        _text("resultFolder", "Result folder", "For the whole result. A stopped job resumes there."),
-        *_shared(
+        text_parameter("resultFolder", "Result folder", "For the whole result. A stopped job resumes there."),
+        *shared(
             gaussian.OUTPUTS, "outputTransform", "outputVolume", "outputJacobian", "outputMagnitude", "outputReport"
         ),
         Parameter("image", "outputFixed", "Fixed volume to view", "The fixed image, on the outputs' level."),
@@ -62,8 +57,8 @@ _OUTPUTS = Group(
 _VERDICT = replace(
     gaussian.RETURNED,
     parameters=(
-        *_shared(gaussian.RETURNED, "status", "warnings", "similarityBefore", "similarityAfter"),
-        *_shared(gaussian.RETURNED, "foldedPercent", "largestMotion", "seconds"),
+        *shared(gaussian.RETURNED, "status", "warnings", "similarityBefore", "similarityAfter"),
+        *shared(gaussian.RETURNED, "foldedPercent", "largestMotion", "seconds"),
         Parameter("string", "level", "Level", "Of the outputs: full or reduced."),
         *(
             _score(f"{name}{stage}", f"{label} {stage.lower()}", "Over every fixed voxel.")
@@ -75,7 +70,7 @@ _VERDICT = replace(
 DENSE = Interface(
     "DenseDeformCLI",
     "Dense Deformation Batch",
-    f"Registration of volumes of any size with the Dense Deformation Network. {_NOTICE}",
+    f"Registration of volumes of any size with the Dense Deformation Network. {gaussian.NOTICE}",
     "[OPTION ...] --fixedPath PATH --movingPath PATH --resultFolder PATH",
     (
         _INPUTS,
@@ -84,7 +79,10 @@ DENSE = Interface(
         Group(
             "Computer",
             "Where the work is done.",
-            (*_COMPUTER, _text("scheduler", "Scheduler", "Your Dask cluster, which can reach the paths.", "ADDRESS")),
+            (
+                *_COMPUTER,
+                text_parameter("scheduler", "Scheduler", "Your Dask cluster, which can reach the paths.", "ADDRESS"),
+            ),
         ),
         _settings(DenseSettings),
     ),
@@ -95,7 +93,8 @@ DENSE = Interface(
 TRAINING = Interface(
     "DenseTrainCLI",
     "Dense Deformation Training",
-    f"Trains or fine-tunes a Dense Deformation Network. The same parameters resume a stopped training. {_NOTICE}",
+    f"Trains or fine-tunes a Dense Deformation Network. The same parameters resume a stopped training. "
+    f"{gaussian.NOTICE}",
     "[OPTION ...] --volumeList FILE --outputModel FILE",
     (
         Group(
@@ -105,7 +104,7 @@ TRAINING = Interface(
                 Parameter("image", "volume", "Volume", "A volume to train on."),
                 Parameter("file", "volumeList", "Volume list", "UTF-8 text with one path a line."),
                 _VOXEL_SIZE,
-                _text("fineTune", "Fine-tune", "A model to start from, or dense for the shipped one."),
+                text_parameter("fineTune", "Fine-tune", "A model to start from, or dense for the shipped one."),
             ),
             channel="input",
         ),
@@ -118,7 +117,7 @@ TRAINING = Interface(
             ),
             channel="output",
         ),
-        replace(gaussian.SWITCHES, parameters=_shared(gaussian.SWITCHES, "overwrite")),
+        replace(gaussian.SWITCHES, parameters=shared(gaussian.SWITCHES, "overwrite")),
         Group("Computer", "Where the work is done.", _COMPUTER),
         _settings(TrainingSettings),
     ),

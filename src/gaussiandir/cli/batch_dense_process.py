@@ -2,16 +2,14 @@
 
 import tempfile
 from collections.abc import Callable, Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gaussiandir import extras
 from gaussiandir.cli import batch_process
 from gaussiandir.cli.batch_interface import Interface
+from gaussiandir.cli.batch_progress import within
 from gaussiandir.cli.batch_request import Request, parsed
 from gaussiandir.errors import InputError
-from gaussiandir.private_packages import EXTRA_REQUIREMENTS, GET_TORCH
 from gaussiandir.progress import Progress
 
 if TYPE_CHECKING:
@@ -44,24 +42,12 @@ def exit_status(module: Interface, arguments: Sequence[str] | None, execute: Cal
 
 
 def check_packages(request: Request) -> None:
-    """The usual advice, to install the extra with pip, would replace Slicer's numpy."""
-    if request.is_in_slicer and find_spec("torch") is None:
-        raise InputError(f"The network needs torch. {GET_TORCH}.")
-    try:
-        extras.require(EXTRA, "The dense network")
-    except InputError as error:
-        if not request.is_in_slicer:
-            raise
-        raise ImportError(f"one of {', '.join(EXTRA_REQUIREMENTS[EXTRA])}") from error
+    batch_process.check_packages(request, EXTRA, "The dense network", needs_torch=True)
 
 
 def common_arguments(request: Request, whole: Progress) -> dict[str, Any]:
     """For `register_dense` and `train_dense`."""
-
-    def advance(fraction: float, stage: str) -> None:
-        if fraction < 1:
-            whole.part(_STARTED + fraction * (_COMPUTED - _STARTED), _COMPUTED, stage)
-
+    advance = within(whole, _STARTED, _COMPUTED)
     memory = {"memory": request.texts["memory"]} if "memory" in request.texts else {}
     arguments = {"voxel_size": request.texts.get("voxelSize"), "overwrite": request.overwrite, "progress": advance}
     return arguments | memory | request.changes

@@ -1,7 +1,7 @@
 """How a batch module's parameters are defined, once for Slicer's XML and for the argument parser."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from gaussiandir.batch_names import parameter_name
 from gaussiandir.definition import AUTOMATIC, Defined, Definition
@@ -45,6 +45,15 @@ class Interface:
     given: tuple[Group, ...]
     returned: Group
     settings: type[Defined]
+
+
+def text_parameter(name: str, label: str, help: str, metavar: str = "PATH") -> Parameter:
+    """Paths too are text: Slicer's own boxes take only a file or only a folder, and the latter cannot be empty."""
+    return Parameter("string", name, label, help, metavar=metavar)
+
+
+def shared(group: Group, *names: str) -> tuple[Parameter, ...]:
+    return tuple(replace(parameter, index=None) for parameter in group.parameters if parameter.name in names)
 
 
 def setting_parameters(group: type[Defined], *, has_presets: bool) -> tuple[Parameter, ...]:

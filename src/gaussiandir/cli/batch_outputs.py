@@ -42,6 +42,8 @@ _SUFFIX_CHECKS: dict[str, Callable[[Path], None]] = {
     "outputControlPoints": check_point_suffix,
     "outputLandmarkErrors": check_table_suffix,
     "outputReport": partial(_check_suffix, ".json"),
+    "outputMatches": partial(_check_suffix, ".csv"),
+    "outputPhantom": partial(_check_suffix, ".npz"),
     "outputGaussians": partial(_check_suffix, ".npz"),
 }
 

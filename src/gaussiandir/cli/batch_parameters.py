@@ -4,6 +4,7 @@ from gaussiandir.cli.batch_interface import AS_PRESET, Group, Interface, Paramet
 from gaussiandir.settings import Settings, preset_names
 
 NO_PRESET = "none"
+NOTICE = "Parent transforms of the inputs are ignored. Research software, not a medical device."
 DESCRIPTION = (
     "Deformable registration with Gaussian control points. Parent transforms of the inputs are ignored: harden them "
     "first, or use the GaussianDIR panel, which registers volumes as they are displayed. "

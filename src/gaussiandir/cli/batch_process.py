@@ -7,11 +7,20 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterable
+from importlib.util import find_spec
 from typing import NoReturn
 
+from gaussiandir import extras
 from gaussiandir.cli import console
+from gaussiandir.cli.batch_request import Request
 from gaussiandir.errors import InputError, RegistrationWarning
-from gaussiandir.private_packages import EXTRA_REQUIREMENTS, WORKER_REQUIREMENTS, private_folder, use_private_packages
+from gaussiandir.private_packages import (
+    EXTRA_REQUIREMENTS,
+    GET_TORCH,
+    WORKER_REQUIREMENTS,
+    private_folder,
+    use_private_packages,
+)
 from gaussiandir.quality.summary import Row
 
 
@@ -48,6 +57,18 @@ def run(main: Callable[[], int], extra: str = "") -> NoReturn:
     sys.exit(status)
 
 
+def check_packages(request: Request, extra: str, purpose: str, *, needs_torch: bool) -> None:
+    """The usual advice, to install the extra with pip, would replace Slicer's numpy."""
+    if needs_torch and request.is_in_slicer and find_spec("torch") is None:
+        raise InputError(f"The network needs torch. {GET_TORCH}.")
+    try:
+        extras.require(extra, purpose)
+    except InputError as error:
+        if not request.is_in_slicer:
+            raise
+        raise ImportError(f"one of {', '.join(EXTRA_REQUIREMENTS[extra])}") from error
+
+
 def conclude(rows: Iterable[Row], status: str, cautions: Iterable[str], *, kept: bool, written: str = "nothing") -> int:
     console.show_rows(rows)
     console.show_warnings(status, cautions)
@@ -57,7 +78,7 @@ def conclude(rows: Iterable[Row], status: str, cautions: Iterable[str], *, kept:
 
 
 def _how_to_install(extra: str) -> str:
-    panel = "Dense Deformation" if extra else "GaussianDIR"
+    panel = {"": "GaussianDIR", "dense": "Dense Deformation"}.get(extra, "Retina Registration")
     from_panel = f"register once from the {panel} panel, which offers to install what is needed"
     if (folder := private_folder(extra)).is_dir():
         return f"Delete the folder {folder}, then {from_panel}."

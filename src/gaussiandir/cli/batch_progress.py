@@ -3,6 +3,18 @@
 import sys
 from html import escape
 
+from gaussiandir.progress import Progress, ProgressCallback
+
+
+def within(whole: Progress, start: float, end: float) -> ProgressCallback:
+    """For a workflow that fills this stretch. Its own "Done" is left out, as the saving is still to come."""
+
+    def advance(fraction: float, stage: str) -> None:
+        if fraction < 1:
+            whole.part(start + fraction * (end - start), end, stage)
+
+    return advance
+
 
 class SlicerProgress:
     """Slicer's own progress bar reads the tags. Python cannot read their text, so each stage has a plain line too."""

@@ -6,9 +6,10 @@ from xml.etree.ElementTree import Element
 from gaussiandir.cli.batch_dense_parameters import DENSE, TRAINING
 from gaussiandir.cli.batch_interface import Group, Interface, Parameter
 from gaussiandir.cli.batch_parameters import GAUSSIAN
+from gaussiandir.cli.batch_retina_parameters import RETINA
 from gaussiandir.version import __version__
 
-INTERFACES = GAUSSIAN, DENSE, TRAINING
+INTERFACES = GAUSSIAN, DENSE, TRAINING, RETINA
 _HEADER = (
     '<?xml version="1.0" encoding="utf-8"?>\n'
     "<!-- Written by scripts/write_batch_xml.py from gaussiandir/cli/{}.py. Edit that instead. -->\n"
@@ -24,7 +25,9 @@ def module_description(module: Interface = GAUSSIAN) -> str:
         _add_texts(box, label=group.label, description=group.help)
         box.extend([_element(parameter, group, group is module.returned) for parameter in group.parameters])
     ElementTree.indent(root)
-    source = "batch_parameters" if module is GAUSSIAN else "batch_dense_parameters"
+    source = {GAUSSIAN.name: "batch_parameters", RETINA.name: "batch_retina_parameters"}.get(
+        module.name, "batch_dense_parameters"
+    )
     return _HEADER.format(source) + ElementTree.tostring(root, encoding="unicode") + "\n"
 
 

@@ -10,6 +10,8 @@ from typing import Any
 
 import slicer
 
+from gaussiandir.batch_names import parameter_name
+from gaussiandir.definition import Defined
 from gaussiandir.errors import InputError
 from gaussiandir.scene.nodes import remove_whole
 from gaussiandir.scene.scene_result import Node
@@ -89,6 +91,11 @@ class BatchRun:
         for node in (self._cli, *self._nodes.values()):
             remove_whole(node)
         shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def setting_values(settings: Defined) -> dict[str, Any]:
+    """Settings go as text, because Slicer would round a number."""
+    return {parameter_name(name): str(value) for name, value in vars(settings).items() if value is not None}
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from gaussiandir.errors import InputError
 from gaussiandir.io.report import described_grid
+from gaussiandir.scene.displays.world import fixed_grid
 from gaussiandir.scene.nodes import add_named, in_ras, is_in_scene, is_under, to_world
 from gaussiandir.scene.reslice import ijk_matrix, resampled
 from gaussiandir.scene.scene_result import Node, SceneResult
@@ -35,7 +36,8 @@ def carried_copy(node: Node, result: SceneResult) -> Node:
     target = "the fixed volume" if result.fixed is None else result.fixed.GetName()
     copy = add_named(node.GetClassName(), f"{node.GetName()} on {target}")
     if node.IsA("vtkMRMLVolumeNode"):
-        grid = in_ras(described_grid(result.report["fixed"]))
+        # A report in pixels does not say where the fixed image lies.
+        grid = in_ras(described_grid(result.report["fixed"])) if result.UNIT == "mm" else fixed_grid(result)
         fixed_to_own = result.transform.GetTransformFromParent(), to_world(node).GetInverse()
         copy.SetIJKToRASMatrix(ijk_matrix(grid))
         copy.SetAndObserveImageData(resampled(node, grid, *fixed_to_own))

@@ -69,14 +69,14 @@ def segment_id(segmentation_node: Node, name_or_id: str, role: str) -> str:
     raise InputError(f"Choose one segment of the {role} mask: {names}.")
 
 
-def _has_voxels(volume: Node) -> bool:
+def has_voxels(volume: Node) -> bool:
     return volume.GetImageData() is not None and volume.GetImageData().GetNumberOfPoints() > 0
 
 
 def check_volume(volume: Node, role: str) -> None:
     if not volume.IsA("vtkMRMLScalarVolumeNode"):
         raise InputError(f"“{volume.GetName()}” is not a volume. Choose another {role} volume.")
-    if not _has_voxels(volume):
+    if not has_voxels(volume):
         raise InputError(f"The {role} volume has no voxels. Choose another one.")
     image = volume.GetImageData()
     if image.GetPointData().GetScalars() is None or image.GetNumberOfScalarComponents() > 1:
@@ -93,7 +93,7 @@ def _check_mask(mask: Node, segment: str, role: str) -> None:
         segment_id(mask, segment, role)
     elif not mask.IsA("vtkMRMLLabelMapVolumeNode"):
         raise InputError(f"The {role} mask is neither a segmentation nor a label map. Choose one that is.")
-    elif not _has_voxels(mask):
+    elif not has_voxels(mask):
         raise empty_mask(role)
 
 

@@ -2,11 +2,18 @@
 
 import json
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from gaussiandir.scene.scene_result import Node
 
 FORMAT_VERSION = 1
+
+
+def typed_path(text: str) -> Path:
+    """Windows copies a path with quotation marks around it."""
+    path = text.strip().strip('"')
+    return (Path.home() / path[2:] if path.startswith("~/") else Path(path)).absolute()
 
 
 @dataclass(frozen=True, kw_only=True)

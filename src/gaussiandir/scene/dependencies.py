@@ -28,7 +28,13 @@ from gaussiandir.private_packages import (
 _PIP_OPTIONS = "--only-binary", ":all:", "--disable-pip-version-check"
 # The window handles events while pip runs, so a second click can arrive.
 _INSTALLING = threading.Lock()
-_DISK_SPACE = {"": "200 MB", "dense": "500 MB"}
+_DISK_SPACE = {
+    "": "200 MB",
+    "dense": "500 MB",
+    "retina": "350 MB",
+    "retina-networks": "500 MB",
+    "retina-diffusion": "550 MB",
+}
 
 
 def missing_packages(extra: str = "") -> list[str]:
@@ -58,7 +64,7 @@ def check_torch() -> None:
 
 
 def _requirements(extra: str) -> tuple[str, ...]:
-    torch = _distribution("torch", sys.path) if extra else None
+    torch = _distribution("torch", sys.path) if extra not in ("", "retina") else None
     # The last torch for Intel macOS cannot use numpy 2, and does not declare it.
     for_torch = ("numpy<2",) if torch and _version(torch).startswith("2.2.") else ()
     return *WORKER_REQUIREMENTS, *EXTRA_REQUIREMENTS[extra], *for_torch

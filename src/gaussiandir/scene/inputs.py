@@ -44,7 +44,9 @@ def displayed_inputs(selection: Selection, refined: SceneResult | None = None) -
 
 
 def displayed_volume(volume: Node) -> Node:
-    return _placed(volume, to_world(volume), slicer.vtkMRMLScalarVolumeNode())
+    has_colours = volume.GetImageData().GetNumberOfScalarComponents() > 1
+    copy = slicer.vtkMRMLVectorVolumeNode() if has_colours else slicer.vtkMRMLScalarVolumeNode()
+    return _placed(volume, to_world(volume), copy)
 
 
 def _displayed_points(points: Node, own_to_world: vtk.vtkGeneralTransform) -> Node:

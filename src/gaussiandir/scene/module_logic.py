@@ -16,6 +16,7 @@ RESULT, FIXED_POINTS, MOVING_POINTS = "Result", "FixedPoints", "MovingPoints"
 class ModuleLogic(ScriptedLoadableModuleLogic):
     """All its state is on the scene's parameter node, so every instance agrees with the panel."""
 
+    displays_type: ClassVar[type[Displays]] = Displays
     _latest_runs: ClassVar[dict[str, Run[Any]]] = {}
 
     def select(self, **changes: Any) -> None:
@@ -39,7 +40,7 @@ class ModuleLogic(ScriptedLoadableModuleLogic):
     def result(self) -> SceneResult | None:
         """The one that the panel and the displays show."""
         transform = self.getParameterNode().GetNodeReference(RESULT)
-        return None if transform is None else SceneResult(transform)
+        return None if transform is None else self.displays_type.result_type(transform)
 
     @result.setter
     def result(self, result: SceneResult | None) -> None:
@@ -48,7 +49,7 @@ class ModuleLogic(ScriptedLoadableModuleLogic):
 
     @property
     def displays(self) -> Displays:
-        return Displays(self.getParameterNode())
+        return self.displays_type(self.getParameterNode())
 
     def carry_to_fixed(self, node: Node) -> Node:
         """A copy of a segmentation, model, point list or volume, moved from the moving volume to the fixed one."""

@@ -23,7 +23,11 @@ _VOLUMES = {
 
 
 def publish(
-    products: Products, selection: Selection, refined: SceneResult | None = None, name: str = ""
+    products: Products,
+    selection: Selection,
+    refined: SceneResult | None = None,
+    name: str = "",
+    kind: type[SceneResult] = SceneResult,
 ) -> SceneResult:
     """A refinement gets nodes of its own, so that the user can go back to the result that it `refined`.
 
@@ -36,7 +40,7 @@ def publish(
     )
     # In the name, so that the verdict shows in every other module too.
     verdict = "" if report["status"] == "ok" else f" ({report['status']})"
-    earlier = None if refined or name else _earlier_transform(selection, report["method"])
+    earlier = None if refined or name else _earlier_transform(selection, report["method"], kind)
     transform = _output(earlier, "vtkMRMLTransformNode", stem + verdict)
     transform.SetAndObserveTransformNodeID(None)
     fixed_to_moving = products.transform.GetTransformFromParent()
@@ -59,7 +63,7 @@ def publish(
         earlier = transform.GetNodeReference(role)
         references[role] = None
         if output in products.volumes:
-            references[role] = _output(earlier, "vtkMRMLScalarVolumeNode", f"{stem} {suffix}{verdict}")
+            references[role] = _output(earlier, products.volumes[output].GetClassName(), f"{stem} {suffix}{verdict}")
             _fill_volume(references[role], products.volumes[output])
             _set_display(references[role], output, moving)
         elif _is_unclaimed(earlier):
@@ -68,11 +72,24 @@ def publish(
         table = _output(transform.GetNodeReference(contract.GAUSSIANS), "vtkMRMLTableNode", f"{stem} Gaussians")
         _fill_table(table, products.gaussians)
         references[contract.GAUSSIANS] = table
+    if products.matches is not None:
+        table = _output(transform.GetNodeReference(contract.MATCHES), "vtkMRMLTableNode", f"{stem} matches")
+        slicer.util.updateTableFromArray(table, products.matches, list(contract.MATCH_COLUMNS))
+        table.SetLocked(True)
+        references[contract.MATCHES] = table
     for role, node in references.items():
         transform.SetNodeReferenceID(role, None if node is None else node.GetID())
     transform.SetAttribute(contract.REPORT, json.dumps(report))
-    transform.SetAttribute(contract.VERSION, str(contract.FORMAT_VERSION))
-    return SceneResult(transform)
+    transform.SetAttribute(kind.VERSION_KEY, str(contract.FORMAT_VERSION))
+    return kind(transform)
+
+
+def retract(selection: Selection, method: str, kind: type[SceneResult]) -> None:
+    """Remove the nodes that a rerun would have taken over, had it found a result."""
+    if (transform := _earlier_transform(selection, method, kind)) is not None:
+        for node in (*map(transform.GetNodeReference, (contract.WARPED, contract.MATCHES)), transform):
+            if _is_unclaimed(node):
+                remove_whole(node)
 
 
 def published_volume(source: Node, name: str) -> Node:
@@ -95,11 +112,12 @@ def _is_unclaimed(node: Node) -> bool:
     return node is not None and node.GetName() == node.GetAttribute(_GIVEN_NAME)
 
 
-def _earlier_transform(selection: Selection, method: str) -> Node:
+def _earlier_transform(selection: Selection, method: str, kind: type[SceneResult]) -> Node:
     """One that this run started from must stay: replacing it would move the ground under the new result."""
     for transform in slicer.util.getNodesByClass("vtkMRMLTransformNode"):
         if (
             _is_unclaimed(transform)
+            and transform.GetAttribute(kind.VERSION_KEY)
             and transform.GetNodeReference(contract.FIXED) is selection.fixed
             and transform.GetNodeReference(contract.MOVING) is selection.moving
             and json.loads(transform.GetAttribute(contract.REPORT))["method"] == method
@@ -124,6 +142,7 @@ def _fill_volume(volume: Node, source: Node) -> None:
     image.ShallowCopy(source.GetImageData())
     volume.SetAndObserveTransformNodeID(None)
     volume.CopyOrientation(source)
+    volume.SetVoxelVectorType(source.GetVoxelVectorType())
     volume.SetAndObserveImageData(image)
 
 

@@ -29,8 +29,8 @@ def add_phantom() -> PhantomNodes:
     nodes = PhantomNodes(
         _add_scan(phantom.fixed, "Inhale"),
         _add_scan(phantom.moving, "Exhale"),
-        _add_landmarks(phantom.fixed_points, "Inhale landmarks"),
-        _add_landmarks(phantom.moving_points, "Exhale landmarks"),
+        add_landmarks(phantom.fixed_points * LPS_TO_RAS, "Inhale landmarks"),
+        add_landmarks(phantom.moving_points * LPS_TO_RAS, "Exhale landmarks"),
     )
     slicer.util.setSliceViewerLayers(background=nodes.fixed, foreground=None, fit=True)
     return nodes
@@ -65,12 +65,12 @@ def _add_scan(scan: Volume, name: str) -> Node:
     return volume
 
 
-def _add_landmarks(points: np.ndarray, name: str) -> Node:
+def add_landmarks(ras: np.ndarray, name: str) -> Node:
     landmarks = add_named("vtkMRMLMarkupsFiducialNode", name)
     landmarks.CreateDefaultDisplayNodes()
     landmarks.GetDisplayNode().SetVisibility(False)
     landmarks.GetDisplayNode().SetPointLabelsVisibility(False)
     landmarks.SetControlPointLabelFormat("L%d")
-    slicer.util.updateMarkupsControlPointsFromArray(landmarks, points * LPS_TO_RAS)
+    slicer.util.updateMarkupsControlPointsFromArray(landmarks, ras)
     landmarks.SetLocked(True)
     return landmarks

@@ -2,19 +2,21 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from gaussiandir.errors import InputError
 
 FORMAT_VERSION = 1
 VERSION, REPORT = "GaussianDIR.FormatVersion", "GaussianDIR.Report"
-FIXED, MOVING, WARPED, JACOBIAN, MAGNITUDE, GAUSSIANS = (
-    f"GaussianDIR.{role}" for role in ("Fixed", "Moving", "Warped", "Jacobian", "Magnitude", "Gaussians")
+FIXED, MOVING, WARPED, JACOBIAN, MAGNITUDE, GAUSSIANS, MATCHES = (
+    f"GaussianDIR.{role}" for role in ("Fixed", "Moving", "Warped", "Jacobian", "Magnitude", "Gaussians", "Matches")
 )
 # Columns of the Gaussians' table, in RAS millimetres. The motion is the whole of it, the linear stage included.
 GAUSSIAN_COLUMNS = "r", "a", "s", "width", "motion_r", "motion_a", "motion_s", "part"
 # Each Gaussian's three semi-axes, one standard deviation long. A table without them holds spheres.
 AXIS_COLUMNS = tuple(f"axis{number}_{direction}" for number in "123" for direction in "ras")
+# Columns of two photographs' matches: in pixels, and then in RAS.
+MATCH_COLUMNS = tuple(f"{role}_{axis}" for axes in ("xy", "ras") for role in ("fixed", "moving") for axis in axes)
 
 Node = Any
 
@@ -26,10 +28,14 @@ class SceneResult:
     Each other node is None if it was not asked for, or has been deleted.
     """
 
+    # The attribute that holds the format's version. A panel offers only the transforms that have its kind's.
+    VERSION_KEY: ClassVar[str] = VERSION
+    UNIT: ClassVar[str] = "mm"
+
     transform: Node
 
     def __post_init__(self) -> None:
-        if int(self.transform.GetAttribute(VERSION) or 0) > FORMAT_VERSION:
+        if int(self.transform.GetAttribute(self.VERSION_KEY) or 0) > FORMAT_VERSION:
             raise InputError("This result was made by a newer GaussianDIR. Update the extension to use it.")
 
     @property

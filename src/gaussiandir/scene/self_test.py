@@ -5,10 +5,11 @@ import slicer
 
 from gaussiandir.scene.dense.logic import DenseLogic
 from gaussiandir.scene.logic import RegistrationLogic
+from gaussiandir.scene.retina.logic import RetinaLogic
 
 
-def phantom_errors(logic: RegistrationLogic | DenseLogic) -> tuple[float, float]:
-    """The landmarks' mean error in millimetres, before and after."""
+def phantom_errors(logic: RegistrationLogic | DenseLogic | RetinaLogic) -> tuple[float, float]:
+    """The landmarks' mean error in millimetres, before and after. A generated photograph's pixel is one."""
     phantom = logic.load_phantom()
     logic.start_selected().wait()
     fixed, moving, carried = (

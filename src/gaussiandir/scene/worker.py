@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import slicer
 
 from gaussiandir.io.control_points import ControlPoints, read_control_points
@@ -32,19 +33,22 @@ class Products:
     volumes: dict[str, Node]
     report: dict[str, Any]
     gaussians: ControlPoints | None
+    matches: np.ndarray | None = None
 
 
 class RegistrationWorker(BatchRun):
     """Adds the outputs that every method has to the `nodes` and `values` that are its own."""
 
+    _volume_class = "vtkMRMLScalarVolumeNode"
+
     def __init__(
         self, module: Any, folder: Path, nodes: Mapping[str, Node], values: Mapping[str, Any], outputs: Iterable[str]
     ) -> None:
         self._transform = slicer.vtkMRMLTransformNode()
-        self._volumes = {name: slicer.vtkMRMLScalarVolumeNode() for name in outputs}
+        self._volumes = {name: getattr(slicer, self._volume_class)() for name in outputs}
         nodes = {**nodes, "outputTransform": self._transform}
         nodes |= {_OUTPUT_PARAMETERS[name]: node for name, node in self._volumes.items()}
-        super().__init__(module, folder, nodes, {**values, "outputReport": str(folder / _REPORT), "keepFailed": True})
+        super().__init__(module, folder, nodes, {**values, "outputReport": str(folder / _REPORT)})
 
     def products(self) -> Products:
         """Raises what went wrong, if anything did."""
@@ -69,7 +73,7 @@ class Worker(RegistrationWorker):
             if refined is not None:
                 write_report(refined.report, folder / _EARLIER_REPORT)
                 files["refineReport"] = _EARLIER_REPORT
-        values = {name: str(folder / file) for name, file in files.items()}
+        values = {name: str(folder / file) for name, file in files.items()} | {"keepFailed": True}
         super().__init__(slicer.modules.gaussiandircli, folder, nodes, values, selection.outputs)
 
     def _gaussians(self) -> ControlPoints:

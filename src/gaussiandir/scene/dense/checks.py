@@ -6,7 +6,8 @@ from gaussiandir.dense.settings import DenseSettings, TrainingSettings
 from gaussiandir.errors import InputError
 from gaussiandir.io.voxel_size import parse_voxel_size
 from gaussiandir.scene import checks
-from gaussiandir.scene.dense.selection import SHIPPED_MODELS, DenseSelection, TrainingSelection, typed_path
+from gaussiandir.scene.choices import typed_path
+from gaussiandir.scene.dense.selection import SHIPPED_MODELS, DenseSelection, TrainingSelection
 from gaussiandir.scene.dense.wording import in_panel_terms
 from gaussiandir.workflows.large.budget import parse_memory
 

@@ -1,32 +1,17 @@
 """The fields that registering and training both have."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import qt
 
 from gaussiandir.scene.dense.selection import BASELINE, SHIPPED
 from gaussiandir.scene.panel import widgets
+from gaussiandir.scene.panel.path_fields import OnText, ask_for_file, ask_for_folder, browse_button
 from gaussiandir.scene.panel.widgets import Widget
 
 COMPUTER_SETTINGS = "device", "threads", "seed"
 MODEL_FILES = "Models (*.safetensors);;All files (*)"
 _MODEL_NAMES = {"": "Nothing: train a new network", SHIPPED: "The shipped network", BASELINE: "The VoxelMorph baseline"}
-
-OnText = Callable[[str], object]
-
-
-def ask_for_file(caption: str) -> str:
-    return str(qt.QFileDialog.getOpenFileName(None, caption))
-
-
-def ask_for_folder(caption: str) -> str:
-    return str(qt.QFileDialog.getExistingDirectory(None, caption))
-
-
-def browse_button(text: str, tip: str, ask: Callable[[str], str], on_choice: OnText) -> Widget:
-    """Closing the dialog changes nothing."""
-    return widgets.button(text, tip, lambda: (path := ask(tip.removesuffix("."))) and on_choice(path))
 
 
 def volume_buttons(what: str, on_choice: OnText) -> tuple[Widget, Widget]:

@@ -7,6 +7,7 @@ from gaussiandir.scene.dense.logic import DenseLogic
 from gaussiandir.scene.dense.selection import SHIPPED_MODELS
 from gaussiandir.scene.panel import widgets
 from gaussiandir.scene.panel.pair_widgets import add_volume_selectors
+from gaussiandir.scene.panel.path_fields import add_result_folder
 from gaussiandir.scene.panel.section import Section
 
 _SOURCES = ["Volumes in the scene", "Files or folders, too large to load"]
@@ -30,16 +31,9 @@ class InputsSection(Section[DenseLogic]):
         self.lines["voxel_size"] = fields.voxel_size_line(self._chooser("voxel_size"))
         form.addRow("Voxel size:", self.lines["voxel_size"])
 
-        self.lines["out"] = widgets.line(
-            "The whole result stays here, and a stopped job resumes.", self._chooser("out")
+        self.lines["out"], self.choose_out, self.overwrite = add_result_folder(
+            self.form, "The whole result stays here, and a stopped job resumes.", self.select
         )
-        self.choose_out = fields.browse_button(
-            "Folder…", "Choose a folder for the result.", fields.ask_for_folder, self._chooser("out")
-        )
-        self.overwrite = widgets.check_box(
-            "Replace", "Replace a result that is in this folder.", lambda on: self.select(overwrite=on)
-        )
-        self.form.addRow("Result folder:", widgets.row(self.lines["out"], self.choose_out, self.overwrite))
         self.model = fields.ModelBox("The network that registers.", SHIPPED_MODELS, self._chooser("model"))
         self.form.addRow("Model:", self.model.widget)
 

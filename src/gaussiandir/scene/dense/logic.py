@@ -8,8 +8,9 @@ from typing import Any
 from gaussiandir.dense.settings import DenseSettings, TrainingSettings
 from gaussiandir.errors import InputError
 from gaussiandir.scene import checks, dependencies
+from gaussiandir.scene.choices import typed_path
 from gaussiandir.scene.dense.checks import check_registration, check_training
-from gaussiandir.scene.dense.selection import DEFAULT_MEMORY, SHIPPED, DenseSelection, TrainingSelection, typed_path
+from gaussiandir.scene.dense.selection import DEFAULT_MEMORY, SHIPPED, DenseSelection, TrainingSelection
 from gaussiandir.scene.dense.workers import DenseWorker, TrainedModel, TrainingWorker
 from gaussiandir.scene.module_logic import ModuleLogic
 from gaussiandir.scene.run import Run

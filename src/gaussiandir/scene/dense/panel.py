@@ -5,13 +5,13 @@ from typing import Any
 
 import slicer
 
-from gaussiandir.scene.dense import fields
 from gaussiandir.scene.dense.inputs_section import InputsSection
 from gaussiandir.scene.dense.logic import DenseLogic
 from gaussiandir.scene.dense.settings_section import DenseSettingsSection
 from gaussiandir.scene.dense.training_section import TrainingSection
 from gaussiandir.scene.panel.displays_section import DisplaysSection
 from gaussiandir.scene.panel.module_panel import ModulePanel
+from gaussiandir.scene.panel.path_fields import ask_for_folder, browse_button
 from gaussiandir.scene.panel.result_section import ResultSection
 from gaussiandir.scene.panel.run_section import RunSection
 from gaussiandir.scene.run import Run
@@ -21,9 +21,7 @@ from gaussiandir.scene.scene_result import Node, SceneResult
 class _Run(RunSection[DenseLogic]):
     def build(self) -> None:
         super().build()
-        self.open = fields.browse_button(
-            "Open an earlier result…", "Choose a result folder.", fields.ask_for_folder, self._open
-        )
+        self.open = browse_button("Open an earlier result…", "Choose a result folder.", ask_for_folder, self._open)
         self.form.addRow(self.open)
 
     def refresh(self) -> None:

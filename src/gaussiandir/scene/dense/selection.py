@@ -5,18 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from gaussiandir.scene.choices import Choices
+from gaussiandir.scene.choices import Choices, typed_path
 from gaussiandir.scene.scene_result import Node
 from gaussiandir.scene.selection import Selection
 
 SHIPPED_MODELS = SHIPPED, BASELINE = "dense", "voxelmorph"
 DEFAULT_MEMORY = "4GiB"
-
-
-def typed_path(text: str) -> Path:
-    """Windows copies a path with quotation marks around it."""
-    path = text.strip().strip('"')
-    return (Path.home() / path[2:] if path.startswith("~/") else Path(path)).absolute()
 
 
 def model_argument(model: str) -> str:

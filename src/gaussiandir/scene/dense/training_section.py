@@ -14,6 +14,7 @@ from gaussiandir.scene.dense.selection import SHIPPED_MODELS
 from gaussiandir.scene.dense.workers import TrainedModel, TrainingWorker
 from gaussiandir.scene.panel import widgets
 from gaussiandir.scene.panel.pair_widgets import VOLUMES
+from gaussiandir.scene.panel.path_fields import browse_button
 from gaussiandir.scene.panel.picture import Picture
 from gaussiandir.scene.panel.run_section import RunSection
 from gaussiandir.scene.panel.section import Section
@@ -53,7 +54,7 @@ class TrainingSection(Section[DenseLogic]):
             "out": widgets.line("The file to write. The plot and a checkpoint go beside it.", self._chooser("out")),
             "memory": fields.memory_line(self._chooser("memory")),
         }
-        self.choose_out = fields.browse_button("File…", "Name the new model.", _ask_where, self._chooser("out"))
+        self.choose_out = browse_button("File…", "Name the new model.", _ask_where, self._chooser("out"))
         self.overwrite = widgets.check_box(
             "Replace", "Replace this model, or another training's checkpoint.", self._chooser("overwrite")
         )

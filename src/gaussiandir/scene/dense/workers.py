@@ -1,19 +1,19 @@
 """Runs of the dense network's batch modules."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import slicer
 
-from gaussiandir.batch_names import parameter_name
 from gaussiandir.definition import Defined
 from gaussiandir.dense.settings import DenseSettings, TrainingSettings
 from gaussiandir.geometry.grid import Volume
-from gaussiandir.scene.batch_run import BatchRun, WorkerError, temporary_folder
-from gaussiandir.scene.dense.selection import DenseSelection, TrainingSelection, model_argument, typed_path
+from gaussiandir.scene.batch_run import BatchRun, WorkerError, setting_values, temporary_folder
+from gaussiandir.scene.choices import typed_path
+from gaussiandir.scene.dense.selection import DenseSelection, TrainingSelection, model_argument
 from gaussiandir.scene.dense.wording import in_panel_terms
 from gaussiandir.scene.inputs import displayed_inputs, displayed_volume
 from gaussiandir.scene.nodes import in_ras
@@ -36,7 +36,7 @@ class DenseWorker(RegistrationWorker):
         # Volumes that are not in the scene come back with the result, on its level.
         self._viewed = {} if self._pair.nodes else {role: slicer.vtkMRMLScalarVolumeNode() for role in _ROLES}
         nodes = {f"output{role.capitalize()}": node for role, node in self._viewed.items()}
-        values: dict[str, Any] = {"resultFolder": str(out or "")}
+        values: dict[str, Any] = {"resultFolder": str(out or ""), "keepFailed": True}
         if selection is not None:
             values |= _common_values(selection, DenseSettings)
             values |= {"model": model_argument(selection.model), "scheduler": selection.scheduler.strip()}
@@ -112,9 +112,7 @@ class TrainingWorker(BatchRun):
 
 
 def _common_values(selection: DenseSelection | TrainingSelection, group: type[Defined]) -> dict[str, Any]:
-    """Settings go as text, because Slicer would round a number."""
-    settings: Mapping[str, Any] = vars(group().updated(selection.settings))
-    values = {parameter_name(name): str(value) for name, value in settings.items() if value is not None}
+    values = setting_values(group().updated(selection.settings))
     return values | {"memory": selection.memory.strip(), "overwrite": selection.overwrite}
 
 

@@ -56,6 +56,8 @@ def _mixed(group: NodeGroup, result: SceneResult, mode: str) -> Node:
         mixed = np.stack(
             [white_is_aligned(ours / 255, theirs / 255) for ours, theirs in zip(first, second, strict=True)]
         )
+    elif 4 in (first.ndim, second.ndim):
+        mixed = np.where(_odd_tiles(grid)[..., None], second.reshape(*grid.shape, -1), first.reshape(*grid.shape, -1))
     else:
         mixed = np.where(_odd_tiles(grid), second, first)
     return show_volume(group, mode, mixed, grid, (0, 255))

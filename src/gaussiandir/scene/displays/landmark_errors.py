@@ -28,7 +28,7 @@ BAND_COLOURS = (1.0, 1.0, 0.9), (1.0, 0.9, 0.2), (1.0, 0.58, 0.1), (1.0, 0.3, 0.
 
 
 def show(group: NodeGroup, result: SceneResult, fixed_points: Node, moving_points: Node) -> None:
-    start, true, names = _paired(group, result, fixed_points, moving_points)
+    start, true, names = paired(group, result, fixed_points, moving_points)
     guided = is_guidance(start * LPS_TO_RAS, result.report, "fixed")
     guided |= is_guidance(true * LPS_TO_RAS, result.report, "moving")
     if guided.all():
@@ -37,7 +37,7 @@ def show(group: NodeGroup, result: SceneResult, fixed_points: Node, moving_point
     size = longest_side(fixed_grid(result))
     predicted = fixed_to_moving(result, start)
     errors = np.linalg.norm(predicted - true, axis=1)
-    landmark_table.write(group, names, errors, np.linalg.norm(true - start, axis=1), start, guided)
+    landmark_table.write(group, names, errors, np.linalg.norm(true - start, axis=1), start, guided, result.UNIT)
 
     # The three often lie along one line, so the true motion is drawn first and thicker, and shows around the others.
     arrows = {
@@ -50,10 +50,10 @@ def show(group: NodeGroup, result: SceneResult, fixed_points: Node, moving_point
         show_near_slices(group, role, size / 40)
     key = colour_table(group, "landmark arrow", [RED, GREEN, BLUE], ["error", "true", "predicted"])
     _explain(group.get("predicted motion"), key, "Motion", BOTTOM_RIGHT)
-    _show_bands(group, start, errors, names, diameter=size / 60)
+    show_bands(group, start, errors, names, size / 60, result.UNIT)
 
 
-def _paired(group: NodeGroup, result: SceneResult, fixed: Node, moving: Node) -> tuple[np.ndarray, np.ndarray, list]:
+def paired(group: NodeGroup, result: SceneResult, fixed: Node, moving: Node) -> tuple[np.ndarray, np.ndarray, list]:
     start, true = listed_points(fixed, "fixed landmarks", result), listed_points(moving, "moving landmarks", result)
     if fixed is moving:
         raise InputError("The fixed and moving landmarks are the same list. Choose one list for each volume.")
@@ -72,8 +72,10 @@ def _paired(group: NodeGroup, result: SceneResult, fixed: Node, moving: Node) ->
     return start, true, [name or str(row + 1) for row, name in enumerate(names)]
 
 
-def _show_bands(group: NodeGroup, points: np.ndarray, errors: np.ndarray, names: list[str], diameter: float) -> None:
-    """A point list has one colour, so each band of error gets a list."""
+def show_bands(
+    group: NodeGroup, points: np.ndarray, errors: np.ndarray, names: list[str], diameter: float, unit: str
+) -> None:
+    """A point list has one colour, so each band of error gets a list. The legend goes with the "motion error"."""
     last = len(BAND_COLOURS) - 1
     step = round_up(max(float(np.percentile(errors, 95)) / len(BAND_COLOURS), 0.01))
     bands = np.minimum(errors // step, last)
@@ -82,13 +84,13 @@ def _show_bands(group: NodeGroup, points: np.ndarray, errors: np.ndarray, names:
         members = np.flatnonzero(bands == band)
         markups = show_points(group, f"error band {band}", points[members], colour, diameter)
         modifying = markups.StartModify()
-        markups.SetName(f"GaussianDIR errors {label} mm")
+        markups.SetName(f"GaussianDIR errors {label} {unit}")
         for row, index in enumerate(members):
             markups.SetNthControlPointLabel(row, names[index])
-            markups.SetNthControlPointDescription(row, f"{errors[index]:.2f} mm")
+            markups.SetNthControlPointDescription(row, f"{errors[index]:.2f} {unit}")
         markups.EndModify(modifying)
     table = colour_table(group, "landmark error", BAND_COLOURS, labels)
-    _explain(group.get("motion error"), table, "Landmark error (mm)", TOP_RIGHT)
+    _explain(group.get("motion error"), table, f"Landmark error ({unit})", TOP_RIGHT)
 
 
 def _explain(model: Node, table: Node, title: str, corner: tuple[float, float]) -> None:

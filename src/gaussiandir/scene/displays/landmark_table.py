@@ -11,18 +11,20 @@ from gaussiandir.scene.displays.node_group import NodeGroup
 from gaussiandir.scene.scene_result import Node
 
 _ROLE = "landmark errors"
-_NAME, _ERROR, _BEFORE, _POINT = "Landmark", "Error (mm)", "Before (mm)", "Point"
 _LEFT_OUT = "GaussianDIR.GuidanceLeftOut"
-_POSITION = "R", "A", "S"
 
 
 class LandmarkRow(NamedTuple):
-    """Distances in millimetres, after and before registration. `index` counts from 0 in the point lists."""
+    """Distances in the result's unit, after and before registration. `index` counts from 0 in the point lists."""
 
     name: str
     error: float
     before: float
     index: int  # type: ignore[assignment]
+
+
+def headings(unit: str) -> list[str]:
+    return ["Landmark", f"Error ({unit})", f"Before ({unit})", "Point", "R", "A", "S"]
 
 
 def write(
@@ -32,16 +34,17 @@ def write(
     before: np.ndarray,
     points: np.ndarray,
     guided: np.ndarray,
+    unit: str,
 ) -> None:
     """`guided` covers the whole point lists, and is true for the pairs that the other arguments leave out."""
     order = np.argsort(-errors, kind="stable")
     table, labels = vtk.vtkTable(), vtk.vtkStringArray()
-    labels.SetName(_NAME)
+    labels.SetName(headings(unit)[0])
     for index in order:
         labels.InsertNextValue(names[index])
     table.AddColumn(labels)
-    numbers = {_ERROR: errors, _BEFORE: before, _POINT: np.flatnonzero(~guided).astype(np.int32) + 1}
-    for name, values in (numbers | dict(zip(_POSITION, points.T, strict=True))).items():
+    numbers = errors, before, np.flatnonzero(~guided).astype(np.int32) + 1, *points.T
+    for name, values in zip(headings(unit)[1:], numbers, strict=True):
         column = numpy_to_vtk(values[order], deep=True)
         column.SetName(name)
         table.AddColumn(column)
@@ -57,16 +60,16 @@ def left_out(group: NodeGroup) -> int:
     return 0 if node is None else int(node.GetAttribute(_LEFT_OUT) or 0)
 
 
-def rows(group: NodeGroup) -> list[LandmarkRow]:
+def rows(group: NodeGroup, unit: str) -> list[LandmarkRow]:
     return [
         LandmarkRow(name.ToString(), error.ToDouble(), before.ToDouble(), point.ToInt() - 1)
-        for name, error, before, point in _cells(group, (_NAME, _ERROR, _BEFORE, _POINT))
+        for name, error, before, point in _cells(group, headings(unit)[:4])
     ]
 
 
 def positions(group: NodeGroup) -> np.ndarray:
     """Each row's fixed landmark."""
-    return np.array([[cell.ToDouble() for cell in row] for row in _cells(group, _POSITION)])
+    return np.array([[cell.ToDouble() for cell in row] for row in _cells(group, "RAS")])
 
 
 def _cells(group: NodeGroup, columns: Sequence[str]) -> list[list[Node]]:

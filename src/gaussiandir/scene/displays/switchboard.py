@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Integral, Real
+from typing import ClassVar
 
 import slicer
 
@@ -27,7 +28,7 @@ SWITCHES = CONTROL_POINTS, FIELD_ARROWS, LANDMARK_ERRORS, INTENSITY_ERROR = (
     "intensity_error",
 )
 DEFAULT_DENSITY, LEAST_DENSITY, MOST_DENSITY, MOST_SCALE = 16, 4, 40, 1000
-_COMPARISON = "comparison"
+COMPARISON = "comparison"
 
 
 class Displays:
@@ -36,6 +37,10 @@ class Displays:
     A display that is switched off leaves the scene. A comparison and the intensity error both need the slice views'
     layers, so each switches the other off.
     """
+
+    result_type: ClassVar[type[SceneResult]] = SceneResult
+    switches: ClassVar[tuple[str, ...]] = SWITCHES
+    _show_landmark_errors = staticmethod(landmark_errors.show)
 
     def __init__(self, owner: Node) -> None:
         self._owner = owner
@@ -50,11 +55,10 @@ class Displays:
 
     @property
     def comparison(self) -> str:
-        return self._get(_COMPARISON)
+        return self._get(COMPARISON)
 
     def is_on(self, name: str) -> bool:
-        if name not in SWITCHES:
-            raise InputError(f"There is no display called {name!r}. Use one of: {', '.join(SWITCHES)}.")
+        self._check_offered(name)
         return bool(self._get(name))
 
     def follow(self, result: SceneResult | None) -> None:
@@ -63,7 +67,7 @@ class Displays:
             if result is not None:
                 self._refer("Result", result.transform)
                 self._refer("Fixed", result.fixed)  # What the views return to, even once the result is deleted.
-            for name in (*SWITCHES, _COMPARISON):
+            for name in (*self.switches, COMPARISON):
                 if result is None or not self._get(name) or not self._rebuilt(name):
                     self._switch_off(name)
             if result is None:
@@ -94,7 +98,7 @@ class Displays:
     def set_landmark_errors(self, visible: bool, fixed_points: Node = None, moving_points: Node = None) -> None:
         with self._switching(LANDMARK_ERRORS, visible) as group:
             if visible:
-                landmark_errors.show(group, self._result(), fixed_points, moving_points)
+                self._show_landmark_errors(group, self._result(), fixed_points, moving_points)
                 self._refer("FixedPoints", fixed_points)
                 self._refer("MovingPoints", moving_points)
 
@@ -102,18 +106,18 @@ class Displays:
         with self._switching(INTENSITY_ERROR, visible) as group:
             if visible:
                 intensity_error.show(group, self._result())
-                self._switch_off(_COMPARISON)
+                self._switch_off(COMPARISON)
 
     def compare(self, mode: str) -> None:
         """Show "before", "after", "overlay", "checkerboard" or "difference" in all slice views."""
         with self._changing():
-            comparison.show(self._group(_COMPARISON), self._result(), mode)
-            self._set(_COMPARISON, mode)
+            comparison.show(self._group(COMPARISON), self._result(), mode)
+            self._set(COMPARISON, mode)
             self._switch_off(INTENSITY_ERROR)
 
     def landmark_rows(self) -> list[LandmarkRow]:
         """Worst first."""
-        return landmark_table.rows(self._group(LANDMARK_ERRORS))
+        return landmark_table.rows(self._group(LANDMARK_ERRORS), self.result_type.UNIT)
 
     def landmarks_left_out(self) -> int:
         """How many landmarks have no row, because they guided the result."""
@@ -128,23 +132,30 @@ class Displays:
             raise InputError(f"The landmark table has no row {row}. Choose one from 0 to {len(positions) - 1}.")
         views.centre_on(self._owner.GetScene(), positions[row])
 
+    def _check_offered(self, name: str) -> None:
+        if name not in self.switches:
+            raise InputError(f"There is no display called {name!r}. Use one of: {', '.join(self.switches)}.")
+
     def _rebuilt(self, name: str) -> bool:
+        if name == FIELD_ARROWS and self._get("HasAnchors") and self._node("Anchors") is None:
+            return False
         try:
-            if name == CONTROL_POINTS:
-                self.set_control_points(True)
-            elif name == FIELD_ARROWS:
-                if self._get("HasAnchors") and self._node("Anchors") is None:
-                    return False
-                self.set_field_arrows(True, anchors=self._node("Anchors"))
-            elif name == LANDMARK_ERRORS:
-                self.set_landmark_errors(True, self._node("FixedPoints"), self._node("MovingPoints"))
-            elif name == INTENSITY_ERROR:
-                self.set_intensity_error(True)
-            else:
-                self.compare(self.comparison)
+            self._rebuild(name)
         except InputError:
             return False
         return True
+
+    def _rebuild(self, name: str) -> None:
+        if name == CONTROL_POINTS:
+            self.set_control_points(True)
+        elif name == FIELD_ARROWS:
+            self.set_field_arrows(True, anchors=self._node("Anchors"))
+        elif name == LANDMARK_ERRORS:
+            self.set_landmark_errors(True, self._node("FixedPoints"), self._node("MovingPoints"))
+        elif name == INTENSITY_ERROR:
+            self.set_intensity_error(True)
+        else:
+            self.compare(self.comparison)
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
@@ -154,6 +165,7 @@ class Displays:
 
     @contextmanager
     def _switching(self, name: str, visible: bool) -> Iterator[NodeGroup]:
+        self._check_offered(name)
         with self._changing():
             yield self._group(name)
             if visible:
@@ -171,7 +183,7 @@ class Displays:
     def _result(self) -> SceneResult:
         if (transform := self._node("Result")) is None:
             raise InputError("There is no result to show. Register two volumes first.")
-        return SceneResult(transform)
+        return self.result_type(transform)
 
     def _group(self, name: str) -> NodeGroup:
         return NodeGroup(self._owner, name)

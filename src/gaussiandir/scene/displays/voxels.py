@@ -63,4 +63,6 @@ def show_volume(group: NodeGroup, role: str, array: np.ndarray, grid: Grid, wind
 
 
 def _array(image: vtk.vtkImageData) -> np.ndarray:
-    return np.asarray(vtk_to_numpy(image.GetPointData().GetScalars())).reshape(image.GetDimensions()[::-1])
+    """Colours are along a fourth axis, and opacity is left out."""
+    voxels = np.asarray(vtk_to_numpy(image.GetPointData().GetScalars())).reshape(*image.GetDimensions()[::-1], -1)
+    return voxels[..., :3] if voxels.shape[3] >= 3 else voxels[..., 0]

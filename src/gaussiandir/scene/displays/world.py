@@ -46,7 +46,7 @@ def fixed_grid(result: SceneResult) -> Grid:
 
 
 def longest_side(grid: Grid) -> float:
-    return float((grid.spacing * grid.shape).max())
+    return float((grid.spacing * grid.shape).max(where=grid.free_axes, initial=grid.spacing.min()))
 
 
 def listed_points(markups: Node, role: str, result: SceneResult) -> np.ndarray:

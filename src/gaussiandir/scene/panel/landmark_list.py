@@ -6,20 +6,21 @@ from statistics import fmean
 import qt
 
 from gaussiandir.scene.displays import LandmarkRow
+from gaussiandir.scene.displays.landmark_table import headings
 from gaussiandir.scene.panel import widgets
 
-_COLUMNS = ["Landmark", "Error (mm)", "Before (mm)"]
 _ROWS_IN_VIEW = 5
 
 
 class LandmarkList:
-    def __init__(self, on_choice: Callable[[int], object]) -> None:
+    def __init__(self, on_choice: Callable[[int], object], unit: str) -> None:
+        self._unit, columns = unit, headings(unit)[:3]
         self._rows: list[LandmarkRow] = []
         self.summary = widgets.label()
         self.table = table = qt.QTableWidget()
         table.toolTip = "Click a landmark to go to it."
-        table.columnCount = len(_COLUMNS)
-        table.setHorizontalHeaderLabels(_COLUMNS)
+        table.columnCount = len(columns)
+        table.setHorizontalHeaderLabels(columns)
         table.setEditTriggers(qt.QAbstractItemView.NoEditTriggers)
         table.setSelectionBehavior(qt.QAbstractItemView.SelectRows)
         table.setSelectionMode(qt.QAbstractItemView.SingleSelection)
@@ -34,7 +35,9 @@ class LandmarkList:
         if rows:
             after, before = fmean(row.error for row in rows), fmean(row.before for row in rows)
             note = f". Left out: {left_out} that guided the result." if left_out else ""
-            self.summary.text = f"Mean error {after:.2f} mm, from {before:.2f} mm ({len(rows)} points){note}"
+            self.summary.text = (
+                f"Mean error {after:.2f} {self._unit}, from {before:.2f} {self._unit} ({len(rows)} points){note}"
+            )
         if rows == self._rows:
             return
         self._rows = rows

@@ -11,7 +11,7 @@ from gaussiandir.scene.carry import CARRIED_TYPES
 from gaussiandir.scene.module_logic import ModuleLogic
 from gaussiandir.scene.panel import widgets
 from gaussiandir.scene.panel.section import Section
-from gaussiandir.scene.scene_result import VERSION, Node, SceneResult
+from gaussiandir.scene.scene_result import Node
 
 CARRIED = "Carried"
 _HEADLINES = {
@@ -34,6 +34,7 @@ _COMPARISONS = {
     "overlay": "Show one volume in red and the other in green. Where they match, they are grey.",
     "checkerboard": "Show squares of each volume in turn. Where they match, edges run on.",
     "difference": "Show how the volumes differ. Where they match, it is white.",
+    "flicker": "Show the fixed volume and the deformed moving volume in turn. Where they match, nothing moves.",
 }
 
 
@@ -44,7 +45,7 @@ class ResultSection(Section[ModuleLogic]):
         # The verdict must not be folded away, so this section is not collapsible.
         self.verdict = widgets.label()
         self.result = widgets.node_selector(["vtkMRMLTransformNode"], "The result that is shown.", self._choose_result)
-        self.result.addAttribute("vtkMRMLTransformNode", VERSION)
+        self.result.addAttribute("vtkMRMLTransformNode", self.logic.displays.result_type.VERSION_KEY)
         self.figures: dict[str, widgets.Widget] = {}
         self.comparisons = {
             name: widgets.button(name.capitalize(), _COMPARISONS[name], partial(self._compare, name))
@@ -123,7 +124,8 @@ class ResultSection(Section[ModuleLogic]):
         )
 
     def _choose_result(self, transform: Node) -> None:
-        self.attempt(lambda: setattr(self.logic, "result", None if transform is None else SceneResult(transform)))
+        kind = self.logic.displays.result_type
+        self.attempt(lambda: setattr(self.logic, "result", None if transform is None else kind(transform)))
 
     def _compare(self, name: str) -> None:
         self.attempt(lambda: self.logic.displays.compare(name))

@@ -18,6 +18,7 @@ class RunSection(Section[Logic]):
     is_live_during_a_run = True
     task = "registration"
     button = "Register", "Deform the moving volume to match the fixed one."
+    first_comparison = "overlay"
 
     def build(self) -> None:
         self.register = widgets.button(*self.button, lambda: self.attempt(self.start))
@@ -34,7 +35,7 @@ class RunSection(Section[Logic]):
 
     def refresh(self) -> None:
         any_run = self.logic.running
-        run = any_run if any_run and any_run.task == self.task else None
+        run = any_run if any_run and self.shows(any_run) else None
         if self._watched is not None and self._watched.error is not None:
             error = self._watched.error
             widgets.show_message(self.message, str(error), "plain" if isinstance(error, Cancelled) else "failed")
@@ -49,6 +50,9 @@ class RunSection(Section[Logic]):
         widgets.show_message(self.obstacle, obstacle)
         widgets.show_message(self.stage, run.stage if run else "")
 
+    def shows(self, run: Run[Any]) -> bool:
+        return run.task == self.task
+
     def cancel_run(self) -> None:
         if run := self.logic.running:
             self.attempt(run.cancel)
@@ -62,7 +66,7 @@ class RunSection(Section[Logic]):
     def show_answer(self, run: Run[SceneResult]) -> None:
         if run.result is not None and run.result.fixed is not None and slicer.app.layoutManager() is not None:
             displays = self.logic.displays
-            self.attempt(lambda: displays.compare(displays.comparison or "overlay"))
+            self.attempt(lambda: displays.compare(displays.comparison or self.first_comparison))
 
     def _obstacle(self) -> str:
         try:

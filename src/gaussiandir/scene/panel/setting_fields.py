@@ -21,9 +21,11 @@ class SettingFields:
         change: Callable[[str, Any], None],
         headings: Mapping[str, str] | None = None,
         last: tuple[str, ...] = (),
+        without: tuple[str, ...] = (),
     ) -> None:
         """Each of the `headings` goes above the setting that it is given for. The settings in `last` end the form."""
-        self._definitions, self._change = definitions(group), change
+        self._definitions = {name: each for name, each in definitions(group).items() if name not in without}
+        self._change = change
         self.fields: dict[str, Widget] = {}
         for name in sorted(self._definitions, key=last.__contains__):
             if headings and name in headings:

@@ -1,0 +1,4 @@
+slicerMacroBuildScriptedModule(
+  NAME RetinaRegModule
+  SCRIPTS RetinaRegModule.py
+  )

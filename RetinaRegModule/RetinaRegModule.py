@@ -1,0 +1,60 @@
+"""The Retina Registration module of 3D Slicer. The work is in the package `gaussiandir.scene.retina`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import slicer
+import slicer.ScriptedLoadableModule as bases
+
+_HERE = Path(__file__).resolve().parent
+
+# Slicer puts an installed extension's package on the path, but not a checkout's.
+_SOURCE = _HERE.parent / "src"
+if (_SOURCE / "gaussiandir").is_dir() and str(_SOURCE) not in sys.path:
+    sys.path.insert(0, str(_SOURCE))
+
+from gaussiandir.scene.displays.reopening import watch_loading  # noqa: E402
+from gaussiandir.scene.panel.module_panel import describe, icon_file  # noqa: E402
+from gaussiandir.scene.retina.logic import RetinaLogic  # noqa: E402
+from gaussiandir.scene.retina.panel import RetinaPanel  # noqa: E402
+from gaussiandir.scene.self_test import phantom_errors  # noqa: E402
+
+
+class RetinaRegModule(bases.ScriptedLoadableModule):
+    def __init__(self, parent: Any) -> None:
+        super().__init__(parent)
+        help_text = (
+            "Registers two fundus photographs of one eye, such as those of two visits. "
+            "Choose or load the photographs, and press Register."
+        )
+        describe(parent, "Retina Registration", help_text, icon_file(_HERE))
+        slicer.app.connect("startupCompleted()", lambda: watch_loading())
+
+
+class RetinaRegModuleLogic(RetinaLogic):
+    """Slicer names the parameter node after this class."""
+
+
+class RetinaRegModuleWidget(bases.ScriptedLoadableModuleWidget):
+    def setup(self) -> None:
+        super().setup()
+        self.logic = RetinaRegModuleLogic()
+        self.panel = RetinaPanel(self.logic, self.layout)
+
+    def enter(self) -> None:
+        self.panel.set_entered(True)
+
+    def exit(self) -> None:
+        self.panel.set_entered(False)
+
+    def cleanup(self) -> None:
+        self.panel.close()
+
+
+class RetinaRegModuleTest(bases.ScriptedLoadableModuleTest):
+    def runTest(self) -> None:
+        slicer.mrmlScene.Clear(0)
+        before, after = phantom_errors(RetinaRegModuleLogic())
+        self.assertLess(after, 1)
+        self.delayDisplay(f"The generated pair's landmark error went from {before:.1f} px to {after:.2f} px")

@@ -1,0 +1,51 @@
+"""Batch modules that run in the test's own process. Boot the runtime first."""
+
+import io
+import json
+from contextlib import redirect_stderr, redirect_stdout
+
+import qt
+from panel_support import substitute_worker
+
+_RELAY = """
+import json, pathlib
+question, answer = pathlib.Path(__file__ + ".question"), pathlib.Path(__file__ + ".answer")
+question.with_suffix(".new").write_text(json.dumps(sys.argv[1:]))
+question.with_suffix(".new").rename(question)
+while not answer.exists():
+    time.sleep(0.01)
+status, out, err = json.loads(answer.read_text())
+answer.unlink()
+print(out, flush=True)
+print(err, end="", file=sys.stderr)
+sys.exit(status)
+"""
+
+
+class Relay:
+    """The real batch modules behind Slicer's real CLI logic, but in this process, so that libraries load only once."""
+
+    def __init__(self, application, folder, modules):
+        self._mains = {}
+        for script, module in modules.items():
+            application.load_cli(worker := substitute_worker(folder, _RELAY, script))
+            self._mains[worker] = module.main
+        self._timer = qt.QTimer()
+        self._timer.connect("timeout()", self._answer)
+        self._timer.start(10)
+
+    def close(self):
+        self._timer.stop()
+
+    def _answer(self):
+        for worker, main in self._mains.items():
+            if (question := worker.with_suffix(".py.question")).exists():
+                arguments, out, err = json.loads(question.read_text()), io.StringIO(), io.StringIO()
+                question.unlink()
+                status = 1
+                try:
+                    with redirect_stdout(out), redirect_stderr(err):
+                        status = main([*arguments, "--threads=1"])  # On so few voxels, more only spin.
+                finally:
+                    question.write_text(json.dumps([status, out.getvalue(), err.getvalue()]))
+                    question.rename(worker.with_suffix(".py.answer"))
