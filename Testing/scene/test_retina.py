@@ -43,6 +43,7 @@ from gaussiandir.cli import batch_retina
 from gaussiandir.retina.phantom import phantom
 from gaussiandir.scene import dependencies
 from gaussiandir.scene.displays.switchboard import Displays
+from gaussiandir.scene.retina.downloads import DEFAULT_FEATURES
 
 PAGE = ROOT / "docs/slicer-retina.md"
 
@@ -99,11 +100,11 @@ def test_photographs_that_lie_anywhere_are_registered_shown_in_pixels_and_reopen
     assert red > 1.5 * green > 30, "the view faces the photograph"
 
     panel.displays.switches["matches"].click()
-    rings, dots = (
+    crosses, dots = (
         in_pixels(fixed, world_points(slicer.util.getNode(f"GaussianDIR {role} matches")))
         for role in ("fixed", "moving")
     )
-    assert len(rings) > 20 and np.median(distances(rings, dots)) < 1 and np.abs(dots[:, 2]).max() < 0.01
+    assert len(crosses) > 20 and np.median(distances(crosses, dots)) < 1 and np.abs(dots[:, 2]).max() < 0.01
     matched = [in_pixels(getattr(result, role), result.matched_points(role))[:, :2] for role in ("fixed", "moving")]
     assert np.median(distances(pair.fixed_to_moving(matched[0]), matched[1])) < 1
 
@@ -154,6 +155,7 @@ def test_files_are_loaded_and_the_folder_gets_the_result_in_pixels(desktop, widg
     type_into(inputs.lines["out"], str(tmp_path / "result"))
     result = press_register(desktop, widget).result
 
+    assert result.transform.GetName() == "red-free to visit_1"
     assert result.fixed.GetSpacing()[0] == pytest.approx(25.4 / 300, rel=0.01)
     assert true_errors(result.transform, result.fixed, result.moving).max() < 1
     assert (voxels(result.warped).shape, voxels(result.warped).dtype) == (pair.fixed.shape[:2], np.uint16)
@@ -255,3 +257,10 @@ def test_the_pages_example_and_the_self_test_work_without_a_window(windowless, t
         exec(code, names := {})
         assert names["worst"].error < 1.5 and (tmp_path / "result/transform.h5").is_file()
         sys.modules[MODULE.stem].RetinaRegModuleTest().runTest()
+
+
+@pytest.mark.slow
+def test_the_model_that_is_announced_is_the_one_that_is_downloaded():
+    from gaussiandir.retina.retinaregnet.pipeline import DEFAULT_MODEL
+
+    assert DEFAULT_FEATURES == DEFAULT_MODEL

@@ -43,8 +43,8 @@ class InputsSection(Section[RetinaLogic]):
             choose = partial(self._choose, name)
             self.lines[name] = widgets.line(tip, choose, "none: needs no download")
             self.browse[name] = browse_button("Choose…", f"Choose the {name}.", partial(self._ask_for, name), choose)
-            self._rows[name], form = widgets.subform(self.form)
-            form.addRow(f"{name.capitalize()}:", widgets.row(self.lines[name], self.browse[name]))
+            self._rows[name] = widgets.label(f"{name.capitalize()}:"), widgets.row(self.lines[name], self.browse[name])
+            self.form.addRow(*self._rows[name])
         self.lines["out"], self.choose_out, self.overwrite = add_result_folder(
             self.form, "Gets the transform in pixels, the warped photograph, a mosaic and the matches.", self.select
         )
@@ -56,8 +56,9 @@ class InputsSection(Section[RetinaLogic]):
             widgets.show_node(selector, getattr(selection, role))
         self.phantom.visible = selection.fixed is None or selection.moving is None
         self.method.currentIndex = self.method.findText(selection.method)
-        self._rows["model"].visible = selection.method != "gaussian" or bool(selection.model)
-        self._rows["matcher"].visible = selection.method == "eyeliner" or bool(selection.matcher)
+        for name, is_used in ("model", selection.method != "gaussian"), ("matcher", selection.method == "eyeliner"):
+            for widget in self._rows[name]:
+                widget.visible = is_used or bool(getattr(selection, name))
         self.lines["model"].placeholderText = (
             DEFAULT_FEATURES if selection.method == "retinaregnet" else "the shipped one"
         )

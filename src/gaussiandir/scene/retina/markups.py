@@ -17,12 +17,12 @@ _CYAN: Colour = (0.1, 0.9, 1.0)
 
 
 def show_matches(group: NodeGroup, result: RetinaResult) -> None:
-    """A ring for each fixed point, and a dot for its partner, which lies in the ring's centre if the result fits."""
+    """A cross for each fixed point, and a dot for its partner, which lies in its centre if the result fits."""
     fixed, moving = result.matched_points("fixed"), result.matched_points("moving")
     chosen = np.linspace(0, len(fixed) - 1, min(len(fixed), MOST_MATCHES)).round().astype(int)
     size = longest_side(fixed_grid(result))
-    rings = show_points(group, "fixed matches", fixed[chosen], GREEN, size / 60).GetDisplayNode()
-    rings.SetGlyphType(rings.Circle2D)
+    crosses = show_points(group, "fixed matches", fixed[chosen], GREEN, size / 45).GetDisplayNode()
+    crosses.SetGlyphType(crosses.Cross2D)
     show_points(group, "moving matches", _on_fixed(result, moving[chosen]), _CYAN, size / 200)
 
 

@@ -45,7 +45,7 @@ class _Show(ShowSection[RetinaLogic]):
     def add_switches(self) -> None:
         self.switches[MATCHES] = widgets.check_box(
             "Matches",
-            f"Up to {MOST_MATCHES} fixed points as rings, and their warped partners as dots.",
+            f"Up to {MOST_MATCHES} fixed points as crosses, and their warped partners as dots.",
             lambda on: self.attempt(lambda: self.logic.displays.set_matches(on)),
         )
         self.form.addRow(self.switches[MATCHES])

@@ -14,10 +14,9 @@ from gaussiandir.scene.scene_result import Node
 
 
 def load_photograph(path: Path, role: str) -> Node:
-    name = slicer.mrmlScene.GetUniqueNameByString(savable(path.stem))
     try:
         # Or Slicer would stack visit_1.jpg and visit_2.jpg into one volume.
-        node = slicer.util.loadVolume(str(path), {"name": name, "singleFile": True, "show": False})
+        node = slicer.util.loadVolume(str(path), {"name": savable(path.stem), "singleFile": True, "show": False})
     except RuntimeError as error:
         raise InputError(f"Slicer cannot read {path}. Choose a JPEG, PNG or TIFF photograph.") from error
     if (pages := node.GetImageData().GetDimensions()[2]) > 1:
