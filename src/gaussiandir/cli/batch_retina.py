@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from gaussiandir.cli import batch_process
 from gaussiandir.cli.batch_progress import SlicerProgress, within
@@ -50,7 +50,7 @@ def _execute(request: Request) -> int:
     from gaussiandir.cli.batch_retina_outputs import write_outputs, write_phantom
     from gaussiandir.io.atomic import check_writable_folder
 
-    models = {name: request.texts[name] for name in ("model", "matcher") if name in request.texts}
+    models: dict[str, Any] = {name: request.texts[name] for name in ("model", "matcher") if name in request.texts}
     kept = request.inputs | {f"the {name}": Path(source) for name, source in models.items()}
     members = *RESULT_FILES, *RETINA_MEMBERS
     check_outputs(replace(request, inputs=kept | {f"the result's {name}": folder / name for name in members if folder}))
@@ -61,7 +61,7 @@ def _execute(request: Request) -> int:
         check_writable_folder(folder, overwrite=request.overwrite, owned=members, inputs=kept.values())
     sources = request.inputs["fixedVolume"], request.inputs["movingVolume"]
     progress = within(whole, _STARTED, _REGISTERED)
-    result = gaussiandir.register_retina(*sources, **({"progress": progress} | models | request.changes))
+    result = gaussiandir.register_retina(*sources, progress=progress, **models, **request.changes)
     write_outputs(request, result, folder, whole.part(_REGISTERED, 1, "Saving the results"))
     whole.part(1, 1, "Done")
     return batch_process.conclude(report_rows(result.report), result.status, result.warnings, kept=True)

@@ -31,7 +31,7 @@ _INSTALLING = threading.Lock()
 _DISK_SPACE = {
     "": "200 MB",
     "dense": "500 MB",
-    "retina": "350 MB",
+    "retina": "400 MB",
     "retina-networks": "500 MB",
     "retina-diffusion": "550 MB",
 }

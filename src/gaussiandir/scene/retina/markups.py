@@ -26,9 +26,9 @@ def show_matches(group: NodeGroup, result: RetinaResult) -> None:
     show_points(group, "moving matches", _on_fixed(result, moving[chosen]), _CYAN, size / 200)
 
 
-def show_landmark_errors(group: NodeGroup, shown: SceneResult, fixed_points: Node, moving_points: Node) -> None:
+def show_landmark_errors(group: NodeGroup, result: SceneResult, fixed_points: Node, moving_points: Node) -> None:
     """Errors are in the moving photograph's pixels, as `gaussiandir evaluate` has them."""
-    result = RetinaResult(shown.transform)
+    result = RetinaResult(result.transform)
     start, true, names = landmark_errors.paired(group, result, fixed_points, moving_points)
     size, true_pixels = longest_side(fixed_grid(result)), result.pixels(true, "moving")
     errors = np.linalg.norm(result.pixels(fixed_to_moving(result, start), "moving") - true_pixels, axis=1)
