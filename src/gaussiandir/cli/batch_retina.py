@@ -59,9 +59,9 @@ def _execute(request: Request) -> int:
         return 0
     if folder is not None:
         check_writable_folder(folder, overwrite=request.overwrite, owned=members, inputs=kept.values())
-    sources = request.inputs["fixedVolume"], request.inputs["movingVolume"]
+    fixed, moving = request.inputs["fixedVolume"], request.inputs["movingVolume"]
     progress = within(whole, _STARTED, _REGISTERED)
-    result = gaussiandir.register_retina(*sources, progress=progress, **models, **request.changes)
+    result = gaussiandir.register_retina(fixed, moving, progress=progress, **(models | request.changes))
     write_outputs(request, result, folder, whole.part(_REGISTERED, 1, "Saving the results"))
     whole.part(1, 1, "Done")
     return batch_process.conclude(report_rows(result.report), result.status, result.warnings, kept=True)
