@@ -9,9 +9,10 @@ import SimpleITK as sitk
 
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid, Volume
-from gaussiandir.io import dicom, itk_images, nifti, text_headers
+from gaussiandir.io import itk_images, nifti, text_headers
 from gaussiandir.io.atomic import write_failure
-from gaussiandir.io.dicom_tags import is_dicom
+from gaussiandir.io.dicom import series
+from gaussiandir.io.dicom.tags import is_dicom
 from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage, spatial_size
 from gaussiandir.io.image_errors import explaining_failures
 from gaussiandir.io.image_writer import write_volume
@@ -89,9 +90,9 @@ def _suffix(path: Path) -> str:
 
 
 def _reader_for(path: Path) -> _Reader:
-    status = path.stat()
+    status = series.split_series(path)[0].stat()
     if stat.S_ISDIR(status.st_mode):
-        return dicom
+        return series
     if not stat.S_ISREG(status.st_mode):
         raise UnusableImage("is a pipe or a device. Save it to a file and give that.")
     if status.st_size == 0:

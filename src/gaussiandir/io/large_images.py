@@ -9,6 +9,7 @@ import SimpleITK as sitk
 
 from gaussiandir.geometry.blocks import BlockVolume
 from gaussiandir.geometry.grid import Grid
+from gaussiandir.io.dicom.series import is_dicom_source, open_series
 from gaussiandir.io.image_errors import explaining_failures
 from gaussiandir.io.images import ImageSource, check_source, read_grid, read_image
 from gaussiandir.io.stack_formats import find_stack, is_stack
@@ -59,6 +60,8 @@ def _files_of(source: str | os.PathLike[str]) -> Iterable[Path]:
         described = [file for name in (".zattrs", "zarr.json") if (file := level.parent / name).exists()]
         chunks = (Path(folder, name) for folder, _, names in os.walk(level) for name in names if name != ".DS_Store")
         return [*described, *chunks]
+    if is_dicom_source(source):
+        return open_series(source, "image").files
     if path.is_dir():
         return [file for file in path.iterdir() if file.is_file() and not file.name.startswith(".")]
     if path.suffix.lower() in (".nhdr", ".mhd"):  # Their voxels are in a file that the header names.

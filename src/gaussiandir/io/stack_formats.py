@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from gaussiandir import extras
-from gaussiandir.io.dicom_tags import is_dicom
+from gaussiandir.io.dicom.tags import is_dicom
 from gaussiandir.io.image_checks import UnusableImage
 from gaussiandir.io.stack import Stack, channel_index, is_zarr, split_channel
 

@@ -214,7 +214,9 @@ def files_behind(result: Result, folder: Path) -> list[Path]:
     return [*registered_files(result.report), *(folder / name for name in (*RESULT_FILES, *listed_members(folder)))]
 
 
-def load(folder: str | os.PathLike[str]) -> Result:
+def load(
+    folder: str | os.PathLike[str], *, fixed: ImageSource | None = None, moving: ImageSource | None = None
+) -> Result:
     """Open a saved result."""
     folder = Path(folder).absolute()
     if os.path.lexists(folder / UNFINISHED) and not os.path.lexists(folder / REPORT):

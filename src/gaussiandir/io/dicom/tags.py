@@ -1,18 +1,32 @@
 """A DICOM file's tags as ITK reads them, and the little that ITK does not tell about a file."""
 
 import re
+from functools import lru_cache
 from pathlib import Path
 
 from gaussiandir.io import itk_images
 from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage
 
 _TAGS = {
+    "image_type": "0008|0008",
+    "date": "0008|0020",
     "modality": "0008|0060",
     "description": "0008|103e",
     "thickness": "0018|0050",
+    "echo_time": "0018|0081",
+    "trigger_time": "0018|1060",
+    "b_value": "0018|9087",
+    "study": "0020|000d",
     "series": "0020|000e",
+    "series_number": "0020|0011",
+    "acquisition": "0020|0012",
     "position": "0020|0032",
     "orientation": "0020|0037",
+    "frame_of_reference": "0020|0052",
+    "time_point": "0020|0100",
+    "comment": "0020|4000",
+    "cardiac_phase": "0020|9241",
+    "respiratory_phase": "0020|9245",
     "frames": "0028|0008",
     "rows": "0028|0010",
     "columns": "0028|0011",
@@ -32,13 +46,23 @@ def is_dicom(path: Path) -> bool:
 
 def read_tags(path: Path) -> dict[str, str]:
     """The tags that place a slice, by name. There are none if the file is damaged or is not an image."""
+    status = path.stat()
+    return _read_tags(path.absolute(), (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=20_000)  # One command lists a folder several times, and ITK takes milliseconds a file.
+def _read_tags(path: Path, _version: tuple[int, ...]) -> dict[str, str]:
     reader = itk_images.file_reader(path, "GDCMImageIO")
     try:
         with itk_images.calling_itk("is not an image"):
             reader.ReadImageInformation()
     except UnusableImage:
         return {}
-    return {name: reader.GetMetaData(tag).strip("\0 ") for name, tag in _TAGS.items() if reader.HasMetaDataKey(tag)}
+    return {name: printable(reader.GetMetaData(tag)) for name, tag in _TAGS.items() if reader.HasMetaDataKey(tag)}
+
+
+def printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else "?" for letter in text.strip("\0 "))
 
 
 def sop_class(path: Path) -> str:

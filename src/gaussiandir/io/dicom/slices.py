@@ -1,7 +1,6 @@
-"""A folder of DICOM slices as one volume, placed by the slices' positions alone."""
+"""DICOM slices as one volume, placed by the slices' positions alone."""
 
 import math
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,17 +9,15 @@ import SimpleITK as sitk
 
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.io import itk_images
-from gaussiandir.io.dicom_tags import check_pixel_data, damaged_file, is_dicom, read_tags, sop_class
+from gaussiandir.io.dicom.tags import check_pixel_data, damaged_file
 from gaussiandir.io.image_checks import UnusableImage, check_components, checked_grid, unit_columns
 
 _CONVERT = "Convert it to NIfTI or NRRD first, for example with 3D Slicer or dcm2niix."
-_COMPANION_MODALITIES = ("RTDOSE", "RTIMAGE", "SEG")  # Planning systems export these beside the scan.
-_SCAN_CLASSES = {f"1.2.840.10008.5.1.4.1.1.{number}" for number in (2, 4, 128)}  # CT, MR and PET.
 _POSITION_TOLERANCE = 0.05  # Of a voxel: scanners round positions.
 
 
 @dataclass(frozen=True, eq=False)
-class _Slice:
+class Slice:
     path: Path
     tags: dict[str, str]
 
@@ -43,12 +40,7 @@ class _Slice:
         return unit_columns(self.numbers("orientation", 6).reshape(2, 3).T) * self.numbers("pixel_spacing", 2)[::-1]
 
 
-def read_grid(folder: Path) -> Grid:
-    return _stack(_find_series(folder))[1]
-
-
-def read_volume(folder: Path, *, vectors: bool) -> Volume:
-    slices, grid = _stack(_find_series(folder))
+def read_slices(slices: list[Slice], grid: Grid, *, vectors: bool) -> Volume:
     first = _read_pixels(slices[0])
     check_components(math.prod(first.shape[2:]), vectors=vectors)
     array = np.empty((len(slices), *first.shape), first.dtype)
@@ -62,35 +54,7 @@ def read_volume(folder: Path, *, vectors: bool) -> Volume:
     return Volume(array, grid)
 
 
-def _find_series(folder: Path) -> list[_Slice]:
-    entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
-    files = [
-        _Slice(entry, read_tags(entry))
-        for entry in entries
-        if entry.is_file() and (entry.suffix.lower() == ".dcm" or is_dicom(entry))
-    ]
-    images = [file for file in files if file.tags]
-    image_classes = _SCAN_CLASSES | {sop_class(image.path) for image in images}
-    for file in files:
-        if not file.tags and any(name.startswith(sop_class(file.path)) for name in image_classes):
-            raise damaged_file(file.path)
-    if not images:
-        inner = [entry.name for entry in entries if entry.is_dir()]
-        remedy = f"one of the folders in it, such as {inner[0]}" if inner else "an image file, or a folder of slices"
-        raise UnusableImage(f"is a folder with no DICOM images. Give {remedy}.")
-    images = [image for image in images if image.tags.get("modality") not in _COMPANION_MODALITIES] or images
-    counts = Counter(image.tags.get("series") for image in images)
-    if len(counts) > 1:
-        examples = {image.tags.get("series"): image for image in reversed(images)}
-        listed = "; ".join(
-            f"{examples[series].tags.get('description', '')!r}, {count} files such as {examples[series].path.name}"
-            for series, count in counts.most_common(4)
-        )
-        raise UnusableImage(f"holds {len(counts)} DICOM series ({listed}). Give a folder with only one of them.")
-    return images
-
-
-def _stack(slices: list[_Slice]) -> tuple[list[_Slice], Grid]:
+def stacked(slices: list[Slice]) -> tuple[list[Slice], Grid]:
     """The slices in order along their normal, and their grid. A tilted gantry gives a sheared one."""
     _check_alike(slices)
     steps, size = slices[0].steps, slices[0].size
@@ -108,10 +72,12 @@ def _stack(slices: list[_Slice]) -> tuple[list[_Slice], Grid]:
     return slices, checked_grid((*size, len(slices)), np.linalg.norm(axes, axis=0), unit_columns(axes), positions[0])
 
 
-def _check_alike(slices: list[_Slice]) -> None:
+def _check_alike(slices: list[Slice]) -> None:
     for dicom_slice in slices:
         if dicom_slice.tags.get("frames", "").lstrip("+0") not in ("", "1"):
             raise UnusableImage(f"holds a multi-frame DICOM file, {dicom_slice.path.name}. {_CONVERT}")
+        if "MOSAIC" in dicom_slice.tags.get("image_type", ""):
+            raise UnusableImage(f"holds a mosaic of slices in one file, {dicom_slice.path.name}. {_CONVERT}")
     size, steps = slices[0].size, slices[0].steps
     tolerance = _POSITION_TOLERANCE * np.linalg.norm(steps, axis=0).min()
     for other in slices[1:]:
@@ -122,7 +88,7 @@ def _check_alike(slices: list[_Slice]) -> None:
             )
 
 
-def _even_advance(slices: list[_Slice], positions: np.ndarray, normal: np.ndarray) -> np.ndarray:
+def _even_advance(slices: list[Slice], positions: np.ndarray, normal: np.ndarray) -> np.ndarray:
     """The world step from each slice to the next."""
     gaps = np.diff(positions @ normal)
     usual = float(np.sort(gaps)[(len(gaps) - 1) // 2])
@@ -151,7 +117,7 @@ def _even_advance(slices: list[_Slice], positions: np.ndarray, normal: np.ndarra
     return advance if is_tilted else normal * (advance @ normal)
 
 
-def _read_pixels(dicom_slice: _Slice) -> np.ndarray:
+def _read_pixels(dicom_slice: Slice) -> np.ndarray:
     tags, size = dicom_slice.tags, dicom_slice.size
     check_pixel_data(dicom_slice.path, math.prod(size) * int(tags.get("bits") or 0) // 8)
     with itk_images.calling_itk(f"has a slice that cannot be decoded, {dicom_slice.path.name}", _CONVERT):

@@ -1,0 +1,148 @@
+"""Reading any DICOM object, and starting and writing a new one for the same patient."""
+
+import os
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+import pydicom
+from pydicom import config
+from pydicom.datadict import dictionary_VM, dictionary_VR
+from pydicom.dataelem import DataElement, RawDataElement
+from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.uid import UID, ImplicitVRLittleEndian, generate_uid
+
+from gaussiandir.io.atomic import write_failure
+from gaussiandir.io.dicom.tags import is_dicom
+from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage
+from gaussiandir.io.image_errors import explaining_failures
+from gaussiandir.version import __version__
+
+_UNDEFINED_LENGTH = 0xFFFF_FFFF
+_ALWAYS_PRESENT = (
+    *("PatientName", "PatientID", "PatientBirthDate", "PatientSex"),
+    *("StudyDate", "StudyTime", "StudyID", "AccessionNumber", "ReferringPhysicianName"),
+)
+_IF_KNOWN = ("IssuerOfPatientID", "PatientAge", "PatientSize", "PatientWeight", "StudyDescription")
+# A planning system files an object by these, so they are copied even if they break a rule.
+_IDENTITY = ("PatientName", "PatientID", "StudyInstanceUID", "FrameOfReferenceUID")
+
+
+def read_dataset(path: str | os.PathLike[str], role: str, *, pixels: bool = False) -> Dataset:
+    """A file's standard attributes, all decoded. Private ones are left out, as vendors often encode them wrongly."""
+    with explaining_failures(path, role):
+        if Path(path).is_dir():
+            raise UnusableImage("is a folder. Give one DICOM file.")
+        if (Path(path).exists() and not Path(path).is_file()) or not is_dicom(Path(path)):
+            raise UnusableImage("is not a DICOM file. Give the file as it was exported.")
+        try:
+            with _quietly():
+                dataset = pydicom.dcmread(path, stop_before_pixels=not pixels, force=True)
+                _decode(dataset)
+                dataset.SOPClassUID  # noqa: B018
+        except MemoryError:
+            raise
+        except Exception as error:  # pydicom raises a dozen kinds for damaged bytes.
+            raise UnusableImage(f"is cut off or damaged. {FETCH_AGAIN}") from error
+    dataset.file_meta.setdefault("TransferSyntaxUID", ImplicitVRLittleEndian)
+    return dataset
+
+
+def derived_dataset(source: Dataset, sop_class: str, modality: str, description: str) -> Dataset:
+    """A new instance in a new series, in the study and the frame of reference of `source`."""
+    dataset, now = Dataset(), datetime.now()
+    dataset.SpecificCharacterSet = "ISO_IR 192"
+    dataset.StudyInstanceUID = new_uid()
+    copy_valid(source, dataset, _ALWAYS_PRESENT, or_empty=True)
+    copy_valid(source, dataset, _IF_KNOWN)
+    if dataset.PatientSex not in ("M", "F", "O"):
+        dataset.PatientSex = None
+    for keyword in _IDENTITY:
+        if value := source.get(keyword):
+            dataset.add(DataElement(keyword, dictionary_VR(keyword), str(value), validation_mode=config.IGNORE))
+    if "FrameOfReferenceUID" in dataset:
+        copy_valid(source, dataset, ["PositionReferenceIndicator"], or_empty=True)
+    dataset.SOPClassUID, dataset.SOPInstanceUID, dataset.SeriesInstanceUID = UID(sop_class), new_uid(), new_uid()
+    dataset.Modality, dataset.SeriesDescription = modality, shortened(description, 64)
+    dataset.SeriesNumber, dataset.InstanceNumber, dataset.OperatorsName = 9001, 1, None
+    dataset.InstanceCreationDate = dataset.SeriesDate = f"{now:%Y%m%d}"
+    dataset.InstanceCreationTime = dataset.SeriesTime = f"{now:%H%M%S}"
+    dataset.Manufacturer = dataset.ManufacturerModelName = "GaussianDIR"
+    dataset.SoftwareVersions, dataset.DeviceSerialNumber = __version__, "0"
+    return dataset
+
+
+def write_dataset(dataset: Dataset, path: str | os.PathLike[str]) -> None:
+    """With implicit value representations, which every receiver must read and which allow values of any length."""
+    dataset.file_meta = FileMetaDataset()
+    dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
+    texts = (str(element.value) for element in dataset.iterall() if element.VR in ("SH", "LO", "ST", "LT", "UT", "PN"))
+    dataset.SpecificCharacterSet = "ISO_IR 100" if all(map(str.isascii, texts)) else "ISO_IR 192"  # Old systems.
+    try:
+        with _quietly():
+            pydicom.dcmwrite(path, dataset, enforce_file_format=True, implicit_vr=True, little_endian=True)
+    except OSError as error:
+        raise write_failure(Path(path), error) from error
+
+
+def different_patients(a: Dataset, b: Dataset) -> bool:
+    """Whether the ID, the name or the birth date differs, of those that both state."""
+    for keyword in ("PatientID", "PatientName", "PatientBirthDate"):
+        first, second = (re.findall(r"\w+", str(each.get(keyword) or "").casefold()) for each in (a, b))
+        if first and second and first != second:
+            return True
+    return False
+
+
+def copy_valid(source: Dataset, target: Dataset, keywords: Iterable[str], *, or_empty: bool = False) -> None:
+    """Copy the attributes whose values keep the standard's rules. With `or_empty`, the others are written empty."""
+    for keyword in keywords:
+        kind = dictionary_VR(keyword)
+        try:
+            element = source[keyword]
+            values = [str(value) for value in (element.value if element.VM > 1 else [element.value])]
+            fits = element.VM == 1 or (element.VM > 1 and dictionary_VM(keyword) != "1")
+            if fits and all(map(str.isprintable, values)):
+                target.add(DataElement(keyword, kind, "\\".join(values), validation_mode=config.RAISE))
+                continue
+        except (KeyError, ValueError, TypeError, OverflowError):
+            pass
+        if or_empty:
+            target.add_new(keyword, kind, None)
+
+
+def new_uid() -> UID:
+    return generate_uid(prefix=None)
+
+
+def shortened(text: str, length: int) -> str:
+    """`text` as one DICOM value of at most `length` bytes."""
+    plain = "".join(letter if letter.isprintable() and letter != "\\" else " " for letter in text)
+    return plain.encode()[:length].decode(errors="ignore").strip()
+
+
+def _decode(dataset: Dataset) -> None:
+    for tag in list(dataset.keys()):
+        raw = dataset.get_item(tag)
+        if isinstance(raw, RawDataElement) and len(raw.value or b"") < raw.length < _UNDEFINED_LENGTH:
+            raise EOFError(tag)
+        if tag.is_private:
+            del dataset[tag]
+            continue
+        try:
+            element = dataset[tag]
+        except (ValueError, pydicom.errors.BytesLengthException):
+            del dataset[tag]  # Whoever needs it will find it missing.
+            continue
+        for item in element.value if element.VR == "SQ" else ():
+            _decode(item)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="pydicom")
+        yield
