@@ -1,0 +1,1 @@
+"""DICOM-RT structure sets and doses, and the geometry of contours."""
