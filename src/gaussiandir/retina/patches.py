@@ -11,8 +11,9 @@ from gaussiandir.retina.photograph import View
 from gaussiandir.retina.vessels import vessel_map
 
 _NODE_STEP = 8
-_PATCHES_ACROSS = 12
+PATCHES_ACROSS = 12
 _LEAST_INSIDE = 0.7
+_SAME_PLACE = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,21 +51,39 @@ class Overlay:
         return float(np.corrcoef(fixed, moving)[0, 1]) if len(fixed) and fixed.std() * moving.std() > 0 else 0.0
 
 
-def _peak(scores: np.ndarray) -> tuple[np.ndarray, float]:
-    """The highest score's (x, y), between pixels. One on the rim is no peak, and scores 0."""
+def _peak(scores: np.ndarray) -> tuple[float, float, float, float]:
+    """The highest score's x and y, between pixels; that score; and its lead over any other place's.
+
+    One on the rim is no peak, and scores 0.
+    """
     _, best, _, (x, y) = cv2.minMaxLoc(scores)
     if not (0 < x < scores.shape[1] - 1 and 0 < y < scores.shape[0] - 1):
-        return np.array([x, y], float), 0.0
-    before, after = np.array([scores[y, x - 1], scores[y - 1, x]]), np.array([scores[y, x + 1], scores[y + 1, x]])
-    return [x, y] + (after - before) / np.maximum(2 * (2 * best - before - after), 1e-6), best
+        return x, y, 0, 0
+    between = [
+        (after - before) / max(2 * (2 * best - before - after), 1e-6)
+        for before, _, after in (scores[y, x - 1 : x + 2].tolist(), scores[y - 1 : y + 2, x].tolist())
+    ]
+    cv2.circle(scores, (x, y), _SAME_PLACE, (-1,), cv2.FILLED)
+    return x + between[0], y + between[1], best, best - scores.max()
 
 
-def patch_matches(overlay: Overlay, reach: int, stride: float = 0.5) -> tuple[Matches, np.ndarray]:
-    """For each patch of the overlap, its best place within `reach` view pixels, and the correlation there.
+@dataclass(frozen=True, eq=False)
+class Patches:
+    """Each patch's best match in the photographs' pixels, the correlation there, and its lead over the next best.
 
-    Patches are `stride` of their side apart. The matches are in the photographs' pixels.
+    A patch with one straight vessel fits anywhere along it, and has no lead. `contrasts` are the standard deviations of
+    the vessel map in whichever photograph shows less there.
     """
-    side = overlay.fixed.size // _PATCHES_ACROSS
+
+    matches: Matches
+    scores: np.ndarray
+    leads: np.ndarray
+    contrasts: np.ndarray
+
+
+def match_patches(overlay: Overlay, reach: int, stride: float = 0.5) -> Patches:
+    """Patches of the overlap, `stride` of their side apart, each looked for within `reach` view pixels."""
+    side = overlay.fixed.size // PATCHES_ACROSS
     fixed, moving = (np.pad(image * overlay.shared, side + reach) for image in overlay.vessels)
     inside = cv2.boxFilter(np.pad(overlay.shared, side + reach).astype(np.float32), -1, (side, side), anchor=(0, 0))
     starts = range(reach + side // 2, len(fixed) - side - reach, round(side * stride))
@@ -72,11 +91,9 @@ def patch_matches(overlay: Overlay, reach: int, stride: float = 0.5) -> tuple[Ma
     for top, left in ((top, left) for top in starts for left in starts if inside[top, left] > _LEAST_INSIDE):
         patch = fixed[top : top + side, left : left + side]
         around = moving[top - reach : top + side + reach, left - reach : left + side + reach]
-        place, score = _peak(cv2.matchTemplate(around, patch, cv2.TM_CCOEFF_NORMED))
-        rows.append([left, top, *place, score])
-    table = np.reshape(rows, (-1, 5))
+        contrast = min(cv2.meanStdDev(each)[1].item() for each in (patch, around[reach:-reach, reach:-reach]))
+        rows.append([left, top, *_peak(cv2.matchTemplate(around, patch, cv2.TM_CCOEFF_NORMED)), contrast])
+    table = np.reshape(rows, (-1, 7))
     centres = table[:, :2] + (side - 1) / 2 - side - reach
-    to_photograph = overlay.fixed.to_photograph
-    return Matches(
-        to_photograph(centres), overlay.fixed_to_moving(to_photograph(centres + table[:, 2:4] - reach))
-    ), table[:, 4]
+    starting, found = (overlay.fixed.to_photograph(points) for points in (centres, centres + table[:, 2:4] - reach))
+    return Patches(Matches(starting, overlay.fixed_to_moving(found)), *table[:, 4:].T)

@@ -36,14 +36,26 @@ def _dark_lines(image: np.ndarray, sigma: float) -> np.ndarray:
     return np.minimum(xx + yy, 2 * cv2.magnitude((xx - yy) / 2, xy)) * np.float32(sigma**2)
 
 
-@lru_cache(maxsize=8)
+def valleys(view: View) -> np.ndarray:
+    """How far each pixel lies below a closing of the green channel, in multiples of what is usual nearby.
+
+    Unlike a difference from a blur, a closing sees nothing at the edge of a lesion.
+    """
+    green = cv2.GaussianBlur(view.green, (0, 0), max(view.size / 900, 0.6))
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (view.size // 80 * 2 + 1,) * 2)
+    depth = np.maximum(cv2.morphologyEx(green, cv2.MORPH_BLACKHAT, disc), 0) * view.mask
+    usual = np.square(smoothed_within(np.sqrt(depth), view.mask, view.size / 20))
+    return depth / (usual + 0.2 * usual[view.mask].mean() + np.float32(1e-6))
+
+
+@lru_cache(maxsize=4)
 def vessel_map(view: View) -> np.ndarray:
     """From 0 to 1: how much each pixel looks like a vessel. Thick and thin ones come out much alike."""
-    # Cutting off what is bright keeps the gaps between exudates from passing for vessels.
-    dark = np.minimum(flattened(view), 0.6)
-    lines = np.maximum(*(_dark_lines(dark, max(view.size / across, least)) for across, least in ((600, 1), (300, 1.6))))
+    dark = -valleys(view)
+    sigmas = max(view.size / 600, 1), max(view.size / 300, 1.6)
+    lines = np.maximum(*(_dark_lines(dark, sigma) for sigma in sigmas))
     inner = cv2.erode(view.mask.astype(np.uint8), np.ones((5, 5), np.uint8), borderValue=(0,))
-    return np.tanh(np.maximum(lines, 0) * np.float32(1.5)) * inner
+    return np.tanh(np.maximum(lines, 0) * np.float32(0.8)) * inner
 
 
 def shows_vessels(view: View) -> bool:

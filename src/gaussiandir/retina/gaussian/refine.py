@@ -19,13 +19,14 @@ _SIZE = 768
 # Lengths are in pixels of that view.
 _ENGINE = Settings(
     spacing=48,
-    levels=1,
+    levels=3,
     window=24,
     neighbours=16,
+    coarse_steps=50,
     steps=150,
     batch_size=8192,
     translation_rate=0.004,
-    smoothness=1,
+    smoothness=0.3,
     variance_floor=0.3,
     density_interval=0,
 )

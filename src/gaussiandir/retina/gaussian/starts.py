@@ -15,7 +15,7 @@ from gaussiandir.retina.features import Features, nearest_matches, sift
 from gaussiandir.retina.models import Homography
 from gaussiandir.retina.outliers import consensus
 from gaussiandir.retina.photograph import Photograph, View, resized
-from gaussiandir.retina.vessels import flattened, smoothed_within, vessel_map
+from gaussiandir.retina.vessels import smoothed_within, valleys, vessel_map
 
 _KEYPOINTS = 1000
 _SEARCH_SIZE = 96
@@ -26,7 +26,7 @@ _BEST_FEW = 3
 
 
 def _features(view: View) -> Features:
-    found = sift(np.clip(200 + 50 * np.minimum(flattened(view), 0.6), 0, 255).astype(np.uint8), view.mask, _KEYPOINTS)
+    found = sift((255 * np.tanh(valleys(view) / 5)).astype(np.uint8), view.mask, _KEYPOINTS)
     return Features(view.to_photograph(found.points), found.descriptors)
 
 
