@@ -10,6 +10,7 @@ from pathlib import Path, PureWindowsPath
 from gaussiandir.errors import InputError
 from gaussiandir.io.point_cells import Row, name_in_cell, split_rows
 from gaussiandir.io.point_list import UnusablePoints
+from gaussiandir.io.stack import split_channel
 
 MANIFEST = "pairs.csv"
 _FILE_COLUMN = re.compile(r"(fixed|moving)(_points|_labels|_mask)?")
@@ -22,7 +23,8 @@ _LONGEST_NAME = 200
 class ManifestRow:
     """`files` and `others` hold the cells that are filled, under headings such as fixed_points.
 
-    Only where `problem` is None do the files exist, and is `name` safe as the name of a folder.
+    Only where `problem` is None do the files exist. Only where `owns_name` is set, as it is without a problem, is
+    `name` safe as the name of a folder, and no earlier row's.
     """
 
     line: int
@@ -30,10 +32,13 @@ class ManifestRow:
     files: dict[str, Path]
     others: dict[str, str]
     problem: str | None
+    owns_name: bool
 
 
-def read_manifest(path: str | os.PathLike[str], required: Sequence[str] = ()) -> list[ManifestRow]:
-    """Every row, good or bad. Each needs a name, a fixed and a moving image, and the `required` columns."""
+def read_manifest(
+    path: str | os.PathLike[str], required: Sequence[str] = (), *, reserved: Sequence[str] = ()
+) -> list[ManifestRow]:
+    """Every row, good or bad. Each needs a name, not a `reserved` one, both images, and the `required` columns."""
     path, needed = Path(path), ("name", "fixed", "moving", *required)
     try:
         header, *body = _table(path.read_text(encoding="utf-8-sig"))
@@ -55,18 +60,22 @@ def read_manifest(path: str | os.PathLike[str], required: Sequence[str] = ()) ->
         written = {key: cell for key, cell in cells.items() if _FILE_COLUMN.fullmatch(key)}
         files = {key: path.absolute().parent / cell.replace("\\", "/") for key, cell in written.items()}
         others = {key: cell for key, cell in cells.items() if key != "name" and key not in files}
-        first_line = first_lines.setdefault(unicodedata.normalize("NFC", name).casefold(), row.line)
+        first_line = first_lines.setdefault(folded_name(name), row.line)
+        name_problem = _name_problem(name, first_line if first_line != row.line else None, reserved)
         problem = (
             _shape_problem(row, len(headings), [key for key in needed if key not in cells])
-            or _name_problem(name, first_line if first_line != row.line else None)
-            or next(
-                (_absence(key, written[key], file) for key, file in files.items() if not os.path.lexists(file)), None
-            )
+            or name_problem
+            or next((_absence(key, written[key], file) for key, file in files.items() if not _exists(file)), None)
         )
-        rows.append(ManifestRow(row.line, name, files, others, problem))
+        rows.append(ManifestRow(row.line, name, files, others, problem, bool(name) and not name_problem))
     if not rows:
         raise InputError(f"{path} lists no pairs. Give one pair a row, below the header.")
     return rows
+
+
+def folded_name(name: str) -> str:
+    """Equal for any two names that some file system would take for one."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _heading(cell: str) -> str:
@@ -118,12 +127,19 @@ def _shape_problem(row: Row, width: int, empty: list[str]) -> str | None:
     return f"It gives no {', '.join(empty)}. Complete the row, or delete it." if empty else None
 
 
-def _name_problem(name: str, earlier_line: int | None) -> str | None:
+def _name_problem(name: str, earlier_line: int | None, reserved: Sequence[str]) -> str | None:
     if _UNSAFE_NAME.search(name) or len(name.encode()) > _LONGEST_NAME:
         return f"{name[:60]!r} cannot be a folder's name. Use a short name of letters, digits, - and _."
+    if folded_name(name) in reserved:
+        return f"{name!r} is the name of a file that is written beside the results. Choose another."
     if earlier_line:
         return f"Line {earlier_line} already has the name {name!r}, letter case aside. Give each pair its own."
     return None
+
+
+def _exists(file: Path) -> bool:
+    """A cell may end in a DICOM series or a channel, as in scans#3."""
+    return os.path.lexists(split_channel(file)[0])
 
 
 def _absence(column: str, cell: str, file: Path) -> str:

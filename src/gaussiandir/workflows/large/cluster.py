@@ -38,11 +38,12 @@ class Workers:
             self._cluster.admit(folder, lambda: (progress or Progress()).reach(0))
 
     def as_completed(
-        self, task: Callable[[Any], Any], items: Sequence[Any], progress: Progress
+        self, task: Callable[[Any], Any], items: Sequence[Any], progress: Progress, *, may_die: bool = False
     ) -> Generator[tuple[int, Any], None, None]:
         """Each item's index and `task(item)`, in the order in which they finish.
 
         A task may run more than once. It is pickled and sent with every item, so it should hold little.
+        One that kills its workers is an InputError; with `may_die`, its result is None and the others go on.
         """
         finished = 0
         progress.reach(0)
@@ -53,7 +54,9 @@ class Workers:
             if self._cluster is None:
                 results: Iterator[tuple[int, Any]] = enumerate(map(task, items))
             else:
-                results = self._cluster.run(task, items, self._folder, lambda: progress.reach(finished / len(items)))
+                results = self._cluster.run(
+                    task, items, self._folder, lambda: progress.reach(finished / len(items)), may_die
+                )
             for result in results:
                 yield result
                 finished += 1
@@ -64,18 +67,21 @@ class Workers:
 
 
 @contextmanager
-def open_workers(*, scheduler: str | None, count: int, threads: int, memory: int) -> Iterator[Workers]:
+def open_workers(
+    *, scheduler: str | None, count: int, threads: int, memory: int, retry: bool = True
+) -> Iterator[Workers]:
     """The workers of `scheduler`; without one, `count` local processes; and with a count of 0, this process.
 
     A local process runs one task at a time, with `threads` compute threads. `memory` is what one task needs, in bytes:
     a worker of the user's cluster runs as many at once as fit its memory limit, and at least one.
+    Without `retry`, a task is given up as soon as a local process dies with it.
     """
 
     def connect() -> "Cluster":
         from gaussiandir.workflows.large.cluster_client import UsersCluster
         from gaussiandir.workflows.large.cluster_local import LocalProcesses
 
-        return LocalProcesses(count, threads, memory) if scheduler is None else UsersCluster(scheduler, memory)
+        return LocalProcesses(count, threads, memory, retry) if scheduler is None else UsersCluster(scheduler, memory)
 
     in_this_process = scheduler is None and count == 0
     if not in_this_process:

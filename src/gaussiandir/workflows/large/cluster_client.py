@@ -37,7 +37,12 @@ class Cluster:
             self.client.close()
 
     def run(
-        self, task: Callable[[Any], Any], items: Sequence[Any], folder: Path | None, poll: Callable[[], None]
+        self,
+        task: Callable[[Any], Any],
+        items: Sequence[Any],
+        folder: Path | None,
+        poll: Callable[[], None],
+        may_die: bool,
     ) -> Iterator[tuple[int, Any]]:
         pickled_task, waiting = cloudpickle.dumps(task), enumerate(items)
         running: dict[Future, int] = {}
@@ -59,7 +64,7 @@ class Cluster:
             # Failures come last, so that what did finish is not lost.
             for future in sorted(filter(Future.done, running), key=lambda future: future.status != "finished"):
                 try:
-                    result = _result(future)
+                    result = _result(future, may_die)
                 except TimeoutError:
                     if future.status == "error":
                         raise
@@ -157,11 +162,13 @@ def _connect(address: str) -> Client:
         ) from error
 
 
-def _result(future: Future) -> Any:
+def _result(future: Future, may_die: bool) -> Any:
     """Raises TimeoutError if the result has just died with its worker, and is being made again."""
     try:
         return future.result(timeout=CONNECT_SECONDS)
     except KilledWorker as error:
+        if may_die:
+            return None
         raise InputError(
             "One task killed every worker that tried it, most likely by running out of memory. "
             "Lower --memory, or close other programs, and run again."

@@ -41,7 +41,7 @@ _CONFIG = {
 
 
 class LocalProcesses(Cluster):
-    def __init__(self, count: int, threads: int, memory: int) -> None:
+    def __init__(self, count: int, threads: int, memory: int, retry: bool) -> None:
         self._environment = {
             **os.environ,
             **dict.fromkeys(_THREAD_VARIABLES, str(threads)),
@@ -55,7 +55,7 @@ class LocalProcesses(Cluster):
                 tempfile.TemporaryDirectory(prefix="gaussiandir-", ignore_cleanup_errors=True)
             )
             self._log = Path(self._scratch, "workers.log")
-            with dask.config.set(_CONFIG):
+            with dask.config.set(_CONFIG if retry else _CONFIG | {"distributed.scheduler.allowed-failures": 0}):
                 scheduler = LocalCluster(
                     n_workers=0,
                     protocol="tcp",

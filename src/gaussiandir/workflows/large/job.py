@@ -77,7 +77,7 @@ def open_job(out: Path, recipe: Mapping[str, Any], workers: Workers) -> Iterator
     require("large", "Work that can be resumed")
     folder = Path(out).resolve() / UNFINISHED
     record = json.dumps({"format": _FORMAT, "gaussiandir": __version__, "recipe": dict(recipe)}, sort_keys=True)
-    with _locked(folder, out):
+    with locked(folder / _RECIPE, out):
         job = None
         try:
             if not (folder / _RECIPE).is_file() or (folder / _RECIPE).read_bytes() != record.encode():
@@ -107,10 +107,11 @@ def held_bytes(out: Path) -> int:
 
 
 @contextmanager
-def _locked(folder: Path, out: Path) -> Iterator[None]:
-    """Make the folder and keep other jobs out. If it ends up empty, it goes, with the folders made for it."""
+def locked(record: Path, out: Path) -> Iterator[None]:
+    """Make a record's folder and keep other jobs out. If it ends up empty, it goes, with the folders made for it."""
     from filelock import FileLock, Timeout
 
+    folder = record.parent
     lock = FileLock(folder / _LOCK)
     try:
         made = [folder, *(parent for parent in folder.parents if not parent.exists())]
@@ -124,7 +125,7 @@ def _locked(folder: Path, out: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
-        if not (folder / _RECIPE).exists():
+        if not record.exists():
             with suppress(OSError):
                 (folder / _LOCK).unlink(missing_ok=True)
                 for place in made:

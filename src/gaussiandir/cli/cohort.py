@@ -1,0 +1,72 @@
+"""Register and score every pair of a manifest. The same command resumes, and redoes only what has changed."""
+
+import argparse
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from gaussiandir.cli import console, flags
+from gaussiandir.dense.settings import DenseSettings
+from gaussiandir.settings import definitions, preset_names
+from gaussiandir.workflows.cohort.method import METHODS
+
+_DENSE_ONLY = "tiling", "tile", "storage"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("manifest", type=Path, metavar="PAIRS", help="a CSV with the columns name, fixed and moving")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for DIR/NAME, summary.csv, index.html")
+    parser.add_argument("--method", metavar="M", help=f"{', '.join(METHODS)}; the first takes scans and photographs")
+    parser.add_argument("--preset", metavar="NAME", help=f"settings for one kind of image: {', '.join(preset_names())}")
+    parser.add_argument(
+        "--fast", action="store_const", const="fast", dest="effort", default=argparse.SUPPRESS, help="--effort fast"
+    )
+    parser.add_argument("--settings", type=Path, metavar="FILE", help="TOML, JSON or an earlier report.json")
+    flags.add_voxel_indices(parser)
+    parser.add_argument("--workers", metavar="N", help="most pairs at once (default: what fits); 0 for this process")
+    parser.add_argument("--memory", metavar="SIZE", help="what the workers are fitted into (default: what is free)")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="your own Dask cluster, which can reach all the paths")
+    parser.add_argument("--model", metavar="M", help="the method's network, as for `dense` or `retina register`")
+    parser.add_argument("--matcher", metavar="M", help="SuperPoint with LightGlue for eyeliner: a folder or a hub name")
+    flags.add_voxel_size(parser)
+    flags.add_settings(parser)
+    dense = parser.add_argument_group("settings of the dense method", "It also takes --prealign gaussian|affine|none.")
+    for name in _DENSE_ONLY:
+        setting = definitions(DenseSettings)[name]
+        dense.add_argument(
+            f"--{name}", default=argparse.SUPPRESS, metavar="|".join(setting.choices) or "N", help=setting.help
+        )
+
+
+def execute(options: argparse.Namespace) -> int:
+    from gaussiandir import run_cohort
+
+    named = "method preset settings model matcher voxel_size voxel_indices workers memory scheduler"
+    chosen = {name: getattr(options, name) for name in named.split()}
+    chosen |= flags.given_settings(options) | flags.given_settings(options, DenseSettings)
+    with console.progress_bar(options.quiet) as progress:
+        summary = run_cohort(options.manifest, options.out, progress=progress, **chosen)
+    console.show_rows(_rows(summary, options.out))
+    for row in summary["pairs"]:
+        if row["message"]:
+            label = {"error": "error", "failed": "FAILED"}.get(row["status"], "WARNING")
+            console.say(f"{label}: line {row['line']}, {row['name'][:60]!r}: {row['message']}")
+    return console.DID_NOT_WORK if summary["counts"]["error"] or summary["counts"]["failed"] else 0
+
+
+def _rows(summary: Mapping[str, Any], out: Path) -> Iterator[tuple[str, str]]:
+    from gaussiandir.quality.cohort import totals
+
+    def counted(counts: Mapping[str, int]) -> str:
+        return ", ".join(f"{count} {what}" for what, count in counts.items() if count) or "nothing"
+
+    yield "Pairs", counted(summary["counts"])
+    machine = " (workers: {workers}, threads each: {threads})".format_map(summary) if summary["workers"] else ""
+    yield "This run", counted(summary["this_run"]) + machine
+    for total in totals(summary["pairs"]):
+        unit = f" {total['unit']}".rstrip()
+        line = "mean {mean:.3f}{0}, from {before:.3f} before; worst {worst:.3f} (pairs: {pairs})"
+        yield total["name"], line.format(unit, **total)
+    if summary["unused_columns"]:
+        yield "Columns unused", ", ".join(summary["unused_columns"])
+    yield "Worst first", str(out / "index.html")

@@ -1,0 +1,116 @@
+"""A row of the manifest through a run: what is left to do for it, and its line in the summary."""
+
+import json
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from gaussiandir.errors import InputError
+from gaussiandir.io.manifest import ManifestRow
+from gaussiandir.quality.cohort import COLUMNS
+from gaussiandir.version import __version__
+from gaussiandir.workflows.cohort.folder import CohortFolder
+from gaussiandir.workflows.cohort.method import Method
+from gaussiandir.workflows.cohort.pair import Pair, pair_of
+from gaussiandir.workflows.cohort.sources import identity, unchanged
+
+
+def models_of(method: Method, out: Path) -> list[str | None]:
+    """A model on disk is known by its contents, and any other by its name."""
+    return [
+        identity({"model": Path(model)}, out)["contents"] if model and os.path.lexists(model) else model
+        for model in (method.model, method.matcher)
+    ]
+
+
+def _recipe(method: Method, models: list[str | None]) -> str:
+    """Everything that a result depends on, beside its images. Threads move it no further than another seed would."""
+    settings = {key: value for key, value in asdict(method.settings).items() if key != "threads"}
+    return json.dumps([__version__, method.name, settings, models, method.voxel_size], sort_keys=True)
+
+
+class Entry:
+    """`work` is what is left to do. `done` says what this run did: "kept", "scored" or "registered"."""
+
+    def __init__(self, row: ManifestRow, method: Method, cohort: CohortFolder) -> None:
+        self.row, self._cohort = row, cohort
+        self.folder = cohort.pair(row.name) if row.owns_name else None
+        self.pair: Pair | None = None
+        self.work: Pair | None = None
+        self.done: str | None = None
+        self.error: str | None = None
+        self._recipe = ""
+        try:
+            self.pair = pair_of(row, method)
+        except InputError as error:
+            self.error = str(error)
+
+    def take_stock(self, models: list[str | None], voxel_indices: bool) -> None:
+        """Keep an earlier result that is still current, and set aside any other."""
+        if self.folder is None:
+            return
+        try:
+            if self.pair:
+                self._recipe = _recipe(self.pair.method, models)
+                if self._keeps_its_result(self.pair, voxel_indices):
+                    return
+            self.folder.set_aside()
+            if self.pair:
+                self.folder.check_free()
+                self.work = self.pair
+        except (InputError, OSError) as error:
+            self.fail(error)
+
+    def finish(self, entries: dict[str, Any]) -> None:
+        assert self.folder is not None
+        self.error = entries.pop("error", None)
+        try:
+            if staging := entries.pop("staging", None):
+                self.folder.receive(self._cohort.scratch / staging, entries | {"recipe": self._recipe})
+                self.done = "registered"
+            elif entries:
+                self.folder.note(entries)
+                self.done = "scored"
+        except (InputError, OSError) as error:
+            self.fail(error)
+        self.work = None
+
+    def fail(self, cause: object) -> None:
+        self.work, self.error = None, self.error or str(cause)
+
+    def summary_row(self) -> dict[str, Any]:
+        row, record = self.row, self.folder.record if self.folder and self.done else {}
+        figures: Mapping[str, Any] = record.get("figures", {})
+        scores: Mapping[str, Any] = {} if self.error or self.work else record.get("scores", {})
+        messages = [self.error or "", *figures.get("warnings", ()), *scores.get("notes", ())]
+        if record and self.folder and (older := self.folder.older_files()):
+            messages.append(f"Its folder holds files that are older than this result: {', '.join(older[:5])}.")
+        values = {
+            **figures,
+            **scores,
+            "name": row.name,
+            "line": row.line,
+            "status": "error" if self.error else "pending" if self.work else figures["status"],
+            "method": self.pair and self.pair.method.name,
+            **{role: str(row.files[role]) for role in ("fixed", "moving") if role in row.files},
+            "message": " ".join(filter(None, messages)),
+        }
+        return {column: values.get(column) for column in COLUMNS}
+
+    def _keeps_its_result(self, pair: Pair, voxel_indices: bool) -> bool:
+        assert self.folder is not None
+        record, out = self.folder.record, self._cohort.out
+        inputs = truth = None
+        with suppress(InputError):  # A worker will say why a file cannot be read.
+            inputs = record.get("recipe") == self._recipe and unchanged(record["inputs"], pair.inputs, out)
+            truth = inputs and unchanged(record.get("truth"), pair.truth, out)
+        if not (inputs and self.folder.restore()):
+            return False
+        self.folder.note({"inputs": inputs, "truth": truth or record.get("truth")})
+        self.done = "kept"
+        if record["members"] and not (truth and record["voxel_indices"] == voxel_indices):
+            self.work = replace(pair, result=self.folder.shown)
+        return True

@@ -1,0 +1,88 @@
+"""A cohort's folder: the summary beside the results, and a hidden folder of records."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gaussiandir.errors import InputError
+from gaussiandir.io.atomic import check_writable_file, whole_file, write_failure
+from gaussiandir.io.manifest import ManifestRow
+from gaussiandir.io.spreadsheet import write_spreadsheet
+from gaussiandir.quality.cohort import COLUMNS, write_cohort_page
+from gaussiandir.workflows.cohort.pair_folder import PairFolder
+from gaussiandir.workflows.large.job import locked
+
+FORMAT_VERSION = 1
+SUMMARY_FILES = SUMMARY, PAGE = "summary.csv", "index.html"
+_HIDDEN, _MARKER, _RECORDS, _SCRATCH = ".cohort", "cohort.json", "pairs", "scratch"
+
+
+@dataclass(frozen=True)
+class CohortFolder:
+    """Workers write in `scratch`, which is this run's alone."""
+
+    out: Path
+    scratch: Path
+
+    def pair(self, name: str) -> PairFolder:
+        return PairFolder(self.out, self.out / _HIDDEN / _RECORDS, name)
+
+    def check_inputs_are_safe(self, rows: Sequence[ManifestRow]) -> None:
+        names = {row.name for row in rows if row.owns_name}
+        for row in rows:
+            for file in (Path(os.path.realpath(file)) for file in row.files.values()):
+                name, member, *_ = *(file.relative_to(self.out).parts if self.out in file.parents else ()), "", ""
+                if name in names and member in self.pair(name).record.get("members", ()):
+                    raise InputError(
+                        f"Line {row.line} takes {file} as an input, but this cohort may replace it. "
+                        "Choose another folder for the results."
+                    )
+
+    def remove_summary(self) -> None:
+        for name in SUMMARY_FILES:
+            (self.out / name).unlink(missing_ok=True)
+
+    def write_summary(self, summary: Mapping[str, Any], thumbnails: Mapping[int, Path]) -> None:
+        with whole_file(self.out / SUMMARY, overwrite=True) as partial:
+            write_spreadsheet(summary["pairs"], COLUMNS, partial)
+        with whole_file(self.out / PAGE, overwrite=True) as partial:
+            write_cohort_page(summary, thumbnails, partial)
+
+
+@contextmanager
+def open_cohort(out: Path, manifest: Path) -> Iterator[CohortFolder]:
+    """The folder, for this run alone."""
+    out = Path(os.path.realpath(out))
+    marker, scratch = out / _HIDDEN / _MARKER, out / _HIDDEN / _SCRATCH
+    for name in SUMMARY_FILES:
+        check_writable_file(out / name, overwrite=True, inputs=[manifest])
+    with locked(marker, out):
+        try:
+            _claim(marker, out)
+            shutil.rmtree(scratch, ignore_errors=True)
+            folder = CohortFolder(out, scratch / os.urandom(6).hex())
+            folder.scratch.mkdir(parents=True)
+            yield folder
+        except OSError as error:
+            raise write_failure(out, error) from error
+        finally:
+            if marker.exists():
+                shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _claim(marker: Path, out: Path) -> None:
+    if marker.exists():
+        with suppress(ValueError, KeyError, TypeError):
+            if json.loads(marker.read_bytes())["format_version"] == FORMAT_VERSION:
+                return
+        raise InputError(f"{marker} is damaged, or from a newer GaussianDIR. Upgrade, or choose another folder.")
+    for path in (out / SUMMARY, out / PAGE, marker.with_name(_SCRATCH)):
+        if os.path.lexists(path):
+            raise InputError(f"{path} is in the way, and no cohort wrote it. Move it, or choose another folder.")
+    with whole_file(marker, overwrite=False) as partial:
+        partial.write_text(json.dumps({"format_version": FORMAT_VERSION}))

@@ -1,0 +1,130 @@
+"""One pair's result, which stands in DIR/NAME only while it is current, and the record that vouches for it."""
+
+import hashlib
+import json
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from gaussiandir.errors import InputError
+from gaussiandir.io.atomic import move_result, whole_file
+from gaussiandir.io.manifest import folded_name
+from gaussiandir.io.report import read_report
+from gaussiandir.io.result_members import REPORT, RESULT_FILES, TRANSFORM
+from gaussiandir.workflows.cohort.sources import LITTER, checksum
+
+RESULT, THUMBNAIL, _RECORD = "result", "thumbnail.jpg", "record.json"
+_RECORD_KEYS = {"name", "recipe", "inputs", "members", "figures"}
+
+
+def members_of(folder: Path) -> dict[str, str | int]:
+    return {member.name: _mark(member) for member in folder.iterdir()}
+
+
+def _mark(member: Path) -> str | int:
+    if member.name in (REPORT, TRANSFORM):
+        return checksum(member)
+    return "folder" if member.is_dir() else member.stat().st_size
+
+
+class PairFolder:
+    """A result that is not current is set aside, not deleted, so that a typing error or an absent disk loses nothing.
+
+    Whatever step a kill interrupts, each member is either in `shown` or aside, and the record lists it.
+    """
+
+    def __init__(self, out: Path, records: Path, name: str) -> None:
+        self.shown = out / name
+        self._own = records / hashlib.sha256(folded_name(name).encode()).hexdigest()[:24]
+        self._aside, self.thumbnail = self._own / RESULT, self._own / THUMBNAIL
+        self.record: dict[str, Any] = {}
+        with suppress(OSError, ValueError, AttributeError):
+            if (record := json.loads((self._own / _RECORD).read_bytes())).keys() >= _RECORD_KEYS:
+                self.record = record
+
+    def restore(self) -> bool:
+        """Have the recorded result stand whole in its folder, if it still can."""
+        if self.record["name"] == self.shown.name and self._is_whole(self.shown):
+            return True
+        self.set_aside()
+        if not self._is_whole(self._aside):
+            return False
+        self._show()
+        return True
+
+    def set_aside(self) -> None:
+        # The name may since have changed its letter case.
+        folder = self.shown.with_name(self.record.get("name", self.shown.name))
+        if not self.record or folder.is_symlink() or self._holds_another_result(folder):
+            return
+        self._aside.mkdir(exist_ok=True)
+        for name in sorted(self.record["members"], key=lambda name: name != TRANSFORM):
+            if os.path.lexists(folder / name) and not os.path.lexists(self._aside / name):
+                (folder / name).rename(self._aside / name)
+        with suppress(OSError):
+            folder.rmdir()
+
+    def check_free(self) -> None:
+        """Only a folder that has held this pair's result may hold the user's files beside the next one."""
+        if not os.path.lexists(self.shown):
+            return
+        if not self.shown.is_symlink() and self.shown.is_dir():
+            present = {entry.name for entry in self.shown.iterdir()}.difference(LITTER)
+            if not (present.intersection(RESULT_FILES) if self._own.exists() else present):
+                return
+        raise InputError(
+            f"{self.shown} is in the way, and this cohort did not write it. Move it, or give the pair another name."
+        )
+
+    def receive(self, staging: Path, record: dict[str, Any]) -> None:
+        """Take a new result from a worker's folder."""
+        self.check_free()
+        self._own.mkdir(parents=True, exist_ok=True)
+        self.record = {}
+        for earlier in (self._own / _RECORD, self.thumbnail):
+            earlier.unlink(missing_ok=True)
+        shutil.rmtree(self._aside, ignore_errors=True)
+        for entry in list(staging.iterdir()):
+            entry.rename(self._own / entry.name)
+        staging.rmdir()
+        self.note(record | {"name": self.shown.name})
+        self._show()
+
+    def note(self, entries: dict[str, Any]) -> None:
+        if (record := self.record | entries) != self.record:
+            with whole_file(self._own / _RECORD, overwrite=True) as partial:
+                partial.write_text(json.dumps(record))
+            self.record = record
+
+    def older_files(self) -> list[str]:
+        """The user's files that were made before this result, and so perhaps from another."""
+        with suppress(OSError):
+            made, ours = (self.shown / REPORT).stat().st_mtime_ns, (*self.record["members"], *LITTER)
+            others = (entry for entry in self.shown.iterdir() if entry.name not in ours)
+            return sorted(entry.name for entry in others if entry.lstat().st_mtime_ns < made)
+        return []
+
+    def _show(self) -> None:
+        self.check_free()
+        self.note({"name": self.shown.name})
+        if not self.record["members"]:
+            return
+        if self.shown.exists():
+            move_result(self._aside, self.shown, overwrite=False, owned=self.record["members"])
+        else:
+            self._aside.rename(self.shown)
+
+    def _is_whole(self, folder: Path) -> bool:
+        try:
+            return all(_mark(folder / name) == mark for name, mark in self.record["members"].items())
+        except OSError:
+            return False
+
+    def _holds_another_result(self, folder: Path) -> bool:
+        try:
+            read_report(folder / REPORT)
+        except InputError:
+            return False
+        return checksum(folder / REPORT) != self.record["members"].get(REPORT)

@@ -1,0 +1,146 @@
+"""Registering every pair of a manifest, on as many workers as fit."""
+
+import os
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+from gaussiandir.definition import Definition
+from gaussiandir.errors import InputError, RegistrationWarning
+from gaussiandir.io.manifest import MANIFEST, read_manifest
+from gaussiandir.io.voxel_size import VoxelSize
+from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
+from gaussiandir.quality.cohort import STATUSES
+from gaussiandir.workflows.cohort.entry import Entry, models_of
+from gaussiandir.workflows.cohort.folder import FORMAT_VERSION, SUMMARY_FILES, open_cohort
+from gaussiandir.workflows.cohort.method import Method, chosen_method
+from gaussiandir.workflows.cohort.pair import is_photograph
+from gaussiandir.workflows.cohort.sizing import local_workers
+from gaussiandir.workflows.cohort.task import Task
+from gaussiandir.workflows.configure import SettingsSource
+from gaussiandir.workflows.large.budget import parse_memory
+from gaussiandir.workflows.large.cluster import Workers, open_workers
+
+_WORKERS = Definition(int, None, "", limits=(0, 1024))
+_A_WHOLE_WORKER = 2**62  # Kernels take turns within a process, so a second pair there would only need more memory.
+_DIED = (
+    "It ran out of memory or crashed its worker, also when it ran alone. "
+    "Check that its files are whole, or crop its images."
+)
+
+
+def run_cohort(
+    manifest: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    method: str | None = None,
+    preset: str | None = None,
+    settings: SettingsSource | None = None,
+    model: str | os.PathLike[str] | None = None,
+    matcher: str | os.PathLike[str] | None = None,
+    voxel_size: VoxelSize | None = None,
+    voxel_indices: bool = False,
+    workers: int | None = None,
+    memory: str | int | None = None,
+    scheduler: str | None = None,
+    progress: ProgressCallback | None = None,
+    cancel: CancelCallback | None = None,
+    **changes: Any,
+) -> dict[str, Any]:
+    """Register and score each pair of a pairs.csv into `out`/NAME, and write summary.csv and index.html beside them.
+
+    `method` is "gaussian" (the default, for scans and photographs), "dense", "retina", "retinaregnet", "eyeliner" or
+    "geoformer". Its settings are given as for `register`. Pairs run on local `workers` within `memory`, or on the Dask
+    cluster at `scheduler`. The same call keeps the results that are still current, and completes the others.
+    `progress` and `cancel` are as for `register`. A bad row raises nothing: look at `counts` in the returned summary,
+    whose `pairs` are the rows of summary.csv.
+    """
+    chosen = chosen_method(method, preset, settings, changes, model, matcher, voxel_size)
+    workers, budget = _WORKERS.checked("workers", workers), None if memory is None else parse_memory(memory)
+    if scheduler is not None and (workers, memory) != (None, None):
+        raise InputError("A scheduler has its own workers and memory. Leave out --workers and --memory.")
+    manifest = Path(manifest, MANIFEST if os.path.isdir(manifest) else "").absolute()  # noqa: PTH112
+    rows = read_manifest(manifest, reserved=SUMMARY_FILES)
+    if chosen.name == "gaussian" and {is_photograph(row.files["fixed"]) for row in rows if not row.problem} == {True}:
+        chosen.check_suits_photographs()
+    whole = Progress(progress, cancel).part(0, 1, "Looking for finished pairs")
+    with ExitStack() as stack:
+        if scheduler is not None:
+            pool = stack.enter_context(open_workers(scheduler=scheduler, count=0, threads=1, memory=_A_WHOLE_WORKER))
+        cohort = stack.enter_context(open_cohort(Path(out), manifest))
+        cohort.check_inputs_are_safe(rows)
+        entries, models = [Entry(row, chosen, cohort) for row in rows], models_of(chosen, cohort.out)
+        cohort.remove_summary()
+        for entry in entries:
+            whole.reach(0)
+            entry.take_stock(models, voxel_indices)
+
+        def summarised() -> dict[str, Any]:
+            summary = _summary(entries, manifest, chosen)
+            pictures = {entry.row.line: entry.folder.thumbnail for entry in entries if entry.folder and entry.done}
+            cohort.write_summary(summary, pictures)
+            return summary
+
+        count, share = 0, None
+        try:
+            if pairs := [entry.work for entry in entries if entry.work]:
+                if scheduler is None:
+                    count, share = local_workers(pairs, workers, budget, cohort.out)
+                    local = open_workers(scheduler=None, count=count, threads=share.threads, memory=0, retry=False)
+                    pool = stack.enter_context(local)
+                    pool.start()
+                summarised()  # What a kill leaves behind.
+                pool.share(cohort.scratch, whole)
+                is_here = scheduler is None and count == 0
+                task = Task(cohort.out, cohort.scratch, share, voxel_indices, cancel if is_here else None)
+                _complete(entries, task, pool, whole)
+        finally:
+            summary = summarised()
+    Progress(progress).part(1, 1, "Done")
+    if bad := summary["counts"]["error"] + summary["counts"]["failed"]:
+        message = f"{bad} of {len(entries)} pairs failed or could not be run. See {cohort.out / SUMMARY_FILES[1]}."
+        warnings.warn(message, RegistrationWarning, stacklevel=2)
+    return summary | {"workers": count if share else None, "threads": share and share.threads}
+
+
+def _complete(entries: Sequence[Entry], task: Task, pool: Workers, whole: Progress) -> None:
+    def report(*_: object) -> None:
+        settled = sum(entry.work is None for entry in entries)
+        if whole.callback:
+            whole.callback(settled / len(entries), f"{settled} of {len(entries)} pairs done")
+
+    def attempt(batch: list[Entry], on_death: Callable[[Entry], None]) -> None:
+        work = [entry.work for entry in batch]
+        with closing(pool.as_completed(task, work, Progress(report, whole.cancel), may_die=True)) as outcomes:
+            for index, outcome in outcomes:
+                if outcome is None:
+                    on_death(batch[index])
+                else:
+                    batch[index].finish(outcome)
+
+    # A worker may have died of another pair's appetite, so a pair is blamed only for what it does alone.
+    suspects: list[Entry] = []
+    attempt([entry for entry in entries if entry.work], suspects.append)
+    for suspect in suspects:
+        attempt([suspect], lambda entry: entry.fail(_DIED))
+
+
+def _summary(entries: Sequence[Entry], manifest: Path, method: Method) -> dict[str, Any]:
+    rows = [entry.summary_row() for entry in entries]
+    statuses, done = Counter(row["status"] for row in rows), Counter(entry.done for entry in entries)
+    models = {key: given for key in ("model", "matcher", "voxel_size") if (given := getattr(method, key))}
+    return {
+        "format_version": FORMAT_VERSION,
+        "manifest": str(manifest),
+        "method": method.name,
+        "preset": method.preset,
+        "settings": {key: value for key, value in method.changed_settings().items() if key not in ("method", "workers")}
+        | models,
+        "unused_columns": sorted({column for entry in entries for column in entry.row.others}),
+        "counts": {status: statuses[status] for status in STATUSES},
+        "this_run": {what: done[what] for what in ("registered", "scored", "kept")},
+        "pairs": rows,
+    }

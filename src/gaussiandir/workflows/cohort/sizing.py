@@ -1,0 +1,87 @@
+"""How many pairs run at once, so that they fit the cores and the memory."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import dask.system
+from distributed import get_worker
+from PIL import Image
+
+from gaussiandir.io.large_images import open_grid
+from gaussiandir.io.stack import split_channel
+from gaussiandir.io.stack_formats import is_stack
+from gaussiandir.retina.settings import RetinaSettings
+from gaussiandir.workflows.cohort.pair import Pair
+from gaussiandir.workflows.cohort.sources import files_of
+from gaussiandir.workflows.large.budget import in_units
+from gaussiandir.workflows.large.memory import free_memory
+
+# A worker with its method loaded, and what each voxel or pixel of the two images adds. See docs/cohort.md.
+_PROCESS_BYTES = {"gaussian": 700 << 20, "retina": 700 << 20, "retinaregnet": 8 << 30}
+_NETWORK_PROCESS_BYTES = 2 << 30
+_BYTES_PER_VOXEL, _BYTES_PER_PIXEL = 24, 40
+_USABLE = 0.8
+_WITHOUT_A_LIMIT = 4 << 30
+
+
+@dataclass(frozen=True)
+class Share:
+    """What one pair may use."""
+
+    threads: int
+    memory: int
+
+
+def local_workers(pairs: Sequence[Pair], wanted: int | None, memory: int | None, out: Path) -> tuple[int, Share]:
+    """The number of processes, where 0 is this one, and the share of each."""
+    cores, budget = dask.system.CPU_COUNT, memory or int(_USABLE * free_memory())
+    threads = pairs[0].method.settings.threads
+    count = min(cores // min(threads or 1, cores), len(pairs), cores if wanted is None else wanted)
+    if wanted is None and count > 1 and _on_a_gpu(pairs[0]):
+        count = 1
+    if count > 1:
+        count = max(1, min(count, budget // max(estimated_bytes(pair, out) for pair in pairs)))
+    if wanted and count < min(wanted, len(pairs)):
+        warnings.warn(
+            f"{count} of the {wanted} workers will run, to stay within {cores} cores and {in_units(budget)} of memory.",
+            stacklevel=2,
+        )
+    return count, Share(min(threads or cores, cores // max(count, 1)), budget // max(count, 1))
+
+
+def share_of_this_worker(most_threads: int | None) -> Share:
+    worker = get_worker()
+    threads, limit = worker.state.nthreads, worker.memory_manager.memory_limit
+    return Share(min(most_threads or threads, threads), int(_USABLE * limit) if limit else _WITHOUT_A_LIMIT)
+
+
+def estimated_bytes(pair: Pair, out: Path) -> int:
+    each = _BYTES_PER_PIXEL if isinstance(pair.method.settings, RetinaSettings) else _BYTES_PER_VOXEL
+    values = sum(_value_count(pair, pair.inputs[role], out) for role in ("fixed", "moving"))
+    return _PROCESS_BYTES.get(pair.method.name, _NETWORK_PROCESS_BYTES) + each * values
+
+
+def _value_count(pair: Pair, source: Path, out: Path) -> int:
+    path = split_channel(source)[0]
+    try:
+        if isinstance(pair.method.settings, RetinaSettings):
+            with warnings.catch_warnings(action="ignore"), Image.open(path if path.is_file() else "") as photograph:
+                return math.prod(photograph.size)
+        if path.is_dir() and not is_stack(source):
+            # Parsing DICOM is slow, and left to workers. Compressed without loss, a voxel takes about a byte.
+            return sum(file.stat().st_size for _, file in files_of(path, out))
+        return math.prod(open_grid(source, "image", pair.method.voxel_size).shape)
+    except Exception:  # Its worker will say what is wrong with it.
+        return 0
+
+
+def _on_a_gpu(pair: Pair) -> bool:
+    device = pair.method.settings.device
+    if device != "auto" or not pair.method.uses_torch:
+        return device == "cuda"
+    from gaussiandir.dense.device import chosen_device
+
+    return chosen_device(device).type == "cuda"

@@ -1,0 +1,134 @@
+"""What a worker does with one pair. It writes only in a new folder of its own, so a stray one can harm no result."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, replace
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import SimpleITK as sitk
+
+from gaussiandir.compiled.kernels import limited_threads
+from gaussiandir.errors import Cancelled, InputError, NoReliableMatch, RegistrationWarning
+from gaussiandir.gaussian.backends.choice import choose_backend
+from gaussiandir.progress import CancelCallback
+from gaussiandir.retina.settings import RetinaSettings
+from gaussiandir.settings import Settings
+from gaussiandir.workflows.cohort.method import Method
+from gaussiandir.workflows.cohort.pair import Pair
+from gaussiandir.workflows.cohort.pair_folder import RESULT, THUMBNAIL, members_of
+from gaussiandir.workflows.cohort.scores import own_figures, true_figures
+from gaussiandir.workflows.cohort.sizing import Share, share_of_this_worker
+from gaussiandir.workflows.cohort.sources import identity
+from gaussiandir.workflows.cohort.thumbnail import draw_thumbnail
+from gaussiandir.workflows.register import register
+from gaussiandir.workflows.result import Result, load
+
+Registration = Callable[[dict[str, Any], Path, int, CancelCallback | None], object]
+
+
+@dataclass(frozen=True)
+class Task:
+    """Without a `share`, a pair takes what its Dask worker has. `cancel` is for work in the caller's own process."""
+
+    out: Path
+    scratch: Path
+    share: Share | None
+    voxel_indices: bool
+    cancel: CancelCallback | None = None
+
+    def __call__(self, pair: Pair) -> dict[str, Any] | None:
+        """Entries for the pair's record, with any `error`; None if the memory ran out.
+
+        Only a fault of the method, which every pair would meet, is raised.
+        """
+        share = self.share or share_of_this_worker(pair.method.settings.threads)
+        method = replace(pair.method, settings=replace(pair.method.settings, threads=share.threads))
+        entries: dict[str, Any] = {}
+        with _on_threads(share.threads, method), warnings.catch_warnings(action="ignore", category=RegistrationWarning):
+            registration = None if pair.result else _loaded(method, self.scratch)
+            try:
+                if registration:
+                    result = self._register(pair, registration, share, entries)
+                else:
+                    assert pair.result
+                    result = load(pair.result)
+                truth = identity(pair.truth, self.out)
+                entries["scores"] = true_figures(result, pair.truth, self.voxel_indices) if result else {"notes": []}
+                entries.update(truth=truth, voxel_indices=self.voxel_indices)
+            except Cancelled:
+                raise
+            except MemoryError:
+                return None
+            except Exception as error:
+                cause = str(error) if isinstance(error, InputError) else f"Unexpected {type(error).__name__}: {error}"
+                entries["error"] = "It is registered, but not scored. " * bool(entries or pair.result) + cause
+        return entries
+
+    def _register(self, pair: Pair, registration: Registration, share: Share, entries: dict[str, Any]) -> Result | None:
+        inputs, staging = identity(pair.inputs, self.out), self.scratch / os.urandom(6).hex()
+        staging.mkdir()
+        try:
+            registration(pair.inputs, staging / RESULT, share.memory, self.cancel)
+        except NoReliableMatch as error:
+            result, members, figures = None, {}, {"status": "failed", "warnings": [str(error)]}
+        else:
+            result, members = load(staging / RESULT), members_of(staging / RESULT)
+            figures = own_figures(result.report)
+            with suppress(InputError):  # A result is worth more than its picture.
+                draw_thumbnail(pair, result, staging / RESULT, staging / THUMBNAIL)
+        entries.update(staging=staging.name, inputs=inputs, members=members, figures=figures)
+        return result
+
+
+@contextmanager
+def _on_threads(count: int, method: Method) -> Iterator[None]:
+    """A method limits its own threads, but saving and scoring have to keep to the share too."""
+    libraries = [
+        (sitk.ProcessObject.GetGlobalDefaultNumberOfThreads(), sitk.ProcessObject.SetGlobalDefaultNumberOfThreads)
+    ]
+    if isinstance(method.settings, RetinaSettings):
+        import cv2
+
+        libraries.append((cv2.getNumThreads(), cv2.setNumThreads))
+    try:
+        for _, set_threads in libraries:
+            set_threads(count)
+        with limited_threads(count):
+            yield
+    finally:
+        for before, set_threads in libraries:
+            set_threads(before)
+
+
+@lru_cache(maxsize=1)
+def _loaded(method: Method, run: Path) -> Registration:
+    """A network is loaded once for each `run`, as its file may change between two."""
+    if isinstance(method.settings, Settings):
+        choose_backend(method.settings, lambda _: None)
+        return partial(_with_gaussians, method)
+    if isinstance(method.settings, RetinaSettings):
+        from gaussiandir.retina.pipelines import Choice, load_pipeline
+        from gaussiandir.workflows.retina.register import register_photographs
+
+        choice = Choice(method.settings, method.model, method.matcher)
+        run_pipeline = partial(register_photographs, load_pipeline(choice), choice)
+        return lambda inputs, folder, _, cancel: run_pipeline(**inputs, cancel=cancel).save(folder)
+
+    from gaussiandir.dense.device import chosen_device
+    from gaussiandir.dense.model_file import read_model
+    from gaussiandir.workflows.dense.register import register_dense
+
+    chosen_device(method.settings.device)
+    read_model(method.model)
+    run_network = partial(register_dense, model=method.model, voxel_size=method.voxel_size, **asdict(method.settings))
+    return lambda inputs, folder, memory, cancel: run_network(**inputs, out=folder, memory=memory, cancel=cancel)
+
+
+def _with_gaussians(
+    method: Method, inputs: dict[str, Any], folder: Path, _: int, cancel: CancelCallback | None
+) -> None:
+    register(**inputs, preset=method.preset, settings=asdict(method.settings), cancel=cancel).save(folder)
