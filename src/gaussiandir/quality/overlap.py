@@ -12,6 +12,8 @@ from gaussiandir.geometry.grid import Grid, Volume
 
 Box = tuple[slice, ...]
 
+_LOST = {"dice": 0.0, "mean_surface_distance": None, "hausdorff_95": None, "hausdorff": None}
+
 
 def label_overlap(fixed: Volume, warped: Volume, *, labels: Iterable[int] | None = None) -> dict[str, Any]:
     """Scores for each of `labels` (by default every value but 0 in either map), ready for JSON.
@@ -29,8 +31,16 @@ def label_overlap(fixed: Volume, warped: Volume, *, labels: Iterable[int] | None
             box = _enclosing(fixed_boxes[label], warped_boxes[label])
             scores[str(label)] = _compare(fixed.array[box] == label, warped.array[box] == label, fixed.grid)
         else:
-            scores[str(label)] = {"dice": 0.0, "mean_surface_distance": None, "hausdorff_95": None, "hausdorff": None}
+            scores[str(label)] = dict(_LOST)
     return {"mean_dice": float(np.mean([score["dice"] for score in scores.values()])), "labels": scores}
+
+
+def mask_overlap(first: np.ndarray, second: np.ndarray, grid: Grid) -> dict[str, Any]:
+    """As one label of `label_overlap`, for two boolean arrays on `grid`."""
+    if not (first.any() and second.any()):
+        return dict(_LOST)
+    box = ndimage.find_objects((first | second).view(np.uint8))[0]
+    return _compare(first[box], second[box], grid)
 
 
 def _labels_to_score(requested: Iterable[int] | None, present: set[int]) -> list[int]:

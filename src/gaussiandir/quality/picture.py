@@ -29,14 +29,14 @@ class Colouring:
     letters: str = "yellow"
 
 
-_MAGENTA_GREEN = Colouring(
+MAGENTA_GREEN = Colouring(
     lambda magenta, green: np.dstack([magenta, green, magenta]),
     "Magenta: fixed is brighter.   Green: moving is brighter.   Grey: they agree.",
 )
 
 
 @dataclass(frozen=True)
-class _View:
+class View:
     """A radiological view. Axes are 0, 1, 2 for x, y, z; `left` and `top` name the patient's sides at those edges."""
 
     name: str
@@ -50,7 +50,7 @@ class _View:
         return 3 - self.across - self.down
 
 
-_VIEWS = (_View("Axial", 0, 1, "R", "A"), _View("Coronal", 0, 2, "R", "S"), _View("Sagittal", 1, 2, "A", "S"))
+VIEWS = (View("Axial", 0, 1, "R", "A"), View("Coronal", 0, 2, "R", "S"), View("Sagittal", 1, 2, "A", "S"))
 
 
 def draw_before_after(
@@ -61,7 +61,7 @@ def draw_before_after(
     *,
     title: str = "",
     errors: tuple[np.ndarray, np.ndarray] | None = None,
-    colouring: Colouring = _MAGENTA_GREEN,
+    colouring: Colouring = MAGENTA_GREEN,
     unit: str = "mm",
 ) -> None:
     """Write a PNG. `before` and `after` are the moving image on the fixed grid; `errors` are the landmarks'."""
@@ -76,7 +76,7 @@ def before_after_figure(
     *,
     title: str = "",
     errors: tuple[np.ndarray, np.ndarray] | None = None,
-    colouring: Colouring = _MAGENTA_GREEN,
+    colouring: Colouring = MAGENTA_GREEN,
     unit: str = "mm",
 ) -> Figure:
     """The figure that `draw_before_after` saves. An oblique grid is cut along its own planes nearest to each view."""
@@ -87,20 +87,20 @@ def before_after_figure(
         raise InputError("An image to draw has several values in each voxel. Give images with a single channel.")
     fixed_array, spacing = _upright(fixed.array, grid)
     rows = {"Before": _upright(before.array, grid)[0], "After": _upright(after.array, grid)[0]}
-    fixed_window, moving_window = _windows(fixed_array, rows["After"])
+    fixed_window, moving_window = windows(fixed_array, rows["After"])
     middle = _middle_of_anatomy(fixed_array, fixed_window)
     size = spacing * fixed_array.shape
-    views = [view for view in _VIEWS if min(fixed_array.shape[view.across], fixed_array.shape[view.down]) > 1]
-    views = views or [_VIEWS[0]]
+    views = [view for view in VIEWS if min(fixed_array.shape[view.across], fixed_array.shape[view.down]) > 1]
+    views = views or [VIEWS[0]]
 
     widths = [float(np.clip(size[view.across] / size[view.down], 0.6, 1.8)) for view in views]
     widths += [] if errors is None else [1.1]
     figure = Figure((max(_PANEL_INCHES * sum(widths) + 0.6, 6.5), 2 * _PANEL_INCHES + 1), layout="constrained")
     cells = figure.add_gridspec(2, len(widths), width_ratios=widths)
     for column, view in enumerate(views):
-        fixed_section = _brightness(_section(fixed_array, view, middle), fixed_window)
+        fixed_section = brightness(_section(fixed_array, view, middle), fixed_window)
         for row, (stage, moving_array) in enumerate(rows.items()):
-            moving_section = _brightness(_section(moving_array, view, middle), moving_window)
+            moving_section = brightness(_section(moving_array, view, middle), moving_window)
             panel = figure.add_subplot(cells[row, column], xticks=[], yticks=[])
             extent = (0, size[view.across], size[view.down], 0)
             panel.imshow(
@@ -113,9 +113,9 @@ def before_after_figure(
             if column == 0:
                 panel.set_ylabel(stage, fontsize="x-large")
             if grid.dimension == 3:
-                _name_view(panel, view, colouring.letters, with_title=row == 0)
+                name_view(panel, view, colouring.letters, with_title=row == 0)
     if errors is not None:
-        _draw_errors(figure.add_subplot(cells[:, -1]), *errors, unit)
+        draw_errors(figure.add_subplot(cells[:, -1]), *errors, unit)
     if title:
         lines = textwrap.fill(title, width=int(8 * figure.get_figwidth()))
         figure.suptitle(lines, fontsize="x-large", parse_math=False, usetex=False)
@@ -131,50 +131,50 @@ def _upright(array: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     return np.flip(array.transpose(order), tuple(backwards)), grid.spacing[order]
 
 
-def _section(array: np.ndarray, view: _View, middle: list[int]) -> np.ndarray:
+def _section(array: np.ndarray, view: View, middle: list[int]) -> np.ndarray:
     return array.transpose(view.normal, view.down, view.across)[middle[view.normal]]
 
 
-def _thinned(array: np.ndarray) -> tuple[np.ndarray, int]:
+def thinned(array: np.ndarray) -> tuple[np.ndarray, int]:
     step = int(np.ceil((array.size / _SAMPLED_VOXELS) ** (1 / 3)))
     return array[::step, ::step, ::step], step
 
 
 def _window(array: np.ndarray) -> Window:
-    values = _thinned(array)[0].astype(float)
+    values = thinned(array)[0].astype(float)
     values = values[np.isfinite(values) & ~np.isin(values, _CT_PADDING)]
     low = float(np.percentile(values, 0.5)) if values.size else 0.0
     brighter = values[values > low]  # so that a small object in a wide blank field still sets the window
     return low, float(np.percentile(brighter, 99, method="lower")) if brighter.size else low + 1
 
 
-def _windows(fixed: np.ndarray, moving: np.ndarray) -> tuple[Window, Window]:
+def windows(fixed: np.ndarray, moving: np.ndarray) -> tuple[Window, Window]:
     """One window for images on a like scale, so that equal values come out grey; otherwise one each."""
     first, second = _window(fixed), _window(moving)
     alike = np.allclose(first, second, rtol=0, atol=0.2 * (first[1] - first[0]))
     return first, first if alike else second
 
 
-def _brightness(array: np.ndarray, window: Window) -> np.ndarray:
+def brightness(array: np.ndarray, window: Window) -> np.ndarray:
     low, high = window
     return np.nan_to_num(np.clip((array.astype(float) - low) / (high - low), 0, 1))
 
 
 def _middle_of_anatomy(array: np.ndarray, window: Window) -> list[int]:
-    thinned, step = _thinned(array)
-    anatomy = np.argwhere(_brightness(thinned, window) > 0.25)
+    sparse, step = thinned(array)
+    anatomy = np.argwhere(brightness(sparse, window) > 0.25)
     middle = anatomy.mean(axis=0) * step if len(anatomy) else (np.array(array.shape) - 1) / 2
     return [round(index) for index in middle]
 
 
-def _name_view(panel: Axes, view: _View, colour: str, *, with_title: bool) -> None:
+def name_view(panel: Axes, view: View, colour: str, *, with_title: bool) -> None:
     if with_title:
         panel.set_title(view.name)
     panel.text(0.01, 0.5, view.left, color=colour, va="center", transform=panel.transAxes)
     panel.text(0.5, 0.99, view.top, color=colour, ha="center", va="top", transform=panel.transAxes)
 
 
-def _draw_errors(panel: Axes, before: np.ndarray, after: np.ndarray, unit: str) -> None:
+def draw_errors(panel: Axes, before: np.ndarray, after: np.ndarray, unit: str) -> None:
     for stage, errors, colour in (("Before", before, "tab:orange"), ("After", after, "tab:blue")):
         ordered = np.sort(np.asarray(errors, float)[np.isfinite(errors)])
         if ordered.size:

@@ -1,0 +1,1 @@
+"""The quality report of any result."""

@@ -1,0 +1,130 @@
+"""Everything that a quality report measures, and its verdict."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gaussiandir.io.images import ImageSource
+from gaussiandir.io.report import described_grid
+from gaussiandir.progress import Progress
+from gaussiandir.quality.consistency import Comparison, distance_summary, worst_places
+from gaussiandir.quality.tolerances import checks_of, largest_voxel_side, verdict_of
+from gaussiandir.workflows.evaluate import evaluate
+from gaussiandir.workflows.inputs import path_of
+from gaussiandir.workflows.point_pairs import PointSource, both_or_neither
+from gaussiandir.workflows.report.region import Region
+from gaussiandir.workflows.report.repeats import ROLES, SUPPLY, Repeats, repeated, why_not_repeated
+from gaussiandir.workflows.report.structures import scored_structures
+from gaussiandir.workflows.report.subject import ResultSource, Subject, opened
+from gaussiandir.workflows.report.swapped import supplied
+from gaussiandir.workflows.result import geometry_of, is_retina, mapping_of
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Truth:
+    fixed_points: PointSource | None = None
+    moving_points: PointSource | None = None
+    fixed_labels: ImageSource | None = None
+    moving_labels: ImageSource | None = None
+    voxel_indices: bool = False
+
+    @property
+    def sources(self) -> list[object]:
+        return [self.fixed_points, self.moving_points, self.fixed_labels, self.moving_labels]
+
+
+@dataclass(frozen=True)
+class Findings:
+    """`reason` says why there is no inverse consistency."""
+
+    measures: dict[str, Any]
+    region: Region
+    comparison: Comparison
+    reason: str
+
+
+def measured(
+    subject: Subject,
+    truth: Truth,
+    swapped: ResultSource | None,
+    repeats: bool,
+    threads: int | None,
+    progress: Progress,
+) -> Findings:
+    result, is_flat = subject.result, is_retina(subject.result.report)
+    tolerance = None if is_flat else largest_voxel_side(*(described_grid(result.report[role]) for role in ROLES))
+    measures = {"format_version": FORMAT_VERSION, "unit": "px" if is_flat else "mm", "tolerance": tolerance}
+    measures |= _against_truth(subject, truth, progress.part(0, 0.15, "Scoring"))
+    notes: Any = measures["warnings"]
+    region = Region.of(geometry_of(subject.drawn), subject.scans, subject.masks["fixed"], is_flat)
+    others = _others(subject, region, swapped, repeats, threads, progress.part(0.15, 0.95), notes)
+    comparison = Comparison(mapping_of(result, "fixed")[0], others.reseeded, others.moving_to_fixed)
+    progress.part(0.95, 1, "Comparing")
+    measures |= {"region": region.name, **_consistency(region, comparison, tolerance)}
+    reason = others.reason or "No part of the fixed image lands in the moving image."
+    checks = checks_of(measures, reason)
+    measures |= {"checks": checks, "verdict": verdict_of(checks, result.status, notes)}
+    return Findings(measures, region, comparison, reason)
+
+
+def _against_truth(subject: Subject, truth: Truth, progress: Progress) -> dict[str, Any]:
+    result = subject.result
+    has_labels = both_or_neither(truth.fixed_labels, truth.moving_labels, "labels")
+    scores = evaluate(
+        result, fixed_points=truth.fixed_points, moving_points=truth.moving_points, voxel_indices=truth.voxel_indices
+    )
+    notes = scores["warnings"] + subject.notes
+    structures, unpaired = [], []
+    if has_labels:
+        structures, unpaired = scored_structures(result, truth.fixed_labels, truth.moving_labels, progress)
+        masks = {result.report[role].get("mask") for role in ROLES} - {None}
+        if masks & {path_of(truth.fixed_labels), path_of(truth.moving_labels)}:
+            notes.append("The structures were also the registration's masks, so their overlap flatters it.")
+    return {
+        "status": result.status,
+        "warnings": notes,
+        **{key: scores.get(key) for key in ("landmark_error", "landmark_error_before", "jacobian")},
+        "guidance_rows": scores.get("guidance_rows", []),
+        "structures": structures,
+        "unpaired_structures": unpaired,
+    }
+
+
+def _others(
+    subject: Subject,
+    region: Region,
+    swapped: ResultSource | None,
+    repeats: bool,
+    threads: int | None,
+    progress: Progress,
+    notes: list[str],
+) -> Repeats:
+    report, given = subject.result.report, None
+    if swapped is not None:
+        other = opened(swapped, subject.sources["moving"], subject.sources["fixed"])[0]
+        given = supplied(subject.result, other, region.points, notes)
+    if repeats:
+        inputs = subject.scans, subject.masks
+        own = repeated(report, *inputs, swap=given is None, threads=threads, progress=progress, notes=notes)
+    else:
+        never = why_not_repeated(report)
+        own = Repeats(reason=f"{never} {SUPPLY}" if never else "The extra registrations were skipped.")
+    return own if given is None else Repeats(own.reseeded, given.moving_to_fixed, given.reason)
+
+
+def _consistency(region: Region, comparison: Comparison, tolerance: float | None) -> dict[str, Any]:
+    found: dict[str, Any] = {"inverse_consistency": None, "disagreement": None}
+    if not len(comparison) or not np.isfinite(distances := comparison.disagreement(region.points)).any():
+        return found
+    known, is_swapped = np.isfinite(distances), comparison.moving_to_fixed is not None
+    if is_swapped:
+        found["inverse_consistency"] = distance_summary(comparison.round_trip(region.points[known]), tolerance)
+    found["disagreement"] = distance_summary(distances[known], tolerance) | {
+        "seeds": len(comparison.reseeded),
+        "swapped": is_swapped,
+        "places": [] if tolerance is None else worst_places(region.as_volume(distances), tolerance),
+    }
+    return found

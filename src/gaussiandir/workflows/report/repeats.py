@@ -1,0 +1,178 @@
+"""Registering a result's images again, swapped and with other seeds, where that can be done as it was the first time."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+
+from gaussiandir import extras
+from gaussiandir.errors import InputError, RegistrationWarning
+from gaussiandir.geometry.grid import Volume
+from gaussiandir.io.conversion import image_of
+from gaussiandir.io.result_members import LARGE_STORAGE
+from gaussiandir.io.transforms import linear_matrix, read_itk_transform
+from gaussiandir.progress import Progress
+from gaussiandir.workflows.large.transform import AnyTransform
+from gaussiandir.workflows.report.scans import Scan
+from gaussiandir.workflows.result import Result, is_retina, mapping_of
+
+ROLES = ("fixed", "moving")
+SUPPLY = "Give a registration in the other direction with --swapped."
+VENDORS = "dicom-reg"
+
+_SEEDS = 2
+_SAME_SIMILARITY = 1e-3
+
+
+@dataclass
+class Repeats:
+    """`reason` says why there is no swapped registration. It is for the page, so it names no file."""
+
+    reseeded: list[AnyTransform] = field(default_factory=list)
+    moving_to_fixed: AnyTransform | None = None
+    reason: str = ""
+
+
+def why_not_repeated(report: Mapping[str, Any]) -> str | None:
+    method = report.get("method")
+    if method == VENDORS:
+        return "Another system made this registration, and ours is no evidence about it."
+    if report.get("storage") == LARGE_STORAGE or report.get("preview"):
+        return "A large registration is not run again for a report."
+    if method not in (("gaussian",) if is_retina(report) else ("gaussian", "dense")):
+        return "This method cannot be run again from what its result records."
+    if report.get("refined"):
+        return "A refinement builds on an earlier result, so it cannot be run again from the images alone."
+    if report.get("initial_transform") is True:
+        return "It started from a transform that was not kept as a file."
+    return None
+
+
+def repeated(
+    report: Mapping[str, Any],
+    scans: Mapping[str, Scan | None],
+    masks: Mapping[str, Volume | None],
+    *,
+    swap: bool,
+    threads: int | None,
+    progress: Progress,
+    notes: list[str],
+) -> Repeats:
+    if reason := why_not_repeated(report):
+        return Repeats(reason=f"{reason} {SUPPLY}")
+    for role in ROLES:
+        if scans[role] is None:
+            return Repeats(reason=f"The {role} image is missing. Give it with --{role}.")
+        if report[role].get("mask") and masks[role] is None:
+            return Repeats(reason=f"The {role} mask is missing. Give it with --{role}-mask.")
+    # An inverted result is repeated by registering as its source was, and inverting that too.
+    is_inverted = bool(report.get("inverted"))
+    roles = ROLES[::-1] if is_inverted else ROLES
+    # The network has no randomness, so its seed says next to nothing.
+    count = 0 if report["method"] == "dense" else _SEEDS
+    repeats = Repeats()
+
+    def run(number: int, stage: str, order: tuple[str, ...], seed: int) -> tuple[AnyTransform, dict[str, Any]]:
+        part = progress.part(number / (count + swap), (number + 1) / (count + swap), stage)
+        settings = report["settings"] | {"seed": seed % 2**32} | ({"threads": threads} if threads else {})
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", RegistrationWarning)
+            register = _registration(report, scans, masks, order, is_swapped=order != roles)
+            again = register(progress=lambda fraction, _: part.reach(fraction), **settings)
+        return mapping_of(again, "moving" if is_inverted else "fixed")[0], again.report
+
+    try:
+        for number in range(count):
+            transform, again = run(number, "Registering with other seeds", roles, report["seed"] + number + 1)
+            if not _started_alike(report, again):
+                notes.append(
+                    "The images, masks or initial transform are not those that were registered: their similarity "
+                    "before registration differs from the recorded one. Give the right ones, or register again."
+                )
+                return Repeats(reason="The inputs are not those that were registered.")
+            repeats.reseeded.append(transform)
+        if swap:
+            repeats.moving_to_fixed, again = run(count, "Registering the other way", roles[::-1], report["seed"])
+            notes += swapped_failure(again)
+    except _Unrepeatable as error:
+        repeats.reason = f"{error} {SUPPLY}"
+    except InputError as error:
+        warnings.warn(f"The images could not be registered again: {error}", stacklevel=3)
+        repeats.reason = f"The images could not be registered again as they were. {SUPPLY}"
+    return repeats
+
+
+def swapped_failure(report: Mapping[str, Any]) -> list[str]:
+    failed = report["status"] == "failed"
+    return ["The swapped registration failed its own checks, so a disagreement may be its fault."] * failed
+
+
+class _Unrepeatable(Exception):
+    """The message is fit for the page."""
+
+
+def _started_alike(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
+    """The similarity before registration follows from the inputs, and not from the seed."""
+
+    def before(report: Mapping[str, Any]) -> list[float]:
+        parts = report["similarity"].get("parts", {})
+        return [score for part in parts.values() for score in part["before"].values()]
+
+    scores = before(first), before(second)
+    return len(scores[0]) == len(scores[1]) and np.allclose(*scores, rtol=0, atol=_SAME_SIMILARITY)
+
+
+def _registration(
+    report: Mapping[str, Any],
+    scans: Mapping[str, Any],
+    masks: Mapping[str, Volume | None],
+    order: tuple[str, ...],
+    *,
+    is_swapped: bool,
+) -> Callable[..., Result]:
+    """The call that made the result, with the report's roles in `order`. It still needs the settings."""
+    if is_retina(report):
+        from gaussiandir.workflows.retina.register import register_retina
+
+        return partial(register_retina, *(scans[role].source for role in order))
+    images = [image_of(scans[role].image) for role in order]
+    if report["method"] == "dense":
+        return partial(_dense, *images, report["model"])
+    from gaussiandir.workflows.register import register
+
+    inputs: dict[str, Any] = {"initial_transform": _start(report.get("initial_transform"), is_swapped)}
+    for name, role in zip(ROLES, order, strict=True):
+        if mask := masks[role]:
+            inputs[f"{name}_mask"] = image_of(Volume(mask.array.astype(np.uint8), mask.grid))
+        if guidance := report[role].get("guidance"):
+            inputs[f"{name}_guidance"] = np.array(guidance)[:, : report[role]["dimension"]]
+    return partial(register, *images, **inputs)
+
+
+def _start(path: str | None, is_swapped: bool) -> sitk.Transform | None:
+    if not path:
+        return None
+    try:
+        start = read_itk_transform(path, "initial transform")
+    except InputError as error:
+        raise _Unrepeatable("The initial transform is no longer where it was.") from error
+    if not is_swapped:
+        return start
+    if not start.IsLinear():
+        raise _Unrepeatable("It started from a deformation, whose inverse would give both directions the same errors.")
+    size, undone = start.GetDimension(), np.linalg.inv(linear_matrix(start))
+    return sitk.AffineTransform(undone[:size, :size].ravel().tolist(), undone[:size, 3].tolist())
+
+
+def _dense(fixed: sitk.Image, moving: sitk.Image, model: Mapping[str, str], **settings: Any) -> Result:
+    extras.require("dense", "The dense network")
+    from gaussiandir.dense.model_file import read_model
+    from gaussiandir.workflows.dense.register import register_dense
+
+    if read_model(model["architecture"])[1]["checksum"] != model["checksum"]:
+        raise _Unrepeatable("Its model is not the shipped one.")
+    return register_dense(fixed, moving, model=model["architecture"], **settings)

@@ -1,0 +1,129 @@
+"""Finding a result's two images again, and noticing when they are no longer the ones that were registered."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from gaussiandir.errors import InputError
+from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.geometry.resample import nearest_values, values_at
+from gaussiandir.io.conversion import volume_of
+from gaussiandir.io.dicom.series import split_series
+from gaussiandir.io.images import ImageSource, read_image
+from gaussiandir.io.large_images import open_image
+from gaussiandir.io.report import described_grid
+from gaussiandir.io.result_members import PREVIEW_IMAGES, REPORT
+from gaussiandir.io.stack import split_channel
+from gaussiandir.quality.picture import brightness, thinned, windows
+from gaussiandir.workflows.result import Result, geometry_of, is_retina
+
+_BACKGROUND = 0.12
+_PROBES = 20_000
+_CLOCK_SLACK = 2  # seconds
+_DIFFERENT, _MOST_DIFFERENT = 0.01, 0.002  # of the brightness range, and of the voxels
+
+
+@dataclass(frozen=True)
+class Scan:
+    """`image` is float32. `shown` marks the anatomy, on a grid of its own."""
+
+    source: ImageSource
+    image: Volume
+    shown: Volume
+
+
+def sampled(volume: Volume, points: np.ndarray) -> np.ndarray:
+    """NaN outside the volume."""
+    return values_at(volume.array, volume.grid.world_to_index(points), np.nan)
+
+
+def marks(mask: Volume, points: np.ndarray) -> np.ndarray:
+    return nearest_values(mask.array, mask.grid.world_to_index(points), False)
+
+
+def find_scan(
+    result: Result, role: str, given: ImageSource | None, folder: Path | None, notes: list[str]
+) -> Scan | None:
+    """An image that was given must be the right one. One that was not is left out, with a note, if it is not."""
+    if given is not None:
+        return _checked_scan(result, role, given)
+    if folder and result.report.get("preview"):
+        return _checked_scan(result, role, folder / PREVIEW_IMAGES[role])
+    recorded = result.report[role].get("path")
+    if not recorded or not (file := split_series(split_channel(recorded)[0])[0]).exists():
+        lost = "is no longer where it was registered from" if recorded else "was registered from memory"
+        notes.append(f"The {role} image {lost}, so the images could not be compared. Give it with --{role}.")
+        return None
+    try:
+        scan = _checked_scan(result, role, recorded)
+    except InputError:
+        notes.append(f"The {role} image has changed since it was registered, and is left out. Give it with --{role}.")
+        return None
+    # A moving volume has been compared with its saved warp. A folder's time changes with whatever is put beside it.
+    is_unverified = (role == "fixed" or is_retina(result.report)) and file.is_file()
+    if is_unverified and folder and file.stat().st_mtime > (folder / REPORT).stat().st_mtime + _CLOCK_SLACK:
+        notes.append(f"The {role} image was modified after the result was saved. If it is the same, give --{role}.")
+    return scan
+
+
+def find_mask(report: Mapping[str, Any], role: str, given: ImageSource | None) -> Volume | None:
+    try:
+        source = report[role].get("mask") if given is None else given
+        mask = None if source is None else read_image(source, f"{role} mask")
+    except InputError:
+        if given is not None:
+            raise
+        return None
+    return mask and Volume(mask.array > 0, mask.grid)
+
+
+def _checked_scan(result: Result, role: str, source: ImageSource) -> Scan:
+    grid = described_grid(result.report[role])
+    if is_retina(result.report):
+        return _photograph(grid, role, source)
+    # A TIFF may have no voxel size but the one that it was registered with.
+    stored = open_image(source, f"{role} image", grid.spacing[::-1] * 1000)
+    if not stored.grid.matches(grid):
+        raise InputError(f"The {role} image is not on the grid that was registered. Give the right one with --{role}.")
+    image = Volume(np.ascontiguousarray(stored.read().array, np.float32), stored.grid)
+    if role == "moving" and not _gives_the_saved_warp(result, image):
+        raise InputError("The moving image is not the one that was registered. Give the right one with --moving.")
+    return Scan(source, image, _anatomy(image))
+
+
+def _gives_the_saved_warp(result: Result, moving: Volume) -> bool:
+    try:
+        saved = volume_of(result.warped)
+    except InputError:
+        return True  # There is none to compare with.
+    indices = np.random.default_rng(0).integers(saved.grid.shape, size=(_PROBES, 3))
+    again = sampled(moving, geometry_of(result).fixed_to_moving.map_points(saved.grid.index_to_world(indices)))
+    differences = np.abs(again - saved.array[tuple(indices.T)])
+    differences = differences[np.isfinite(differences)] - (0.5 if saved.array.dtype.kind != "f" else 0)
+    low, high = windows(saved.array, saved.array)[0]
+    return not differences.size or np.mean(differences > _DIFFERENT * (high - low)) < _MOST_DIFFERENT
+
+
+def _anatomy(image: Volume) -> Volume:
+    """What is brighter than the background, and what that encloses within a slice, such as the lungs."""
+    sparse, step = thinned(image.array)
+    bright = brightness(sparse, windows(sparse, sparse)[0]) > _BACKGROUND
+    grid = image.grid
+    through = np.argmax(np.abs(grid.axes[2]) / grid.spacing) if grid.free_axes.all() else np.argmin(grid.shape)
+    within_slice = np.take(ndimage.generate_binary_structure(3, 1), [1], axis=through)
+    return Volume(ndimage.binary_fill_holes(bright, within_slice), grid.lattice((0, 0, 0), step, sparse.shape))
+
+
+def _photograph(grid: Grid, role: str, source: ImageSource) -> Scan:
+    from gaussiandir.retina.photograph import Photograph
+    from gaussiandir.workflows.retina.evaluate import vessels_to_draw
+    from gaussiandir.workflows.retina.warp import read_on
+
+    pixels = read_on(grid, role, source, f"{role} photograph")
+    vessels = vessels_to_draw(grid, role, pixels)
+    shown = Photograph(np.nan_to_num(pixels)).shows(vessels.grid.points()[..., :2])
+    return Scan(pixels, vessels, Volume(shown, vessels.grid))

@@ -1,0 +1,53 @@
+"""The result that a report is about, with what can be found of its inputs."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from gaussiandir.errors import InputError
+from gaussiandir.geometry.grid import Volume
+from gaussiandir.io.images import ImageSource
+from gaussiandir.io.result_members import LARGE_STORAGE, PREVIEW
+from gaussiandir.workflows.report.repeats import ROLES
+from gaussiandir.workflows.report.scans import Scan, find_mask, find_scan
+from gaussiandir.workflows.result import Result, load
+
+ResultSource = Result | str | os.PathLike[str]
+Sides = tuple[ImageSource | None, ImageSource | None]
+
+
+def opened(source: ResultSource, fixed: ImageSource | None, moving: ImageSource | None) -> tuple[Result, Path | None]:
+    """The result, and its folder if it has one. A DICOM registration needs the images to be opened."""
+    if isinstance(source, Result):
+        return source, getattr(source, "folder", None)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"A result must be a Result or a path, not a {type(source).__name__}.")
+    if Path(source).is_file():
+        return load(source, fixed=fixed, moving=moving), None
+    return load(source), Path(source)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """`drawn` is the result itself or, of a large one, its preview, to which `scans` then belong."""
+
+    result: Result
+    drawn: Result
+    sources: dict[str, ImageSource | None]
+    scans: dict[str, Scan | None]
+    masks: dict[str, Volume | None]
+    notes: list[str]
+
+    @classmethod
+    def of(cls, result: Result, folder: Path | None, images: Sides, masks: Sides) -> Self:
+        given, drawn, notes = dict(zip(ROLES, images, strict=True)), result, list[str]()
+        sources = {role: result.report[role].get("path") if given[role] is None else given[role] for role in ROLES}
+        if result.report.get("storage") == LARGE_STORAGE:
+            if not folder or not (folder := folder / PREVIEW).is_dir():
+                raise InputError(f"A large result is drawn from its {PREVIEW} folder, which is gone. Copy it again.")
+            drawn, given = load(folder), dict.fromkeys(ROLES)
+            drawn.report["preview"] = True
+        scans = {role: find_scan(drawn, role, given[role], folder, notes) for role in ROLES}
+        found = {role: find_mask(result.report, role, mask) for role, mask in zip(ROLES, masks, strict=True)}
+        return cls(result, drawn, sources, scans, found, notes)

@@ -1,0 +1,44 @@
+"""A swapped registration that the user supplies, and whether it is evidence about the result."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gaussiandir.errors import InputError
+from gaussiandir.io.report import described_grid
+from gaussiandir.quality.consistency import Comparison
+from gaussiandir.workflows.report.repeats import ROLES, Repeats, swapped_failure
+from gaussiandir.workflows.result import Result, mapping_of
+
+_NUMERICAL = 0.01  # of a voxel: no second registration comes this close at half of the points
+
+
+def supplied(result: Result, swapped: Result, points: np.ndarray, notes: list[str]) -> Repeats:
+    """`points` lie in the fixed anatomy."""
+    _check_direction(result.report, swapped.report)
+    if result.report.get("method") != swapped.report.get("method"):
+        return Repeats(
+            reason="The swapped registration comes from another method, so it is no evidence about this one."
+        )
+    (there, grid), back = mapping_of(result, "fixed"), mapping_of(swapped, "fixed")[0]
+    points = points[:: len(points) // 5000 + 1]
+    miss = np.nanmedian(Comparison(there, (), back).round_trip(points))
+    is_its_inverse = result.report.get("timings", 0) == swapped.report.get("timings", 1)
+    if is_its_inverse or miss < _NUMERICAL * grid.spacing[grid.free_axes].min():
+        return Repeats(reason="The swapped transform is this one's computed inverse, not a second registration.")
+    if result.report.get("preset") != swapped.report.get("preset"):
+        notes.append("The swapped registration used another preset.")
+    notes += swapped_failure(swapped.report)
+    return Repeats(moving_to_fixed=back)
+
+
+def _check_direction(own: Mapping[str, Any], other: Mapping[str, Any]) -> None:
+    paths, others = ([report[role].get("path") for role in ROLES] for report in (own, other))
+    is_same_way = paths == others and all(paths) and paths[0] != paths[1]
+    grids = zip(ROLES, ROLES[::-1], strict=True)
+    if is_same_way or not all(described_grid(own[a]).matches(described_grid(other[b])) for a, b in grids):
+        raise InputError(
+            "The swapped registration does not join the same two images the other way round. "
+            "Give one whose fixed image is this result's moving image."
+        )
