@@ -31,6 +31,7 @@ class ContourStack:
     heights: np.ndarray
     planes: list[list[np.ndarray]]
     thickness: float
+    may_skip: bool = True
 
     @cached_property
     def adjacent(self) -> np.ndarray:
@@ -40,7 +41,7 @@ class ContourStack:
     @cached_property
     def continues(self) -> np.ndarray:
         """For each plane but the last, whether the next is near and lies over it, though slices are skipped."""
-        near = ~self.adjacent & (np.diff(self.heights) <= _LONGEST_SKIP)
+        near = self.may_skip & ~self.adjacent & (np.diff(self.heights) <= _LONGEST_SKIP)
         pairs = zip(near, pairwise(self.planes), strict=True)
         return np.array([is_near and polygons.overlap(*pair) for is_near, pair in pairs], bool)
 

@@ -6,6 +6,7 @@ counterpart in the next plane keeps its outline for half a slice, so that it nei
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -89,30 +90,37 @@ def _stored(distances: np.ndarray) -> np.ndarray:
 
 
 def _layers(stack: ContourStack, planes: list[np.ndarray], spacing: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
-    half, tie = stack.thickness / 2, stack.thickness * _TIE
+    half, tie, sliver = stack.thickness * np.array([0.5, _TIE, _TIE / 100])
     yield stack.heights[0] - half + tie, planes[0]
-    for index, (below, above) in enumerate(zip(planes, planes[1:], strict=False)):
+    for index, (below, above) in enumerate(pairwise(planes)):
         bottom, top = stack.heights[index : index + 2]
         yield bottom, below
-        reach = (top - bottom) / 2 if stack.adjacent[index] else half
         if stack.adjacent[index] or stack.bridged[index]:
             lower, upper = _shared_parts(below, above, spacing), _shared_parts(above, below, spacing)
-            if lower is below and upper is above:
-                continue
         else:
             lower = upper = np.full_like(below, -_FAR)
-        near, far = (_blend(lower, upper, part) for part in (reach / (top - bottom), 1 - reach / (top - bottom)))
-        yield bottom + reach + tie * 0.98, _with_own_parts(near, below, lower)
-        if not stack.adjacent[index]:
-            yield bottom + reach + tie, near
-            yield top - reach + tie * 0.98, far
-        yield top - reach + tie, _with_own_parts(far, above, upper)
+        middle, midway = (bottom + top) / 2, _midway(lower, upper)
+        if lower is below and upper is above:
+            yield middle, midway
+        elif stack.adjacent[index]:
+            yield middle + tie - sliver, _with_own_parts(midway, below, lower)
+            yield middle + tie, _with_own_parts(midway, above, upper)
+        else:
+            part = half / (middle - bottom)
+            near, far = (_stored(plane * (1 - part) + midway * part) for plane in (lower, upper))
+            yield bottom + half + tie - sliver, _with_own_parts(near, below, lower)
+            yield from [(bottom + half + tie, near), (middle, midway), (top - half + tie - sliver, far)]
+            yield top - half + tie, _with_own_parts(far, above, upper)
     yield stack.heights[-1], planes[-1]
     yield stack.heights[-1] + half + tie, planes[-1]
 
 
-def _blend(lower: np.ndarray, upper: np.ndarray, part: float) -> np.ndarray:
-    return _stored(lower * (1 - part) + upper * part)
+def _midway(lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """The mean distance, pushed out where the outlines differ until it has their mean area. A plain mean shrinks."""
+    total, difference = lower.astype(np.float32) + upper, np.abs(lower.astype(np.float32) - upper)
+    in_one = (lower > 0) != (upper > 0)
+    push = -np.median(total[in_one] / difference[in_one]) if in_one.any() else 0
+    return _stored((total + push * difference) / 2)
 
 
 def _shared_parts(own: np.ndarray, other: np.ndarray, spacing: np.ndarray) -> np.ndarray:

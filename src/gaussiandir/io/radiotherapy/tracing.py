@@ -1,0 +1,61 @@
+"""Drawing a solid's contours on the slices of another scan."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from contourpy import FillType, contour_generator
+
+from gaussiandir.geometry.grid import Grid
+from gaussiandir.io.radiotherapy.contour_stack import ContourStack, plane_frame, slice_step
+from gaussiandir.io.radiotherapy.polygons import with_keyholes
+from gaussiandir.io.radiotherapy.solid import subdivisions
+
+_LEAST_PIXELS = 0.02
+
+
+@dataclass(frozen=True)
+class Tracer:
+    """Within a box of `grid`. `distances` gives, for a grid of one slice, values that are positive inside."""
+
+    distances: Callable[[Grid], np.ndarray]
+    grid: Grid
+    start: np.ndarray
+    counts: np.ndarray
+
+    @property
+    def slices(self) -> range:
+        return range(self.start[0], self.start[0] + self.counts[0]) if self.counts.all() else range(0)
+
+    def polygons(self, level: float) -> list[np.ndarray]:
+        """In the plane at this slice index, as rows and columns of the grid. Holes are keyholes."""
+        fine = subdivisions(self.counts.prod(dtype=float))
+        corner = self.start[1:] - 0.5 + 0.5 / fine
+        plane = self.grid.lattice((level, *corner), (1, 1 / fine, 1 / fine), (1, *self.counts[1:] * fine))
+        values = self.distances(plane)[0]
+        if not (values > 0).any():
+            return []
+        # A mirrored border closes what reaches the scan's edge, on the edge.
+        padded = -np.abs(np.pad(values, 1, "edge"))
+        padded[1:-1, 1:-1] = values
+        found = []
+        pieces = contour_generator(z=padded, fill_type=FillType.OuterOffset).filled(0, np.inf)
+        for vertices, offsets in zip(*pieces[:2], strict=True):
+            rings = np.split((np.asarray(vertices)[:, ::-1] - 1) / fine + corner, np.asarray(offsets)[1:-1])
+            if _area(rings[0]) >= _LEAST_PIXELS:
+                outer, *holes = (ring[:-1] for ring in rings if _area(ring) >= _LEAST_PIXELS)
+                found.append(with_keyholes(outer, holes))
+        return found
+
+    def stack(self, planes: dict[int, list[np.ndarray]]) -> ContourStack | None:
+        """Of the polygons on each slice; None if there are none."""
+        drawn, step = sorted(index for index, plane in planes.items() if plane), slice_step(self.grid)
+        frame = plane_frame(self.grid)
+        drift = frame.world_to_index(self.grid.index_to_world([1, 0, 0]))[1:]  # Not zero under gantry tilt.
+        placed = [[polygon + index * drift for polygon in planes[index]] for index in drawn]
+        return ContourStack(frame, np.array(drawn) * step, placed, step, may_skip=False) if drawn else None
+
+
+def _area(closed: np.ndarray) -> float:
+    row, column = (closed - closed[0]).T
+    return float(abs(row[:-1] @ column[1:] - row[1:] @ column[:-1]) / 2)

@@ -1,0 +1,1 @@
+"""Carrying contours and dose between two registered scans."""
