@@ -1,0 +1,114 @@
+"""A warped CT or MR scan as a new series, on the fixed scan's slices."""
+
+from pathlib import Path
+
+import numpy as np
+from pydicom.dataset import Dataset
+from pydicom.uid import CTImageStorage, MRImageStorage
+
+from gaussiandir.geometry.grid import Volume
+from gaussiandir.geometry.transform import Transform
+from gaussiandir.io.dicom.derived import (
+    copy_body_part,
+    copy_valid,
+    decimals,
+    derived_dataset,
+    new_uid,
+    read_dataset,
+    write_dataset,
+)
+from gaussiandir.io.dicom.references import code, item, slice_references
+from gaussiandir.io.dicom.series import Series
+from gaussiandir.io.dicom.slices import Slice
+
+IMAGE_CLASSES = {"CT": CTImageStorage, "MR": MRImageStorage}
+
+_ACQUISITION = {
+    "CT": ("KVP", "AcquisitionNumber"),
+    "MR": ("ScanOptions", "MRAcquisitionType", "RepetitionTime", "EchoTime", "EchoTrainLength"),
+}
+
+
+def write_warped_series(
+    warped: Volume, transform: Transform, fixed: Series, moving: Series, registration: Dataset, label: str, folder: Path
+) -> None:
+    """`label` begins the description. The series joins the patient, study and frame of `registration`."""
+    placed, source = read_dataset(fixed.files[0], "fixed slice"), read_dataset(moving.files[0], "moving slice")
+    description = f"{label} {source.get('SeriesDescription') or ''}"
+    dataset = derived_dataset(registration, IMAGE_CLASSES[moving.modality], moving.modality, description)
+    dataset.SeriesNumber = registration.SeriesNumber + 1
+    copy_body_part(source, dataset)
+    copy_valid(placed, dataset, ["PatientPosition"], or_empty=True)
+    _copy_acquisition(source, dataset)
+    dataset.ContentDate, dataset.ContentTime = dataset.SeriesDate, dataset.SeriesTime
+    dataset.DerivationDescription = "Deformed by GaussianDIR: research software, not a medical device"
+    dataset.DerivationCodeSequence = code("125027", "Deformed for Registration")
+    dataset.SourceInstanceSequence = [
+        item(
+            ReferencedSOPClassUID=registration.SOPClassUID,
+            ReferencedSOPInstanceUID=registration.SOPInstanceUID,
+            PurposeOfReferenceCodeSequence=code("125028", "Source Deformable Spatial Registration"),
+        )
+    ]
+    grid = warped.grid
+    directions = grid.axes / grid.spacing
+    dataset.ImageOrientationPatient, dataset.PixelSpacing = decimals(directions.T[[2, 1]]), decimals(grid.spacing[1:])
+    dataset.SliceThickness = decimals(abs(np.linalg.det(directions)) * grid.spacing[0])
+    dataset.Rows, dataset.Columns = grid.shape[1:]
+    stored = _stored(warped.array, dataset)
+    purpose = code("121322", "Source image for image processing operation")
+    folder.mkdir()
+    for index, pixels in enumerate(stored):
+        dataset.SOPInstanceUID, dataset.InstanceNumber = new_uid(), index + 1
+        dataset.ImagePositionPatient = decimals(grid.index_to_world([index, 0, 0]))
+        sources = _slices_behind(index, transform, fixed, moving)
+        dataset.SourceImageSequence = slice_references(sources, PurposeOfReferenceCodeSequence=purpose)
+        dataset.add_new("PixelData", "OW", pixels.tobytes())
+        write_dataset(dataset, folder / f"{index + 1:04}.dcm")
+
+
+def _copy_acquisition(source: Dataset, dataset: Dataset) -> None:
+    """What the values mean is the moving scan's. Only what the standard asks for is copied."""
+    copy_valid(source, dataset, _ACQUISITION[dataset.Modality], or_empty=True)
+    dataset.ImageType = ["DERIVED", "SECONDARY", "AXIAL" if dataset.Modality == "CT" else "OTHER"]
+    if source.get("LossyImageCompression") == "01":
+        dataset.LossyImageCompression = "01"
+    if dataset.Modality == "CT":
+        copy_valid(source, dataset, ["RescaleType"])
+        return
+    dataset.ScanningSequence, dataset.SequenceVariant = "RM", "NONE"
+    copy_valid(source, dataset, ("ScanningSequence", "SequenceVariant", "MagneticFieldStrength", "FlipAngle"))
+    if "IR" in dataset.ScanningSequence:
+        copy_valid(source, dataset, ["InversionTime"], or_empty=True)
+    if any(gating in _values(dataset, "ScanOptions") for gating in ("CG", "PPG")):
+        copy_valid(source, dataset, ["TriggerTime"], or_empty=True)
+
+
+def _values(dataset: Dataset, keyword: str) -> list[str]:
+    element = dataset[keyword]
+    return list(element.value) if element.VM > 1 else [element.value]
+
+
+def _stored(values: np.ndarray, dataset: Dataset) -> np.ndarray:
+    """The values in 16 bits, which `dataset` is told how to read. Whole numbers that fit stay as they are."""
+    low, high = float(values.min()), float(values.max())
+    is_exact = values.dtype.kind != "f" and high - low < 2**16
+    is_signed = is_exact and -(2**15) <= low and high < 2**15
+    slope = 1.0 if is_exact or high == low else (high - low) / (2**16 - 1)
+    intercept = 0.0 if is_signed or (is_exact and low >= 0 and high < 2**16) else low
+    if dataset.Modality == "CT" or (slope, intercept) != (1, 0):
+        dataset.RescaleSlope, dataset.RescaleIntercept = decimals(slope), decimals(intercept)
+    dataset.SamplesPerPixel, dataset.PhotometricInterpretation = 1, "MONOCHROME2"
+    dataset.BitsAllocated, dataset.BitsStored, dataset.HighBit, dataset.PixelRepresentation = 16, 16, 15, int(is_signed)
+    stored = np.empty(values.shape, "<i2" if is_signed else "<u2")
+    for index, plane in enumerate(values):
+        stored[index] = np.rint((plane.astype(float) - intercept) / slope)
+    return stored
+
+
+def _slices_behind(index: int, transform: Transform, fixed: Series, moving: Series) -> list[Slice]:
+    """The moving slices that one warped slice is drawn from, or the nearest one."""
+    slices, grid = moving.layout
+    plane = fixed.grid.lattice((index, 0, 0), 1, (1, *fixed.grid.shape[1:]))
+    heights = np.clip(transform.map_grid(plane, grid)[..., 0], 0, len(slices) - 1)
+    return slices[int(heights.min()) : int(np.ceil(heights.max())) + 1]

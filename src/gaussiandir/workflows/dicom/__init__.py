@@ -1,0 +1,1 @@
+"""DICOM series and registration objects, in and out."""

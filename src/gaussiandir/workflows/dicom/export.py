@@ -1,0 +1,110 @@
+"""A result as DICOM, for a planning system or an archive."""
+
+import os
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from gaussiandir import extras
+from gaussiandir.errors import InputError
+from gaussiandir.geometry.grid import Grid
+from gaussiandir.io.atomic import check_writable_folder, whole_folder
+from gaussiandir.io.dicom.series import Series
+from gaussiandir.io.images import ImageSource, read_grid
+from gaussiandir.io.result_members import DICOM_MEMBERS, LARGE_STORAGE, REG_METHOD, REGISTRATION, WARPED_SERIES
+from gaussiandir.workflows.dicom.series import patient_warning, series_behind
+from gaussiandir.workflows.result import Result, geometry_of, is_retina, registered_files
+from gaussiandir.workflows.warp import warped_volume
+
+
+def export_dicom(
+    result: Result,
+    folder: str | os.PathLike[str],
+    *,
+    fixed: ImageSource | None = None,
+    moving: ImageSource | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Write `folder`/registration.dcm and the warped series beside it, all or none.
+
+    `fixed` and `moving` are the DICOM series, if they have moved or if copies in another format were registered.
+    """
+    scans = scans_of(result, fixed, moving)
+    inputs = [*registered_files(result.report), *(scan.folder for scan in scans)]
+    check_writable_folder(folder, overwrite=overwrite, owned=DICOM_MEMBERS, inputs=inputs)
+    with whole_folder(folder, overwrite=overwrite, owned=DICOM_MEMBERS) as staging:
+        write_dicom(result, *scans, staging)
+
+
+def exportable_series(source: ImageSource, role: str) -> Series:
+    """Refuses, before any work is done, a scan that a registration object could not refer to."""
+    extras.require("dicom", "Writing DICOM")
+    series = series_behind(source, f"{role} image")
+    if series is None:
+        if not isinstance(source, str | os.PathLike) or not Path(source).is_file():
+            read_grid(source, f"{role} image")  # It may have a better reason.
+        raise InputError(
+            f"DICOM output refers to the slices of both scans, but the {role} image is not a DICOM series. "
+            "Give its DICOM folder."
+        )
+    named = all(each.tags.get("class") and each.tags.get("instance") for each in series.slices)
+    if not (named and series.uid and series.frame_of_reference):
+        raise InputError(
+            f"The {role} series lacks a frame of reference, series or instance UID, which DICOM output refers to. "
+            "Export it again with its UIDs."
+        )
+    return series
+
+
+def scans_of(result: Result, fixed: ImageSource | None, moving: ImageSource | None) -> tuple[Series, Series]:
+    if result.report.get("method") == REG_METHOD:
+        raise InputError("This result was read from a DICOM registration. Use that file as it is.")
+    if is_retina(result.report) or result.report.get("storage") == LARGE_STORAGE:
+        raise InputError("Photographs and large results cannot be written as DICOM. Use `gaussiandir export`.")
+    geometry, scans = geometry_of(result), []
+    for role, given, grid in (("fixed", fixed, geometry.fixed), ("moving", moving, geometry.moving)):
+        recorded = result.report[role].get("path")
+        try:
+            series = exportable_series(recorded if given is None else given, role)
+        except InputError as error:
+            if given is None:
+                cause = str(error) if recorded else f"The {role} image did not come from a file."
+                raise InputError(f"{cause} Name the {role} DICOM series with --{role}.") from error
+            raise
+        is_another = result.report[role].get("series", series.key) != series.key
+        if is_another or not _same_place(series.grid, grid):
+            raise InputError(f"The {role} series is not the one that was registered. Give that one with --{role}.")
+        scans.append(series)
+    return scans[0], scans[1]
+
+
+def write_dicom(result: Result, fixed: Series, moving: Series, folder: Path) -> None:
+    from gaussiandir.io.dicom.derived import write_dataset
+    from gaussiandir.io.dicom.reg_writer import registration_dataset
+    from gaussiandir.io.dicom.series_writer import IMAGE_CLASSES, write_warped_series
+
+    transform = geometry_of(result).fixed_to_moving
+    # Whoever imports these files sees neither the report nor its warnings.
+    caution = "" if result.status == "ok" else f"{result.status.upper()} "
+    if mixed := patient_warning(fixed, moving):
+        caution += "TWO PATIENTS "
+        if mixed[0] not in result.warnings:
+            warnings.warn(mixed[0], stacklevel=3)
+    registration = registration_dataset(transform, fixed, moving, f"{caution}GaussianDIR registration")
+    folder.mkdir(exist_ok=True)
+    write_dataset(registration, folder / REGISTRATION)
+    if moving.modality not in IMAGE_CLASSES:
+        warnings.warn(f"Only CT and MR are written as a warped series, so there is just {REGISTRATION}.", stacklevel=3)
+        return
+    warped = warped_volume(moving.read(), fixed.grid, transform, must_overlap=False)
+    write_warped_series(warped, transform, fixed, moving, registration, f"{caution}Warped", folder / WARPED_SERIES)
+
+
+def _same_place(series: Grid, registered: Grid) -> bool:
+    """Whether both have the same voxels in any order, as converters flip and swap axes."""
+    if sorted(series.shape) != sorted(registered.shape):
+        return False
+    corners = np.indices((2, 2, 2)).reshape(3, -1).T
+    first, second = (grid.index_to_world(corners * (np.array(grid.shape) - 1)) for grid in (series, registered))
+    return bool(np.linalg.norm(first[:, None] - second, axis=-1).min(axis=1).max() < 0.1 * series.spacing.min())

@@ -1,0 +1,173 @@
+"""A DICOM registration object, from any system, as a result."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import ArrayLike
+
+from gaussiandir.errors import InputError
+from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.geometry.jacobian import jacobian_summary
+from gaussiandir.geometry.transform import Transform
+from gaussiandir.io.conversion import image_of, volume_of
+from gaussiandir.io.dicom.reg_reader import read_registration
+from gaussiandir.io.images import ImageSource, read_grid, read_image
+from gaussiandir.io.report import FORMAT_VERSION, describe_grid
+from gaussiandir.io.result_members import REG_METHOD
+from gaussiandir.workflows.assessment import versions
+from gaussiandir.workflows.dicom.reg_choice import chosen_item
+from gaussiandir.workflows.dicom.reg_field import Domain, defined_jacobian, transform_of
+from gaussiandir.workflows.dicom.series import patient_warning, series_behind
+from gaussiandir.workflows.inputs import path_of
+from gaussiandir.workflows.result import Result, Space, check_space
+from gaussiandir.workflows.warp import default_fill, listed_rows, warped_volume
+
+# Stands for a scan that was not given: no point lies outside it.
+_ANYWHERE = Grid((2, 2, 2), np.eye(3)[::-1] * 1e4, np.full(3, -5e3))
+
+
+class RegResult(Result):
+    """Nothing is made up where the file defines no motion: points are refused, voxels filled, and vectors NaN."""
+
+    def __init__(
+        self, transform: Transform, domain: Domain, frames: dict[str, str], report: dict[str, Any], moving: Any
+    ) -> None:
+        super().__init__(transform, report, None, None if moving is None else lambda: volume_of(self.warp_image(moving)))
+        self._domain, self._frames = domain, frames
+
+    def fixed_to_moving(self, points: ArrayLike) -> np.ndarray:
+        carried = super().fixed_to_moving(points)
+        self._check_defined(np.asarray(points, float))
+        return carried
+
+    def moving_to_fixed(self, points: ArrayLike) -> np.ndarray:
+        carried = super().moving_to_fixed(points)
+        self._check_defined(carried)
+        return carried
+
+    def displacement_field(self, *, on: Space = "fixed") -> sitk.Image:
+        grid = self._grid_of(on)
+        vectors = self._geometry.starting_from(on)[0].displacements(grid).array
+        vectors[self._excluded_voxels(on, grid)] = np.nan
+        return image_of(Volume(vectors, grid))
+
+    def jacobian(self) -> sitk.Image:
+        grid = self._grid_of("fixed")
+        return image_of(Volume(defined_jacobian(self._geometry.fixed_to_moving, grid, self._excluded), grid))
+
+    def inverse(self) -> Result:
+        if self.report["registration"]["folds"] or self._excluded.any():
+            raise InputError("This REG file folds or is undefined in places, so it has no inverse. Use to='moving'.")
+        self._grid_of("fixed"), self._grid_of("moving")
+        return super().inverse()
+
+    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False, dicom: bool = False) -> None:
+        self._grid_of("fixed"), self._grid_of("moving")
+        if self._excluded.any():
+            raise InputError("This REG file is undefined in places, which transform.h5 cannot say. Use the file itself.")
+        super().save(folder, overwrite=overwrite, dicom=dicom)
+
+    @cached_property
+    def _excluded(self) -> np.ndarray:
+        return self._domain.excluded_voxels(self._geometry.fixed)
+
+    def _excluded_voxels(self, space: str, grid: Grid) -> np.ndarray:
+        to_fixed = self._geometry.fixed_to_moving.inverse() if space == "moving" else None
+        return self._domain.excluded_voxels(grid, to_fixed)
+
+    def _undefined_at(self, points: np.ndarray) -> np.ndarray:
+        return self._domain.excludes(points)
+
+    def _check_defined(self, fixed_points: np.ndarray) -> None:
+        if (excluded := self._undefined_at(fixed_points.reshape(-1, 3))).any():
+            raise InputError(
+                f"The REG file defines no motion for {excluded.sum()} of {len(excluded)} points ({listed_rows(excluded)}). "
+                "Leave them out, or check that they are in LPS millimetres and belong to that scan."
+            )
+
+    def _grid_of(self, space: str) -> Grid:
+        check_space(space)
+        if self.report[space]["grid_from"] is None:
+            raise InputError(f"A REG file does not hold the {space} scan's grid. Give that scan with --{space}.")
+        return self._geometry.starting_from(space)[1]
+
+    def _jacobian_summary(self) -> dict[str, float]:
+        return dict(self.report["jacobian"])
+
+    def _warp(
+        self, source: ImageSource, to: str, reference: ImageSource | None, *, labels: bool, fill: float | None
+    ) -> sitk.Image:
+        transform, role = self._geometry.starting_from(to)[0], "label map" if labels else "image to warp"
+        other = "moving" if to == "fixed" else "fixed"
+        for image, name, space in ((source, role, other), (reference, "reference image", to)):
+            series = series_behind(image, name)
+            if series and self._frames[space] not in ("", series.frame_of_reference):
+                raise InputError(f"The {name} is not in the {space} scan's frame of reference. Check it, and --to.")
+        onto = self._grid_of(to) if reference is None else read_grid(reference, "reference image")
+        volume = read_image(source, role, vectors=not labels)
+        fill = default_fill(volume.array, labels) if fill is None else fill
+        warped = warped_volume(volume, onto, transform, labels=labels, fill=fill)
+        warped.array[self._excluded_voxels(to, onto)] = fill
+        return image_of(warped)
+
+
+def load_registration(path: Path, fixed: ImageSource | None, moving: ImageSource | None) -> RegResult:
+    registration = read_registration(path)
+    scans = series_behind(fixed, "fixed image"), series_behind(moving, "moving image")
+    item, start, notes = chosen_item(registration, *scans)
+    nodes = item.offsets and item.offsets.grid
+    (fixed_entry, grid), (moving_entry, _) = _described(fixed, "fixed", nodes), _described(moving, "moving", None)
+    transform, domain = transform_of(item.affine, item.offsets, grid)
+    report: dict[str, Any] = {"format_version": FORMAT_VERSION, "method": REG_METHOD}
+    report |= {"fixed": fixed_entry, "moving": moving_entry, "versions": versions("numpy", "pydicom")}
+    result = RegResult(transform, domain, {"fixed": start, "moving": item.frame}, report, moving)
+    excluded = result._excluded
+    determinants = defined_jacobian(transform, grid, excluded)
+    if np.isnan(determinants).all():
+        raise InputError("This REG file defines no motion within the fixed scan. Give the scan that it was made for.")
+    jacobian = jacobian_summary(Volume(determinants[~np.isnan(determinants)], grid))
+    # A fold between two of a coarser scan's voxels shows only on the file's own nodes.
+    folds = bool(jacobian["folded_percent"]) or bool(
+        domain.gaps and (defined_jacobian(transform, domain.gaps.grid, domain.gaps.array) <= 0).any()
+    )
+    cautions = patient_warning(*scans) + _cautions(excluded, jacobian["folded_percent"], folds, fixed is not None)
+    report |= {
+        "status": "doubtful" if cautions else "ok",
+        "warnings": cautions + notes,
+        "jacobian": jacobian,
+        "registration": {
+            "path": str(path),
+            "kind": "deformable" if nodes else "linear",
+            "software": registration.software,
+            "undefined_percent": 100 * float(excluded.mean()),
+            "folds": folds,
+        },
+    }
+    if fixed_entry["grid_from"]:
+        report["largest_motion"] = transform.largest_motion(grid)
+    return result
+
+
+def _described(scan: ImageSource | None, role: str, nodes: Grid | None) -> tuple[dict[str, Any], Grid]:
+    grid = (nodes or _ANYWHERE) if scan is None else read_grid(scan, f"{role} image")
+    if grid.dimension != 3:
+        raise InputError(f"The {role} image is 2D, but a REG file joins volumes. Give the {role} scan.")
+    origin = "scan" if scan is not None else "registration" if nodes else None
+    return {"path": path_of(scan), "grid_from": origin, **describe_grid(grid)}, grid
+
+
+def _cautions(excluded: np.ndarray, folded_percent: float, folds: bool, has_scan: bool) -> list[str]:
+    cautions = []
+    if excluded.any():
+        cautions.append(
+            f"The REG file defines no motion in {100 * excluded.mean():.3g}% of {'the fixed scan' if has_scan else 'its grid'}. "
+            "Trust nothing there."
+        )
+    if folds:
+        where = f"in {folded_percent:.2g}% of the voxels" if folded_percent else "between the fixed scan's voxels or beyond them"
+        cautions.append(f"The REG file's field folds {where}. It is used as it is; a folded region has no inverse.")
+    return cautions

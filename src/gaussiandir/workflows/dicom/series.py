@@ -1,0 +1,41 @@
+"""What a folder of DICOM files holds."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from gaussiandir.errors import InputError
+from gaussiandir.io.dicom.series import Series, find_series, is_dicom_source, open_series
+from gaussiandir.io.dicom.tags import patients_differ
+from gaussiandir.io.image_checks import UnusableImage
+
+
+def list_series(folder: str | os.PathLike[str]) -> list[dict[str, Any]]:
+    """The scans in a folder at any depth, as `gaussiandir dicom list --json` prints them.
+
+    Give an entry's "source" wherever an image is wanted. Where "problem" says why that fails, "size" is None.
+    """
+    if Path(folder).is_file():
+        raise InputError(f"{folder} is a file. Give the folder that holds the DICOM files.")
+    return [_entry(number, series) for number, series in enumerate(find_series(folder), 1)]
+
+
+def series_behind(source: object, role: str) -> Series | None:
+    """None for an image that is not DICOM."""
+    return open_series(source, role) if isinstance(source, str | os.PathLike) and is_dicom_source(source) else None
+
+
+def patient_warning(fixed: Series | None, moving: Series | None) -> list[str]:
+    if not (fixed and moving and patients_differ(fixed.patient, moving.patient)):
+        return []
+    return ["The two scans name different patients in their DICOM headers. Check that this is intended."]
+
+
+def _entry(number: int, series: Series) -> dict[str, Any]:
+    entry = {name: getattr(series, name) for name in ("modality", "description", "date", "uid", "source")}
+    entry = {"number": number, **entry, "files": len(series.slices), "size": None, "spacing": None, "problem": None}
+    try:
+        grid = series.layout[1]
+    except UnusableImage as error:
+        return entry | {"problem": f"It {error}"}
+    return entry | {"size": list(grid.shape[::-1]), "spacing": grid.spacing[::-1].tolist()}
