@@ -9,8 +9,14 @@ from gaussiandir.definition import AUTOMATIC, Defined
 from gaussiandir.settings import Settings, definitions
 
 
-def add_result(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("result", type=Path, metavar="DIR", help="the folder that `register` wrote")
+def add_result(parser: argparse.ArgumentParser, *, or_reg: bool = False) -> None:
+    text = "the folder that `register` wrote" + ", or a DICOM REG file" * or_reg
+    parser.add_argument("result", type=Path, metavar="DIR", help=text)
+
+
+def add_scans(parser: argparse.ArgumentParser, purpose: str) -> None:
+    for role in ("fixed", "moving"):
+        parser.add_argument(f"--{role}", type=Path, metavar="IMAGE", help=f"the {role} {purpose}")
 
 
 def add_overwrite(parser: argparse.ArgumentParser) -> None:

@@ -1,9 +1,11 @@
 """Register two images."""
 
 import argparse
+import os
 from pathlib import Path
 
 from gaussiandir.cli import console, flags
+from gaussiandir.errors import InputError
 from gaussiandir.quality import summary
 from gaussiandir.settings import preset_names
 from gaussiandir.workflows.configure import configured
@@ -13,6 +15,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("fixed", type=Path, metavar="FIXED", help="NIfTI, NRRD, MetaImage or a DICOM series folder")
     parser.add_argument("moving", type=Path, metavar="MOVING", help="the image that is warped onto FIXED")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="folder for the result")
+    for role in ("fixed", "moving"):
+        parser.add_argument(
+            f"--{role}-series", metavar="S", help=f"which DICOM series in {role.upper()}: number, UID or description"
+        )
+    parser.add_argument("--dicom", action="store_true", help="also write DIR/dicom: a REG file and the warped series")
     parser.add_argument("--preset", metavar="NAME", help=f"settings for one kind of image: {', '.join(preset_names())}")
     parser.add_argument("--fixed-mask", type=Path, metavar="M", help="compare only where this is above 0")
     parser.add_argument("--moving-mask", type=Path, metavar="M", help="the same, in the moving image")
@@ -28,11 +35,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_settings(parser)
 
 
+def _with_series(image: Path, series: str | None, role: str) -> str:
+    if series is not None and not os.path.isdir(image):  # noqa: PTH112, as Path's raises where there is no permission.
+        raise InputError(f"--{role}-series chooses within a DICOM folder, but {image} is not a folder. Check the path.")
+    return str(image) if series is None else f"{image}#{series}"
+
+
 def execute(options: argparse.Namespace) -> int:
     changes = flags.given_settings(options)
     configured(options.preset, options.settings, changes)  # a mistake here need not wait for the imports below
 
     from gaussiandir.io.atomic import check_writable_folder
+    from gaussiandir.workflows.dicom.export import WITH_DICOM, exportable_series, save_with_dicom
     from gaussiandir.workflows.register import register
     from gaussiandir.workflows.result import RESULT_FILES, TRANSFORM
 
@@ -40,11 +54,15 @@ def execute(options: argparse.Namespace) -> int:
     inputs += [path for path in (options.initial_transform, options.settings) if path]
     if options.refine:
         inputs.append(options.refine / TRANSFORM if options.refine.is_dir() else options.refine)
-    check_writable_folder(options.out, overwrite=options.overwrite, owned=RESULT_FILES, inputs=inputs)
+    owned = WITH_DICOM if options.dicom else RESULT_FILES
+    check_writable_folder(options.out, overwrite=options.overwrite, owned=owned, inputs=inputs)
+    fixed = _with_series(options.fixed, options.fixed_series, "fixed")
+    moving = _with_series(options.moving, options.moving_series, "moving")
+    scans = (exportable_series(fixed, "fixed"), exportable_series(moving, "moving")) if options.dicom else None
     with console.progress_bar(options.quiet) as progress:
         result = register(
-            options.fixed,
-            options.moving,
+            fixed,
+            moving,
             preset=options.preset,
             settings=options.settings,
             fixed_mask=options.fixed_mask,
@@ -56,6 +74,9 @@ def execute(options: argparse.Namespace) -> int:
             progress=progress,
             **changes,
         )
-        result.save(options.out, overwrite=options.overwrite)
+        if scans:
+            save_with_dicom(result, *scans, options.out, overwrite=options.overwrite)
+        else:
+            result.save(options.out, overwrite=options.overwrite)
     console.show_rows([*summary.report_rows(result.report), ("Saved in", str(options.out))])
     return console.show_warnings(result.status, result.warnings)

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from gaussiandir.errors import InputError
 from gaussiandir.io.result_members import (
+    DICOM,
     EXTRA_MEMBERS,
-    LARGE_FOLDERS,
+    FOLDER_MEMBERS,
     REPORT,
     foreign_entry,
     is_our_ome_zarr,
@@ -46,10 +47,10 @@ def check_writable_folder(
         for name in present:
             _check_not_an_input(path / name, inputs)
             # A registration takes such a name only from a registration, and other output never does.
-            if name in EXTRA_MEMBERS and (name in listed) != (REPORT in owned):
+            if name in (*EXTRA_MEMBERS, DICOM) and (name in listed) != (REPORT in owned):
                 raise _in_the_way(path / name)
             if (path / name).is_dir():
-                if name not in LARGE_FOLDERS:
+                if name not in FOLDER_MEMBERS:
                     raise InputError(
                         f"{path / name} is a folder, but the result needs that name. Choose another folder."
                     )

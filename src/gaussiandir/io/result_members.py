@@ -10,33 +10,57 @@ PREVIEW_IMAGES = {"fixed": "fixed.nii.gz", "moving": "moving.nii.gz"}
 WARPED_PHOTOGRAPH, CHECKERBOARD, MOSAIC = "warped.png", "checkerboard.png", "mosaic.png"
 MATCHES_PICTURE, MATCHES = "matches.png", "matches.csv"
 RETINA_MEMBERS = (WARPED_PHOTOGRAPH, CHECKERBOARD, MOSAIC, MATCHES_PICTURE, MATCHES)
+DICOM = "dicom"
+DICOM_MEMBERS = REGISTRATION, WARPED_SERIES = "registration.dcm", "warped"
+FOLDER_MEMBERS = (*LARGE_FOLDERS, DICOM, WARPED_SERIES)
 EXTRA_MEMBERS = (*PICTURES, *LARGE_FOLDERS, *RETINA_MEMBERS)
 MEMBERS_KEY = "members"
 LARGE_STORAGE = "ome-zarr"
 RETINA_KIND = "retina"
+REG_METHOD = "dicom-reg"
 UNFINISHED = ".unfinished"
+
+_OUR_MANUFACTURER = b"\x08\0\x70\0\x0c\0\0\0GaussianDIR "
 
 
 def listed_members(folder: Path) -> list[str]:
     """The extra members of the result that is in `folder` now."""
+    # DICOM can be exported later, so its content marks it. Left behind, it would pass for the next result's.
+    exported = [DICOM] * _is_our_dicom(folder / DICOM / REGISTRATION)
     try:
         listed = json.loads((folder / REPORT).read_text(encoding="utf-8-sig"))[MEMBERS_KEY]
-        return [name for name in EXTRA_MEMBERS if name in listed]
+        return [name for name in EXTRA_MEMBERS if name in listed] + exported
     except (OSError, ValueError, KeyError, TypeError):
-        return []
+        return exported
 
 
 def foreign_entry(member: Path) -> Path | None:
-    """Something that a user has put into a preview, or an OME-Zarr image, of ours."""
+    """Something that a user has put into a preview, an OME-Zarr image or a DICOM folder of ours."""
+    if member.name == DICOM and (member / WARPED_SERIES).is_dir() and (inner := foreign_entry(member / WARPED_SERIES)):
+        return inner
 
     def is_ours(name: str) -> bool:
         if name.startswith(".") or name in ("Thumbs.db", "desktop.ini"):
             return True
         if member.name == PREVIEW:
             return name in (*RESULT_FILES, *listed_members(member), *PREVIEW_IMAGES.values())
+        if member.name == DICOM:
+            return name in DICOM_MEMBERS
+        if member.name == WARPED_SERIES:
+            return _is_our_dicom(member / name)
         return name.isdigit()
 
     return next((entry for entry in sorted(member.iterdir()) if not is_ours(entry.name)), None)
+
+
+def _is_our_dicom(path: Path) -> bool:
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return _OUR_MANUFACTURER in file.read(2048)
+    except OSError:
+        return False
 
 
 def is_our_ome_zarr(path: Path) -> bool:

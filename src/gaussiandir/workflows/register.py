@@ -16,11 +16,13 @@ from gaussiandir.geometry.grid import Grid
 from gaussiandir.geometry.transform import apply
 from gaussiandir.io import report as report_file
 from gaussiandir.io.control_points import ControlPoints
+from gaussiandir.io.dicom.series import Series
 from gaussiandir.io.images import ImageSource
 from gaussiandir.io.transforms import TransformSource
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
 from gaussiandir.workflows.assessment import assess, versions
 from gaussiandir.workflows.configure import SettingsSource, configured
+from gaussiandir.workflows.dicom.series import patient_warning, series_behind
 from gaussiandir.workflows.guidance import missed_guidance, read_guidance
 from gaussiandir.workflows.initial import InitialTransform
 from gaussiandir.workflows.inputs import path_of, read_inputs
@@ -43,8 +45,11 @@ def _control_points(fit: engine.Fit, affine: np.ndarray, fixed: Grid) -> Control
     return ControlPoints(centres, np.cbrt(np.abs(np.linalg.det(axes))), translations, parts, affine, axes, rotations)
 
 
-def _described(image: ImageSource, mask: ImageSource | None, guidance: list[Any], grid: Grid) -> dict[str, Any]:
-    return {"path": path_of(image), "mask": path_of(mask), "guidance": guidance, **report_file.describe_grid(grid)}
+def _described(
+    image: ImageSource, series: Series | None, mask: ImageSource | None, guidance: list[Any], grid: Grid
+) -> dict[str, Any]:
+    entry = {"path": path_of(image), "mask": path_of(mask), "guidance": guidance, **report_file.describe_grid(grid)}
+    return entry | ({"series": series.key} if series else {})
 
 
 def register(
@@ -83,6 +88,7 @@ def register(
         whole.part(0, 0.05, "Reading the images")
         inputs = read_inputs(fixed, moving, fixed_mask, moving_mask, threads)
         grids = inputs.fixed.grid, inputs.moving.grid
+        scans = series_behind(fixed, "fixed image"), series_behind(moving, "moving image")
         chosen = resolved(chosen, grids[0])
         if earlier:
             earlier.check_grids(*grids)
@@ -114,11 +120,11 @@ def register(
     report = {
         "format_version": report_file.FORMAT_VERSION,
         **measured,
-        "warnings": measured["warnings"] + fallbacks,
+        "warnings": patient_warning(*scans) + measured["warnings"] + fallbacks,
         "method": "gaussian",
         "gaussians": len(gaussians),
-        "fixed": _described(fixed, fixed_mask, pairs.fixed.tolist() if pairs else [], grids[0]),
-        "moving": _described(moving, moving_mask, pairs.moving.tolist() if pairs else [], grids[1]),
+        "fixed": _described(fixed, scans[0], fixed_mask, pairs.fixed.tolist() if pairs else [], grids[0]),
+        "moving": _described(moving, scans[1], moving_mask, pairs.moving.tolist() if pairs else [], grids[1]),
         "initial_transform": path_of(initial_transform) or initial_transform is not None,
         "refined": path_of(refine) or refine is not None,
         "preset": preset,

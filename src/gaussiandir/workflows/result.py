@@ -21,6 +21,8 @@ from gaussiandir.geometry.transform import Transform
 from gaussiandir.io.atomic import check_writable_folder, whole_folder
 from gaussiandir.io.control_points import ControlPoints, read_control_points, write_control_points
 from gaussiandir.io.conversion import image_of
+from gaussiandir.io.dicom.tags import is_dicom
+from gaussiandir.io.image_errors import explaining_failures
 from gaussiandir.io.images import ImageSource, read_grid, read_image, write_image
 from gaussiandir.io.report import described_grid, read_report, write_report
 from gaussiandir.io.result_members import (
@@ -28,6 +30,7 @@ from gaussiandir.io.result_members import (
     LARGE_STORAGE,
     MEMBERS_KEY,
     PICTURES,
+    REG_METHOD,
     REPORT,
     RESULT_FILES,
     RETINA_KIND,
@@ -155,15 +158,18 @@ class Result:
         owned = (*RESULT_FILES, *self._pictures)
         check_writable_folder(folder, overwrite=overwrite, owned=owned, inputs=registered_files(self.report))
         with whole_folder(folder, overwrite=overwrite, owned=owned) as staging:
-            write_transform(self._geometry.fixed_to_moving, staging / TRANSFORM)
-            if self._warped is not None:
-                self._write_warped(self._warped(), staging / WARPED)
-            if self.gaussians is not None:
-                write_control_points(self.gaussians, staging / GAUSSIANS)
-            for name, draw in self._pictures.items():
-                draw(staging / name)
-            members = {MEMBERS_KEY: list(self._pictures)} if self._pictures else {}
-            write_report(self.report | members, staging / REPORT)
+            self._write_members(staging)
+
+    def _write_members(self, staging: Path) -> None:
+        write_transform(self._geometry.fixed_to_moving, staging / TRANSFORM)
+        if self._warped is not None:
+            self._write_warped(self._warped(), staging / WARPED)
+        if self.gaussians is not None:
+            write_control_points(self.gaussians, staging / GAUSSIANS)
+        for name, draw in self._pictures.items():
+            draw(staging / name)
+        members = {MEMBERS_KEY: list(self._pictures)} if self._pictures else {}
+        write_report(self.report | members, staging / REPORT)
 
     def _write_warped(self, warped: Volume, path: Path) -> None:
         write_image(warped, path)
@@ -201,6 +207,16 @@ def folding_of(result: Result) -> dict[str, float]:
     return result._jacobian_summary()
 
 
+def write_members(result: Result, staging: Path) -> None:
+    result._write_members(staging)
+
+
+def is_registration_file(path: Path) -> bool:
+    """Whether `load` takes this for a DICOM REG file, whose name may have any suffix or none."""
+    with explaining_failures(path, "registration"):
+        return path.is_file() and (path.suffix.lower() == ".dcm" or is_dicom(path))
+
+
 def is_retina(report: Mapping[str, Any]) -> bool:
     return report.get("kind") == RETINA_KIND
 
@@ -211,14 +227,23 @@ def registered_files(report: Mapping[str, Any]) -> list[Path]:
 
 def files_behind(result: Result, folder: Path) -> list[Path]:
     """The files that nothing derived from a saved result may replace."""
-    return [*registered_files(result.report), *(folder / name for name in (*RESULT_FILES, *listed_members(folder)))]
+    members = [folder / name for name in (*RESULT_FILES, *listed_members(folder))]
+    return [*registered_files(result.report), *([folder] if result.report.get("method") == REG_METHOD else members)]
 
 
 def load(
     folder: str | os.PathLike[str], *, fixed: ImageSource | None = None, moving: ImageSource | None = None
 ) -> Result:
-    """Open a saved result."""
+    """Open a saved result, or any system's DICOM REG file.
+
+    `fixed` and `moving` are a REG file's two scans. They give it grids, and as DICOM series they check its direction.
+    """
     folder = Path(folder).absolute()
+    if is_registration_file(folder):
+        extras.require("dicom", "Reading a DICOM registration")
+        from gaussiandir.workflows.dicom.reg_result import load_registration
+
+        return load_registration(folder, fixed, moving)
     if os.path.lexists(folder / UNFINISHED) and not os.path.lexists(folder / REPORT):
         raise InputError(
             f"The job in {folder} is unfinished. If it is no longer running, run the same command again to resume it."

@@ -64,6 +64,13 @@ def check_warp(
         raise InputError(f"The image's type, {dtype}, cannot hold the fill value {fill:g}. Choose another.")
 
 
+def default_fill(array: np.ndarray, labels: bool) -> float:
+    if labels:
+        return 0
+    known = np.isfinite(array) if array.dtype.kind == "f" else np.True_
+    return (array if known.all() else array[known]).min() if known.any() else 0
+
+
 def warped_volume(
     volume: Volume,
     onto: Grid,
@@ -79,7 +86,7 @@ def warped_volume(
     check_warp(volume.grid, array.dtype, onto, transform, fill, must_overlap=must_overlap)
     known = np.isfinite(array) if array.dtype.kind == "f" else np.True_
     if fill is None:
-        fill = 0 if labels or not known.any() else (array if known.all() else array[known]).min()
+        fill = default_fill(array, labels)
     if not known.all():
         array = np.where(known, array, array.dtype.type(fill))
     if backend and not labels:

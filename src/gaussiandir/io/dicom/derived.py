@@ -1,22 +1,24 @@
 """Reading any DICOM object, and starting and writing a new one for the same patient."""
 
 import os
-import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
+import numpy as np
 import pydicom
+from numpy.typing import ArrayLike
 from pydicom import config
 from pydicom.datadict import dictionary_VM, dictionary_VR
 from pydicom.dataelem import DataElement, RawDataElement
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import UID, ImplicitVRLittleEndian, generate_uid
+from pydicom.valuerep import format_number_as_ds
 
 from gaussiandir.io.atomic import write_failure
-from gaussiandir.io.dicom.tags import is_dicom
+from gaussiandir.io.dicom.tags import is_dicom, patients_differ
 from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage
 from gaussiandir.io.image_errors import explaining_failures
 from gaussiandir.version import __version__
@@ -90,11 +92,8 @@ def write_dataset(dataset: Dataset, path: str | os.PathLike[str]) -> None:
 
 def different_patients(a: Dataset, b: Dataset) -> bool:
     """Whether the ID, the name or the birth date differs, of those that both state."""
-    for keyword in ("PatientID", "PatientName", "PatientBirthDate"):
-        first, second = (re.findall(r"\w+", str(each.get(keyword) or "").casefold()) for each in (a, b))
-        if first and second and first != second:
-            return True
-    return False
+    keywords = ("PatientID", "PatientName", "PatientBirthDate")
+    return patients_differ(*([str(each.get(keyword) or "") for keyword in keywords] for each in (a, b)))
 
 
 def copy_valid(source: Dataset, target: Dataset, keywords: Iterable[str], *, or_empty: bool = False) -> None:
@@ -112,6 +111,21 @@ def copy_valid(source: Dataset, target: Dataset, keywords: Iterable[str], *, or_
             pass
         if or_empty:
             target.add_new(keyword, kind, None)
+
+
+def copy_body_part(source: Dataset, target: Dataset) -> None:
+    """Laterality has to be present for a paired or unknown part, and absent for any other."""
+    copy_valid(source, target, ["BodyPartExamined"])
+    if source.get("Laterality") in ("L", "R"):
+        target.Laterality = source.Laterality
+    elif "Laterality" in source or "BodyPartExamined" not in target:
+        target.pop("BodyPartExamined", None)
+        target.Laterality = None
+
+
+def decimals(numbers: ArrayLike) -> list[str]:
+    """As exact as a decimal string's 16 characters allow."""
+    return [format_number_as_ds(round(number, 12) + 0.0) for number in np.asarray(numbers, float).ravel().tolist()]
 
 
 def new_uid() -> UID:

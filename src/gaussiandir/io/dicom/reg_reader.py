@@ -63,7 +63,9 @@ def read_registration(path: Path) -> Registration:
             raise UnusableImage(f"lacks a frame of reference, a matrix or part of its grid. {FETCH_AGAIN}") from error
     studies = [dataset, *dataset.get("StudiesContainingOtherReferencedInstancesSequence", [])]
     series = {each.get("SeriesInstanceUID") for study in studies for each in study.get("ReferencedSeriesSequence", [])}
-    software = " ".join(dict.fromkeys(str(dataset.get(name) or "") for name in ("Manufacturer", "ManufacturerModelName")))
+    software = " ".join(
+        dict.fromkeys(str(dataset.get(name) or "") for name in ("Manufacturer", "ManufacturerModelName"))
+    )
     return Registration(frame, items, frozenset(map(str, filter(None, series))), printable(software))
 
 

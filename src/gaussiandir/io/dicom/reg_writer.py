@@ -9,7 +9,7 @@ from gaussiandir.geometry.transform import Transform
 from gaussiandir.io.dicom.derived import copy_body_part, decimals, derived_dataset, read_dataset
 from gaussiandir.io.dicom.references import code, item, list_referenced, slice_references
 from gaussiandir.io.dicom.series import Series
-from gaussiandir.io.dicom.slices import upright
+from gaussiandir.io.dicom.slices import corners
 
 
 def registration_dataset(transform: Transform, fixed: Series, moving: Series, description: str) -> Dataset:
@@ -28,7 +28,10 @@ def registration_dataset(transform: Transform, fixed: Series, moving: Series, de
         GridResolution=grid.spacing[::-1].tolist(),
         VectorGridData=transform.displacements(grid).array.astype("<f4").tobytes(),
     )
-    unit = {"FrameOfReferenceTransformationMatrix": decimals(np.eye(4)), "FrameOfReferenceTransformationMatrixType": "RIGID"}
+    unit = {
+        "FrameOfReferenceTransformationMatrix": decimals(np.eye(4)),
+        "FrameOfReferenceTransformationMatrixType": "RIGID",
+    }
     deformed = _registration(moving, code("125024", "Image Content-based Alignment"))
     deformed.PreDeformationMatrixRegistrationSequence = [item(**unit)]
     deformed.PostDeformationMatrixRegistrationSequence = [item(**unit)]
@@ -51,9 +54,19 @@ def _registration(scan: Series, method: list[Dataset]) -> Dataset:
 def _lattice(nodes: Grid, fixed: Grid) -> Grid:
     """An orthogonal, right-handed lattice over the fixed scan: if possible the field's own, which loses nothing."""
     directions = nodes.axes / nodes.spacing
-    corners = fixed.index_to_world(np.indices((2, 2, 2)).reshape(3, -1).T * (np.array(fixed.shape) - 1))
-    if not (np.allclose(directions.T @ directions, np.eye(3), atol=1e-4) and nodes.contains(corners).all()):
-        return upright(fixed, np.minimum(fixed.spacing, nodes.spacing.min() / 2), margin=1)
+    if not (np.allclose(directions.T @ directions, np.eye(3), atol=1e-4) and nodes.contains(corners(fixed)).all()):
+        return _upright(fixed, np.minimum(fixed.spacing, nodes.spacing / 2))
     if np.linalg.det(directions[:, ::-1]) > 0:
         return nodes
     return nodes.lattice((nodes.shape[0] - 1, 0, 0), (-1, 1, 1), nodes.shape)
+
+
+def _upright(scan: Grid, spacing: np.ndarray) -> Grid:
+    """A lattice along the scan's rows and columns and their normal, which holds the scan with a node to spare."""
+    row, column = (scan.axes / scan.spacing).T[[2, 1]]
+    normal = np.cross(row, column)
+    directions = np.column_stack([normal, np.cross(normal, row), row])
+    unit = Grid((1, 1, 1), directions / np.linalg.norm(directions, axis=0) * spacing, scan.origin)
+    reach = unit.world_to_index(corners(scan))
+    first, last = np.floor(reach.min(axis=0)) - 1, np.ceil(reach.max(axis=0)) + 1
+    return unit.lattice(first, 1, last - first + 1)

@@ -36,6 +36,10 @@ class Series:
     def key(self) -> str:
         return self.uid if self.phase is None else f"{self.uid}@{self.phase}"
 
+    @property
+    def patient(self) -> list[str]:
+        return [self.slices[0].tags.get(name, "") for name in ("patient_id", "patient_name", "birth_date")]
+
     @cached_property
     def folder(self) -> Path:
         return Path(os.path.commonpath([each.path.absolute().parent for each in self.slices]))

@@ -93,7 +93,7 @@ def _stored(values: np.ndarray, dataset: Dataset) -> np.ndarray:
     """The values in 16 bits, which `dataset` is told how to read. Whole numbers that fit stay as they are."""
     low, high = float(values.min()), float(values.max())
     is_exact = values.dtype.kind != "f" and high - low < 2**16
-    is_signed = is_exact and -(2**15) <= low and high < 2**15
+    is_signed = is_exact and low >= -(2**15) and high < 2**15
     slope = 1.0 if is_exact or high == low else (high - low) / (2**16 - 1)
     intercept = 0.0 if is_signed or (is_exact and low >= 0 and high < 2**16) else low
     if dataset.Modality == "CT" or (slope, intercept) != (1, 0):

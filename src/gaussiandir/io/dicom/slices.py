@@ -1,7 +1,7 @@
 """DICOM slices as one volume, placed by the slices' positions alone."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,7 @@ _POSITION_TOLERANCE = 0.05  # Of a voxel: scanners round positions.
 @dataclass(frozen=True, eq=False)
 class Slice:
     path: Path
-    tags: dict[str, str]
+    tags: dict[str, str] = field(repr=False)  # They name the patient.
 
     def numbers(self, name: str, count: int) -> np.ndarray:
         try:
@@ -70,6 +70,11 @@ def stacked(slices: list[Slice]) -> tuple[list[Slice], Grid]:
         advance = _even_advance(slices, positions, normal)
     axes = np.column_stack([steps, advance])
     return slices, checked_grid((*size, len(slices)), np.linalg.norm(axes, axis=0), unit_columns(axes), positions[0])
+
+
+def corners(grid: Grid) -> np.ndarray:
+    """The centres of the eight outermost voxels."""
+    return grid.index_to_world(np.indices((2, 2, 2)).reshape(3, -1).T * (np.array(grid.shape) - 1))
 
 
 def _check_alike(slices: list[Slice]) -> None:

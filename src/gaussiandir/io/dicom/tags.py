@@ -1,6 +1,7 @@
 """A DICOM file's tags as ITK reads them, and the little that ITK does not tell about a file."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
@@ -9,9 +10,14 @@ from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage
 
 _TAGS = {
     "image_type": "0008|0008",
+    "class": "0008|0016",
+    "instance": "0008|0018",
     "date": "0008|0020",
     "modality": "0008|0060",
     "description": "0008|103e",
+    "patient_name": "0010|0010",
+    "patient_id": "0010|0020",
+    "birth_date": "0010|0030",
     "thickness": "0018|0050",
     "echo_time": "0018|0081",
     "trigger_time": "0018|1060",
@@ -63,6 +69,14 @@ def _read_tags(path: Path, _version: tuple[int, ...]) -> dict[str, str]:
 
 def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else "?" for letter in text.strip("\0 "))
+
+
+def patients_differ(first: Iterable[str], second: Iterable[str]) -> bool:
+    """Whether any fact differs that both state. Only ASCII counts, as systems encode other letters differently."""
+    plain = (
+        [re.sub("[^a-z0-9]", "", re.sub(r"[^ -~]", "", fact).lower()) for fact in facts] for facts in (first, second)
+    )
+    return any(one and other and one != other for one, other in zip(*plain, strict=True))
 
 
 def sop_class(path: Path) -> str:

@@ -11,11 +11,22 @@ from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid
 from gaussiandir.io.atomic import check_writable_folder, whole_folder
 from gaussiandir.io.dicom.series import Series
+from gaussiandir.io.dicom.slices import corners
 from gaussiandir.io.images import ImageSource, read_grid
-from gaussiandir.io.result_members import DICOM_MEMBERS, LARGE_STORAGE, REG_METHOD, REGISTRATION, WARPED_SERIES
+from gaussiandir.io.result_members import (
+    DICOM,
+    DICOM_MEMBERS,
+    LARGE_STORAGE,
+    REG_METHOD,
+    REGISTRATION,
+    RESULT_FILES,
+    WARPED_SERIES,
+)
 from gaussiandir.workflows.dicom.series import patient_warning, series_behind
-from gaussiandir.workflows.result import Result, geometry_of, is_retina, registered_files
+from gaussiandir.workflows.result import Result, geometry_of, is_retina, registered_files, write_members
 from gaussiandir.workflows.warp import warped_volume
+
+WITH_DICOM = (*RESULT_FILES, DICOM)
 
 
 def export_dicom(
@@ -35,6 +46,15 @@ def export_dicom(
     check_writable_folder(folder, overwrite=overwrite, owned=DICOM_MEMBERS, inputs=inputs)
     with whole_folder(folder, overwrite=overwrite, owned=DICOM_MEMBERS) as staging:
         write_dicom(result, *scans, staging)
+
+
+def save_with_dicom(result: Result, fixed: Series, moving: Series, folder: Path, *, overwrite: bool) -> None:
+    """As `Result.save`, with the DICOM files in the same step."""
+    inputs = [*registered_files(result.report), fixed.folder, moving.folder]
+    check_writable_folder(folder, overwrite=overwrite, owned=WITH_DICOM, inputs=inputs)
+    with whole_folder(folder, overwrite=overwrite, owned=WITH_DICOM) as staging:
+        write_members(result, staging)
+        write_dicom(result, fixed, moving, staging / DICOM)
 
 
 def exportable_series(source: ImageSource, role: str) -> Series:
@@ -105,6 +125,5 @@ def _same_place(series: Grid, registered: Grid) -> bool:
     """Whether both have the same voxels in any order, as converters flip and swap axes."""
     if sorted(series.shape) != sorted(registered.shape):
         return False
-    corners = np.indices((2, 2, 2)).reshape(3, -1).T
-    first, second = (grid.index_to_world(corners * (np.array(grid.shape) - 1)) for grid in (series, registered))
+    first, second = corners(series), corners(registered)
     return bool(np.linalg.norm(first[:, None] - second, axis=-1).min(axis=1).max() < 0.1 * series.spacing.min())

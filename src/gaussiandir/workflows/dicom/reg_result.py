@@ -24,7 +24,7 @@ from gaussiandir.workflows.dicom.reg_field import Domain, defined_jacobian, tran
 from gaussiandir.workflows.dicom.series import patient_warning, series_behind
 from gaussiandir.workflows.inputs import path_of
 from gaussiandir.workflows.result import Result, Space, check_space
-from gaussiandir.workflows.warp import default_fill, listed_rows, warped_volume
+from gaussiandir.workflows.warp import default_fill, warped_volume
 
 # Stands for a scan that was not given: no point lies outside it.
 _ANYWHERE = Grid((2, 2, 2), np.eye(3)[::-1] * 1e4, np.full(3, -5e3))
@@ -36,7 +36,9 @@ class RegResult(Result):
     def __init__(
         self, transform: Transform, domain: Domain, frames: dict[str, str], report: dict[str, Any], moving: Any
     ) -> None:
-        super().__init__(transform, report, None, None if moving is None else lambda: volume_of(self.warp_image(moving)))
+        super().__init__(
+            transform, report, None, None if moving is None else lambda: volume_of(self.warp_image(moving))
+        )
         self._domain, self._frames = domain, frames
 
     def fixed_to_moving(self, points: ArrayLike) -> np.ndarray:
@@ -65,11 +67,13 @@ class RegResult(Result):
         self._grid_of("fixed"), self._grid_of("moving")
         return super().inverse()
 
-    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False, dicom: bool = False) -> None:
+    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         self._grid_of("fixed"), self._grid_of("moving")
         if self._excluded.any():
-            raise InputError("This REG file is undefined in places, which transform.h5 cannot say. Use the file itself.")
-        super().save(folder, overwrite=overwrite, dicom=dicom)
+            raise InputError(
+                "This REG file is undefined in places, which transform.h5 cannot say. Use the file itself."
+            )
+        super().save(folder, overwrite=overwrite)
 
     @cached_property
     def _excluded(self) -> np.ndarray:
@@ -85,7 +89,8 @@ class RegResult(Result):
     def _check_defined(self, fixed_points: np.ndarray) -> None:
         if (excluded := self._undefined_at(fixed_points.reshape(-1, 3))).any():
             raise InputError(
-                f"The REG file defines no motion for {excluded.sum()} of {len(excluded)} points ({listed_rows(excluded)}). "
+                f"The REG file defines no motion for {excluded.sum()} of {len(excluded)} points, such as number "
+                f"{excluded.argmax() + 1}. "
                 "Leave them out, or check that they are in LPS millimetres and belong to that scan."
             )
 
@@ -168,6 +173,10 @@ def _cautions(excluded: np.ndarray, folded_percent: float, folds: bool, has_scan
             "Trust nothing there."
         )
     if folds:
-        where = f"in {folded_percent:.2g}% of the voxels" if folded_percent else "between the fixed scan's voxels or beyond them"
+        where = (
+            f"in {folded_percent:.2g}% of the voxels"
+            if folded_percent
+            else "between the fixed scan's voxels or beyond them"
+        )
         cautions.append(f"The REG file's field folds {where}. It is used as it is; a folded region has no inverse.")
     return cautions
