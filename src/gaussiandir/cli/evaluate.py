@@ -12,7 +12,7 @@ _TRUTH = ("fixed_points", "moving_points", "fixed_labels", "moving_labels")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    flags.add_result(parser)
+    flags.add_result(parser, or_reg=True)
     for role in ("fixed", "moving"):
         parser.add_argument(
             f"--{role}-points", type=Path, metavar="FILE", help=f"landmarks in the {role} image, paired by row"
@@ -21,10 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_voxel_indices(parser)
     parser.add_argument("--json", action="store_true", help="print JSON, with each point's error")
     parser.add_argument("--picture", type=Path, metavar="PNG", help="draw the images before and after")
-    for role in ("fixed", "moving"):
-        parser.add_argument(
-            f"--{role}", type=Path, metavar="IMAGE", help=f"the {role} image for the picture, if it has moved"
-        )
+    flags.add_scans(parser, "scan of a REG file, or the image for the picture if it has moved")
     flags.add_overwrite(parser)
 
 
@@ -37,7 +34,7 @@ def execute(options: argparse.Namespace) -> int:
         if options.picture.suffix.lower() != ".png":
             raise InputError(f"The picture {options.picture} would be a PNG file. End its name in .png.")
         check_writable_file(options.picture, overwrite=options.overwrite)
-    result = load(options.result)
+    result = load(options.result, fixed=options.fixed, moving=options.moving)
     if options.picture and is_retina(result.report):  # Its inputs and members may be PNG files too.
         given = [path for name in (*_TRUTH, "fixed", "moving") if (path := getattr(options, name))]
         inputs = [*given, *files_behind(result, options.result)]

@@ -9,7 +9,7 @@ from gaussiandir.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    flags.add_result(parser)
+    flags.add_result(parser, or_reg=True)
     parser.add_argument(
         "--field", type=Path, metavar="FILE", help="LPS vectors from each fixed voxel to its moving point"
     )
@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--jacobian", type=Path, metavar="FILE", help="each fixed voxel's volume in the moving image over its own"
     )
+    flags.add_scans(parser, "scan of a REG file, to check its direction and give it a grid")
     flags.add_overwrite(parser)
 
 
@@ -26,9 +27,10 @@ def execute(options: argparse.Namespace) -> int:
     from gaussiandir.io.atomic import check_writable_file, whole_file
     from gaussiandir.io.conversion import volume_of
     from gaussiandir.io.images import check_image_suffix, write_image
-    from gaussiandir.workflows.result import files_behind, load
+    from gaussiandir.workflows.result import check_scans_apply, files_behind, load
 
-    result = load(options.result)
+    check_scans_apply(options.result, options.fixed, options.moving)
+    result = load(options.result, fixed=options.fixed, moving=options.moving)
     offered = [
         (options.field, result.displacement_field),
         (options.inverse_field, lambda: result.displacement_field(on="moving")),

@@ -9,7 +9,7 @@ from gaussiandir.progress import Progress
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    flags.add_result(parser)
+    flags.add_result(parser, or_reg=True)
     parser.add_argument("input", type=Path, metavar="INPUT", help="an image, a label map or a point file")
     parser.add_argument(
         "--out", type=Path, required=True, metavar="FILE", help="its suffix sets the format; .ome.zarr for any size"
@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--voxel-size", metavar="X,Y,Z", help="of a TIFF or OME-Zarr INPUT, in micrometres unless a unit follows"
     )
+    flags.add_scans(parser, "scan of a REG file, to check its direction and give it a grid")
     flags.add_voxel_indices(parser)
     flags.add_overwrite(parser)
 
@@ -42,7 +43,9 @@ def execute(options: argparse.Namespace) -> int:
             raise InputError(
                 f"--{flag.replace('_', '-')} does not apply to {'points' if is_points else 'images'}. Leave it out."
             )
-    request = warp_files.Request(options.result, options.input, options.out, options.to, options.overwrite)
+    request = warp_files.Request(
+        options.result, options.input, options.out, options.to, options.overwrite, options.fixed, options.moving
+    )
     if is_points:
         result, notes = warp_files.warp_point_file(request, voxel_indices=options.voxel_indices)
     else:

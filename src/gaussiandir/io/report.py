@@ -31,6 +31,11 @@ def described_grid(entry: dict[str, Any]) -> Grid:
     )
 
 
+def scan_grid(report: Mapping[str, Any], role: str) -> Grid | None:
+    """The grid of that scan, which a DICOM registration lacks unless the scan was given with it."""
+    return described_grid(report[role]) if report[role].get("grid_from", "scan") == "scan" else None
+
+
 def is_guidance(points: np.ndarray, report: Mapping[str, Any], role: str) -> np.ndarray:
     """True for each point of that image that lies within a voxel of one that guided the result."""
     near = np.zeros(len(points), bool)

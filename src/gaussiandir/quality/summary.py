@@ -58,15 +58,16 @@ def score_rows(scores: Mapping[str, Any]) -> list[Row]:
     rows, unit = [], scores.get("unit", "mm")
     if error := scores.get("landmark_error"):
         before = scores["landmark_error_before"]["mean"]
-        rounded, cells = scores["landmark_error_rounded"]["mean"], "voxels" if unit == "mm" else "pixels"
         rows += [
             (
                 "Landmark error",
                 f"{error['mean']:.2f} {unit}, from {before:.2f} {unit} before ({error['count']} points)",
             ),
             ("", "SD {std:.2f}, median {median:.2f}, 95% within {p95:.2f}, worst {max:.2f} ".format_map(error) + unit),
-            ("", f"{rounded:.2f} {unit} with the motion rounded to {cells}"),
         ]
+        if rounded := scores.get("landmark_error_rounded"):
+            cells = "voxels" if unit == "mm" else "pixels"
+            rows.append(("", f"{rounded['mean']:.2f} {unit} with the motion rounded to {cells}"))
     if overlap := scores.get("overlap"):
         rows.append(("Dice", f"{overlap['mean_dice']:.3f}, from {scores['overlap_before']['mean_dice']:.3f} before"))
         surface = "surface distance {mean_surface_distance:.2f} {unit}, "

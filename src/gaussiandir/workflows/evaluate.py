@@ -9,10 +9,12 @@ from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.resample import resampled
 from gaussiandir.geometry.transform import Transform
+from gaussiandir.io.conversion import volume_of
+from gaussiandir.io.dicom.series import split_series
 from gaussiandir.io.images import ImageSource, read_image
 from gaussiandir.io.large_images import open_image
-from gaussiandir.io.report import described_grid, is_guidance
-from gaussiandir.io.result_members import LARGE_STORAGE, OVERLAY, PREVIEW
+from gaussiandir.io.report import described_grid, is_guidance, scan_grid
+from gaussiandir.io.result_members import LARGE_STORAGE, OVERLAY, PREVIEW, REG_METHOD
 from gaussiandir.io.stack import split_channel
 from gaussiandir.quality.landmarks import landmark_error, snap_to_voxels
 from gaussiandir.workflows.point_pairs import PointSource, both_or_neither, read_pairs
@@ -25,7 +27,8 @@ def _landmarks(
 ) -> dict[str, Any]:
     fixed_grid, moving_grid = (described_grid(result.report[role]) for role in ("fixed", "moving"))
     pixels = is_retina(result.report)
-    start, true = read_pairs(fixed, moving, (fixed_grid, moving_grid), voxel_indices, pixels)
+    scans = scan_grid(result.report, "fixed"), scan_grid(result.report, "moving")
+    start, true = read_pairs(fixed, moving, scans, voxel_indices, pixels)
     notes += outside_warning(start, fixed_grid, "fixed", pixels=pixels)
     notes += outside_warning(true, moving_grid, "moving", pixels=pixels)
     guided = is_guidance(start, result.report, "fixed") | is_guidance(true, result.report, "moving")
@@ -35,12 +38,13 @@ def _landmarks(
         notes.append(f"{np.count_nonzero(guided)} of {len(guided)} pairs guided the registration, and are not scored.")
     start, true = start[~guided], true[~guided]
     predicted = result.fixed_to_moving(start)
-    return {
+    scores = {
         "landmark_error": landmark_error(predicted, true),
         "landmark_error_before": landmark_error(start, true),
-        "landmark_error_rounded": landmark_error(snap_to_voxels(start, predicted, moving_grid), true),
-        "guidance_rows": (np.flatnonzero(guided) + 1).tolist(),
     }
+    if scans[1]:
+        scores["landmark_error_rounded"] = landmark_error(snap_to_voxels(start, predicted, moving_grid), true)
+    return {**scores, "guidance_rows": (np.flatnonzero(guided) + 1).tolist()}
 
 
 def _label_map(result: Result, source: ImageSource, role: str) -> Volume:
@@ -55,7 +59,10 @@ def _overlap(result: Result, fixed: ImageSource, moving: ImageSource) -> dict[st
     from gaussiandir.quality.overlap import label_overlap
 
     fixed_labels, moving_labels = _label_map(result, fixed, "fixed"), _label_map(result, moving, "moving")
-    warped = warped_volume(moving_labels, fixed_labels.grid, geometry_of(result).fixed_to_moving, labels=True)
+    if result.report.get("method") == REG_METHOD:  # It may be undefined in places.
+        warped = volume_of(result.warp_labels(moving, reference=fixed))
+    else:
+        warped = warped_volume(moving_labels, fixed_labels.grid, geometry_of(result).fixed_to_moving, labels=True)
     in_fixed, in_moving = (np.setdiff1d(volume.array, [0]) for volume in (fixed_labels, moving_labels))
     shared = np.intersect1d(in_fixed, in_moving)
     if not len(shared):
@@ -121,7 +128,7 @@ def draw_result(
     geometry, volumes = geometry_of(result), []
     for role, source, grid in (("fixed", fixed, geometry.fixed), ("moving", moving, geometry.moving)):
         recorded = result.report[role].get("path")
-        if source is None and not (recorded and split_channel(recorded)[0].exists()):
+        if source is None and not (recorded and split_series(split_channel(recorded)[0])[0].exists()):
             raise InputError(
                 f"The picture needs the {role} image, which is not where it was registered from. Give --{role}."
             )

@@ -18,7 +18,7 @@ def both_or_neither(fixed: object, moving: object, what: str) -> bool:
     return fixed is not None
 
 
-def _read(source: PointSource, grid: Grid, voxel_indices: bool, pixels: bool) -> PointList:
+def _read(source: PointSource, grid: Grid | None, voxel_indices: bool, pixels: bool) -> PointList:
     if isinstance(source, str | os.PathLike):
         return read_points(source, grid=grid, voxel_indices=voxel_indices, pixels=pixels)
     if voxel_indices:
@@ -32,13 +32,17 @@ def _read(source: PointSource, grid: Grid, voxel_indices: bool, pixels: bool) ->
 
 
 def read_pairs(
-    fixed: PointSource, moving: PointSource, grids: tuple[Grid, Grid], voxel_indices: bool = False, pixels: bool = False
+    fixed: PointSource,
+    moving: PointSource,
+    grids: tuple[Grid | None, Grid | None],
+    voxel_indices: bool = False,
+    pixels: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     first, second = _read(fixed, grids[0], voxel_indices, pixels), _read(moving, grids[1], voxel_indices, pixels)
     pairs = paired(first.coordinates, second.coordinates)
-    if pairs[0].shape[1] != grids[0].dimension:
+    if pairs[0].shape[1] != (dimension := grids[0].dimension if grids[0] else 3):
         raise InputError(
-            f"The images are {grids[0].dimension}D, but the points have {pairs[0].shape[1]} coordinates. "
+            f"The images are {dimension}D, but the points have {pairs[0].shape[1]} coordinates. "
             "Check that they belong to these images."
         )
     if list(first.names) != list(second.names) and sorted(first.names) == sorted(second.names):

@@ -30,7 +30,6 @@ from gaussiandir.io.result_members import (
     LARGE_STORAGE,
     MEMBERS_KEY,
     PICTURES,
-    REG_METHOD,
     REPORT,
     RESULT_FILES,
     RETINA_KIND,
@@ -207,6 +206,13 @@ def folding_of(result: Result) -> dict[str, float]:
     return result._jacobian_summary()
 
 
+def warped_through(
+    result: Result, source: ImageSource, to: str, reference: ImageSource | None, *, labels: bool, fill: float | None
+) -> sitk.Image:
+    """As `Result.warp_image` and `warp_labels`, but labels too can have a fill."""
+    return result._warp(source, to, reference, labels=labels, fill=fill)
+
+
 def write_members(result: Result, staging: Path) -> None:
     result._write_members(staging)
 
@@ -228,7 +234,12 @@ def registered_files(report: Mapping[str, Any]) -> list[Path]:
 def files_behind(result: Result, folder: Path) -> list[Path]:
     """The files that nothing derived from a saved result may replace."""
     members = [folder / name for name in (*RESULT_FILES, *listed_members(folder))]
-    return [*registered_files(result.report), *([folder] if result.report.get("method") == REG_METHOD else members)]
+    return [*registered_files(result.report), *([folder] if folder.is_file() else members)]
+
+
+def check_scans_apply(folder: Path, fixed: object, moving: object) -> None:
+    if (fixed or moving) and folder.is_dir():
+        raise InputError("--fixed and --moving are for a DICOM REG file; a result knows its scans. Leave them out.")
 
 
 def load(

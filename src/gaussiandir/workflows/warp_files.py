@@ -11,12 +11,25 @@ from gaussiandir.geometry.grid import Grid
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.io import images, points
 from gaussiandir.io.atomic import check_writable_file, check_writable_ome_zarr, whole_file
+from gaussiandir.io.conversion import volume_of
+from gaussiandir.io.dicom.series import is_dicom_source
 from gaussiandir.io.large_images import VoxelSize, open_grid, open_image
-from gaussiandir.io.report import read_report
+from gaussiandir.io.report import read_report, scan_grid
 from gaussiandir.io.stack_formats import is_stack
 from gaussiandir.progress import Progress
-from gaussiandir.workflows.result import REPORT, Result, files_behind, geometry_of, is_retina, load, mapping_of
-from gaussiandir.workflows.warp import carried_points, outside_warning, warped_volume
+from gaussiandir.workflows.result import (
+    REPORT,
+    Result,
+    check_scans_apply,
+    files_behind,
+    geometry_of,
+    is_registration_file,
+    is_retina,
+    load,
+    mapping_of,
+    warped_through,
+)
+from gaussiandir.workflows.warp import outside_warning, warped_volume
 
 _ROLE = "image to warp"
 
@@ -28,6 +41,8 @@ class Request:
     out: Path
     to: str
     overwrite: bool
+    fixed: Path | None = None
+    moving: Path | None = None
 
     @property
     def source_space(self) -> str:
@@ -42,7 +57,12 @@ class Request:
 
     def loaded_result(self, reference: Path | None = None) -> Result:
         """The result, once it is known that the output may be written."""
-        result = load(self.result)
+        check_scans_apply(self.result, self.fixed, self.moving)
+        scans = {"fixed": self.fixed, "moving": self.moving}
+        if is_registration_file(self.result):  # Any DICOM series at hand can tell which way it runs.
+            for space, image in ((self.source_space, self.input), (self.to, reference)):
+                scans[space] = scans[space] or (image if is_dicom_source(image) else None)
+        result = load(self.result, **scans)
         inputs = [self.input, reference or self.input, *files_behind(result, self.result)]
         check = check_writable_ome_zarr if is_ome_zarr_name(self.out) else check_writable_file
         check(self.out, overwrite=self.overwrite, inputs=inputs)
@@ -57,11 +77,13 @@ def warp_point_file(request: Request, *, voxel_indices: bool) -> tuple[Result, l
     """The result that was used, and warnings about the points."""
     points.check_point_suffix(request.out)
     result = request.loaded_result()
-    transform, grid = mapping_of(result, request.source_space)
+    grid = mapping_of(result, request.source_space)[1]
+    carry = result.moving_to_fixed if request.to == "fixed" else result.fixed_to_moving
     pixels = is_retina(result.report)
     with whole_file(request.out, overwrite=request.overwrite) as out:
-        given = points.read_points(request.input, grid=grid, voxel_indices=voxel_indices, pixels=pixels)
-        points.write_points(points.PointList(carried_points(given.coordinates, transform, grid), given.names), out)
+        scan = scan_grid(result.report, request.source_space)
+        given = points.read_points(request.input, grid=scan, voxel_indices=voxel_indices, pixels=pixels)
+        points.write_points(points.PointList(carry(given.coordinates), given.names), out)
     return result, outside_warning(given.coordinates, grid, request.source_space, pixels=pixels)
 
 
@@ -72,6 +94,15 @@ def _warp_photograph(request: Request, labels: bool, reference: Path | None, fil
     write, result = pixel_writer(request.out, labels=labels), request.loaded_result()
     with whole_file(request.out, overwrite=request.overwrite) as out:
         write(warped_source(geometry_of(result), request.input, request.to, reference, labels=labels, fill=fill), out)
+    return result
+
+
+def _warp_by_registration_file(request: Request, labels: bool, reference: Path | None, fill: float | None) -> Result:
+    images.check_image_suffix(request.out)
+    result = request.loaded_result(reference)
+    with whole_file(request.out, overwrite=request.overwrite) as out:
+        warped = warped_through(result, request.input, request.to, reference, labels=labels, fill=fill)
+        images.write_image(volume_of(warped), out)
     return result
 
 
@@ -89,6 +120,10 @@ def warp_image_file(
         if voxel_size is not None:
             raise InputError("--voxel-size does not apply to photographs, which are in pixels. Leave it out.")
         return _warp_photograph(request, labels, reference, fill), []
+    if is_registration_file(request.result):
+        if voxel_size is not None:
+            raise InputError("--voxel-size does not apply to a DICOM registration. Leave it out.")
+        return _warp_by_registration_file(request, labels, reference, fill), []
     if to_ome_zarr := is_ome_zarr_name(request.out):
         extras.require("large", "Writing OME-Zarr")
     else:

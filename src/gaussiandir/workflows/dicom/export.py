@@ -10,7 +10,7 @@ from gaussiandir import extras
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid
 from gaussiandir.io.atomic import check_writable_folder, whole_folder
-from gaussiandir.io.dicom.series import Series
+from gaussiandir.io.dicom.series import Series, split_series
 from gaussiandir.io.dicom.slices import corners
 from gaussiandir.io.images import ImageSource, read_grid
 from gaussiandir.io.result_members import (
@@ -84,7 +84,9 @@ def scans_of(result: Result, fixed: ImageSource | None, moving: ImageSource | No
         raise InputError("Photographs and large results cannot be written as DICOM. Use `gaussiandir export`.")
     geometry, scans = geometry_of(result), []
     for role, given, grid in (("fixed", fixed, geometry.fixed), ("moving", moving, geometry.moving)):
-        recorded = result.report[role].get("path")
+        recorded, key = result.report[role].get("path"), result.report[role].get("series")
+        if recorded and key:  # The folder may have gained series since.
+            recorded = f"{split_series(recorded)[0]}#{key}" if split_series(recorded)[0].is_dir() else recorded
         try:
             series = exportable_series(recorded if given is None else given, role)
         except InputError as error:
@@ -92,8 +94,7 @@ def scans_of(result: Result, fixed: ImageSource | None, moving: ImageSource | No
                 cause = str(error) if recorded else f"The {role} image did not come from a file."
                 raise InputError(f"{cause} Name the {role} DICOM series with --{role}.") from error
             raise
-        is_another = result.report[role].get("series", series.key) != series.key
-        if is_another or not _same_place(series.grid, grid):
+        if (key and key != series.key) or not _same_place(series.grid, grid):
             raise InputError(f"The {role} series is not the one that was registered. Give that one with --{role}.")
         scans.append(series)
     return scans[0], scans[1]

@@ -9,7 +9,7 @@ from scipy import ndimage
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.jacobian import jacobian_determinants
-from gaussiandir.geometry.transform import Transform, slabs
+from gaussiandir.geometry.transform import Transform, apply, slabs
 from gaussiandir.io.dicom.slices import corners
 
 _MOST_PADDED_NODES = 2**25
@@ -45,7 +45,7 @@ class Domain:
 
 
 def transform_of(affine: np.ndarray, offsets: Volume | None, fixed: Grid) -> tuple[Transform, Domain]:
-    """Where nothing is defined, the transform continues with the nearest vector that is. The others are untouched."""
+    """Where nothing is defined, the transform continues from the nearest vector that is. The others are kept."""
     if offsets is None:
         return Transform.linear(affine, fixed), Domain(None)
     nodes, vectors = offsets.grid, offsets.array
@@ -55,8 +55,8 @@ def transform_of(affine: np.ndarray, offsets: Volume | None, fixed: Grid) -> tup
     if gaps.any():
         nearest = ndimage.distance_transform_edt(gaps, nodes.spacing, return_distances=False, return_indices=True)
         vectors = vectors[tuple(nearest)]
-    field = (vectors.reshape(-1, 3) @ np.linalg.inv(nodes.axes).T.astype(np.float32)).reshape(vectors.shape)
-    return Transform(affine, _padded(Volume(field, nodes), fixed)), Domain(Volume(gaps, nodes))
+    trend, field = _without_trend(Volume(vectors, nodes))
+    return Transform(affine @ trend, _padded(field, fixed)), Domain(Volume(gaps, nodes))
 
 
 def defined_jacobian(transform: Transform, grid: Grid, excluded: np.ndarray) -> np.ndarray:
@@ -67,11 +67,31 @@ def defined_jacobian(transform: Transform, grid: Grid, excluded: np.ndarray) -> 
     return determinants
 
 
+def _without_trend(offsets: Volume) -> tuple[np.ndarray, Volume]:
+    """The same mapping as a matrix after a field in node units. An inverse is sought near where the matrix points."""
+    nodes, trend = offsets.grid, np.eye(4)
+    steps = np.array(nodes.shape) // 16 + 1
+    motion = offsets.array[:: steps[0], :: steps[1], :: steps[2]]
+    places = nodes.lattice((0, 0, 0), steps, motion.shape[:3]).points().reshape(-1, 3)
+    centre, motion = places.mean(axis=0), motion.reshape(-1, 3).astype(float)
+    linear = np.eye(3) + np.linalg.lstsq(places - centre, motion, rcond=1e-6)[0].T
+    if np.linalg.det(linear) > 0.01:
+        trend[:3, :3] = linear
+    trend[:3, 3] = centre + motion.mean(axis=0) - apply(trend, centre)
+    field, moved = np.empty(offsets.array.shape, np.float32), nodes.moved(trend)
+    for where, piece, _ in slabs(nodes):
+        points = piece.points()
+        field[where] = moved.world_to_index(points + offsets.array[where]) - nodes.world_to_index(points)
+    return trend, Volume(field, nodes)
+
+
 def _padded(field: Volume, fixed: Grid) -> Volume:
     """Beyond its nodes a field is zero, and that step would pass for a fold and stop the inverse from converging."""
     reach, shape = field.grid.world_to_index(corners(fixed)), np.array(field.grid.shape)
-    before, after = (np.ceil(np.maximum(gap, 0)) + 1 for gap in (-reach.min(axis=0), reach.max(axis=0) - shape + 1))
-    if math.prod(shape + before + after) > _MOST_PADDED_NODES:
-        before = after = np.ones(3)
+    longest = np.array([np.abs(field.array[..., axis]).max() for axis in range(3)])
+    gaps = -reach.min(axis=0), reach.max(axis=0) - shape + 1
+    before, after = (np.ceil(np.maximum(gap, longest)) + 1 for gap in gaps)
+    while math.prod(shape + before + after) > max(_MOST_PADDED_NODES, 2 * math.prod(shape + 2.0)):
+        before, after = np.ceil(before / 2), np.ceil(after / 2)
     widths = [*np.column_stack([before, after]).astype(int).tolist(), [0, 0]]
     return Volume(np.pad(field.array, widths, "edge"), field.grid.lattice(-before, 1, shape + before + after))

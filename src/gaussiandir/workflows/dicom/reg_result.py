@@ -110,7 +110,7 @@ class RegResult(Result):
         other = "moving" if to == "fixed" else "fixed"
         for image, name, space in ((source, role, other), (reference, "reference image", to)):
             series = series_behind(image, name)
-            if series and self._frames[space] not in ("", series.frame_of_reference):
+            if series and len({self._frames[space], series.frame_of_reference} - {""}) > 1:
                 raise InputError(f"The {name} is not in the {space} scan's frame of reference. Check it, and --to.")
         onto = self._grid_of(to) if reference is None else read_grid(reference, "reference image")
         volume = read_image(source, role, vectors=not labels)
@@ -123,7 +123,9 @@ class RegResult(Result):
 def load_registration(path: Path, fixed: ImageSource | None, moving: ImageSource | None) -> RegResult:
     registration = read_registration(path)
     scans = series_behind(fixed, "fixed image"), series_behind(moving, "moving image")
-    item, start, notes = chosen_item(registration, *scans)
+    item, start, notes = chosen_item(
+        registration, *(scan if scan and scan.frame_of_reference else None for scan in scans)
+    )
     nodes = item.offsets and item.offsets.grid
     (fixed_entry, grid), (moving_entry, _) = _described(fixed, "fixed", nodes), _described(moving, "moving", None)
     transform, domain = transform_of(item.affine, item.offsets, grid)
@@ -139,10 +141,10 @@ def load_registration(path: Path, fixed: ImageSource | None, moving: ImageSource
     folds = bool(jacobian["folded_percent"]) or bool(
         domain.gaps and (defined_jacobian(transform, domain.gaps.grid, domain.gaps.array) <= 0).any()
     )
-    cautions = patient_warning(*scans) + _cautions(excluded, jacobian["folded_percent"], folds, fixed is not None)
+    cautions = _cautions(excluded, jacobian["folded_percent"], folds, fixed is not None)
     report |= {
         "status": "doubtful" if cautions else "ok",
-        "warnings": cautions + notes,
+        "warnings": patient_warning(*scans) + cautions + notes,
         "jacobian": jacobian,
         "registration": {
             "path": str(path),
@@ -168,9 +170,9 @@ def _described(scan: ImageSource | None, role: str, nodes: Grid | None) -> tuple
 def _cautions(excluded: np.ndarray, folded_percent: float, folds: bool, has_scan: bool) -> list[str]:
     cautions = []
     if excluded.any():
+        whole = "the fixed scan" if has_scan else "its grid"
         cautions.append(
-            f"The REG file defines no motion in {100 * excluded.mean():.3g}% of {'the fixed scan' if has_scan else 'its grid'}. "
-            "Trust nothing there."
+            f"The REG file defines no motion in {100 * excluded.mean():.3g}% of {whole}. Trust nothing there."
         )
     if folds:
         where = (
