@@ -65,8 +65,8 @@ def _rows(summary: Mapping[str, Any], out: Path) -> Iterator[tuple[str, str]]:
     yield "This run", counted(summary["this_run"]) + machine
     for total in totals(summary["pairs"]):
         unit = f" {total['unit']}".rstrip()
-        line = "mean {mean:.3f}{0}, from {before:.3f} before; worst {worst:.3f} (pairs: {pairs})"
-        yield total["name"], line.format(unit, **total)
+        line = "mean {mean:.3f}{0}, from {before:.3f} before; worst {worst:.3f} ({1}: {pairs})"
+        yield total["name"], line.format(unit, total["kind"] or "pairs", **total)
     if summary["unused_columns"]:
         yield "Columns unused", ", ".join(summary["unused_columns"])
     yield "Worst first", str(out / "index.html")

@@ -2,12 +2,14 @@
 
 import os
 import re
+import sys
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from gaussiandir.errors import InputError
+from gaussiandir.io.dicom.series import split_series
 from gaussiandir.io.point_cells import Row, name_in_cell, split_rows
 from gaussiandir.io.point_list import UnusablePoints
 from gaussiandir.io.stack import split_channel
@@ -78,6 +80,12 @@ def folded_name(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
+def split_part(file: Path) -> tuple[Path, str | None]:
+    """What is on disk, and the channel or DICOM series that a cell may end in, as in scans#3."""
+    path, channel = split_channel(file)
+    return (path, channel) if channel else split_series(file)
+
+
 def _heading(cell: str) -> str:
     """One spelling: "Fixed Points" gives fixed_points, and "MovingImage" gives moving."""
     words = "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell).casefold()))
@@ -128,7 +136,8 @@ def _shape_problem(row: Row, width: int, empty: list[str]) -> str | None:
 
 
 def _name_problem(name: str, earlier_line: int | None, reserved: Sequence[str]) -> str | None:
-    if _UNSAFE_NAME.search(name) or len(name.encode()) > _LONGEST_NAME:
+    spelt = name.encode(sys.getfilesystemencoding(), errors="replace")  # A letter that it lacks becomes "?".
+    if _UNSAFE_NAME.search(name) or len(spelt) > _LONGEST_NAME or b"?" in spelt:
         return f"{name[:60]!r} cannot be a folder's name. Use a short name of letters, digits, - and _."
     if folded_name(name) in reserved:
         return f"{name!r} is the name of a file that is written beside the results. Choose another."
@@ -138,11 +147,11 @@ def _name_problem(name: str, earlier_line: int | None, reserved: Sequence[str]) 
 
 
 def _exists(file: Path) -> bool:
-    """A cell may end in a DICOM series or a channel, as in scans#3."""
-    return os.path.lexists(split_channel(file)[0])
+    return os.path.lexists(split_part(file)[0])
 
 
 def _absence(column: str, cell: str, file: Path) -> str:
+    what = f"{column} file" if "_" in column else f"{column} image"
     if PureWindowsPath(cell).drive and os.name != "nt":
-        return f"Its {column}, {cell}, is on a Windows drive. Give the path from the manifest's folder."
-    return f"Its {column}, {file}, does not exist. Give the path from the manifest's folder."
+        return f"Its {what}, {cell}, is on a Windows drive. Give the path from the manifest's folder."
+    return f"Its {what}, {file}, does not exist. Give the path from the manifest's folder."

@@ -25,7 +25,7 @@ def read_volume(path: Path, *, vectors: bool) -> Volume:
 def checked_reader(path: Path, *, whole: bool) -> sitk.ImageFileReader:
     """A reader of a file that is large enough for its header. With `whole`, compressed voxels are verified too."""
     is_nrrd = path.suffix.lower() in (".nrrd", ".nhdr")
-    fields, start = _header_fields(path, is_nrrd=is_nrrd)
+    fields, start = header_fields(path, is_nrrd=is_nrrd)
     _check_spacing(fields)
     data_file, name = path, fields.get("datafile" if is_nrrd else "elementdatafile", "LOCAL")
     if name.upper() != "LOCAL":
@@ -44,7 +44,7 @@ def checked_reader(path: Path, *, whole: bool) -> sitk.ImageFileReader:
     return reader
 
 
-def _header_fields(path: Path, *, is_nrrd: bool) -> tuple[dict[str, str], int]:
+def header_fields(path: Path, *, is_nrrd: bool) -> tuple[dict[str, str], int]:
     """The header's fields, named in lower case without spaces, and the position of the byte after it."""
     fields: dict[str, str] = {}
     with path.open("rb") as file:

@@ -19,6 +19,7 @@ COLUMNS = (
     *("similarity", "similarity_before", "min_jacobian", "folded_percent", "seconds", "fixed", "moving", "message"),
 )
 MOST_PICTURES = 24
+_KINDS = {"mm": "scans", "px": "photographs"}
 # Each score's column, its name, and the sign that makes the worst come first.
 _SCORES = ("landmark_error", "Landmark error", -1), ("dice", "Dice", 1), ("similarity", "Similarity", 1)
 
@@ -40,14 +41,16 @@ def worst_first(rows: Iterable[Row]) -> list[Row]:
 def totals(rows: Iterable[Row]) -> list[dict[str, Any]]:
     """Each score over the pairs that have it, apart for scans and photographs."""
     rows, found = list(rows), []
+    is_mixed = {row["unit"] for row in rows} >= _KINDS.keys()
     for key, name, sign in _SCORES:
-        for unit in ("mm", "px"):
+        for unit, kind in _KINDS.items():
             if scored := [row for row in rows if row[key] is not None and row["unit"] == unit]:
                 after, before = (np.array([row[column] for row in scored]) for column in (key, f"{key}_before"))
                 found.append(
                     {
                         "key": key,
                         "name": name,
+                        "kind": kind if is_mixed else "",
                         "unit": unit if key == "landmark_error" else "",
                         "pairs": len(scored),
                         "before": float(before.mean()),
@@ -65,4 +68,5 @@ def write_cohort_page(summary: Mapping[str, Any], thumbnails: Mapping[int, Path]
     drawn = [row["line"] for row in rows if row["line"] in thumbnails and thumbnails[row["line"]].is_file()]
     pictures = {line: base64.b64encode(thumbnails[line].read_bytes()).decode() for line in drawn[:MOST_PICTURES]}
     links = {row["line"]: f"./{quote(row['name'], safe='')}/" for row in rows if row["seconds"] is not None}
-    write_page("cohort.html", path, rows=rows, totals=totals(rows), pictures=pictures, links=links, **summary)
+    values = {"rows": rows, "totals": totals(rows), "pictures": pictures, "links": links, **summary}
+    write_page("cohort.html", path, most_pictures=MOST_PICTURES, **values)

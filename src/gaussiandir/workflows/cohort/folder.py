@@ -3,17 +3,14 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from gaussiandir.errors import InputError
 from gaussiandir.io.atomic import check_writable_file, whole_file, write_failure
 from gaussiandir.io.manifest import ManifestRow
-from gaussiandir.io.spreadsheet import write_spreadsheet
-from gaussiandir.quality.cohort import COLUMNS, write_cohort_page
 from gaussiandir.workflows.cohort.pair_folder import PairFolder
 from gaussiandir.workflows.large.job import locked
 
@@ -35,7 +32,7 @@ class CohortFolder:
     def check_inputs_are_safe(self, rows: Sequence[ManifestRow]) -> None:
         names = {row.name for row in rows if row.owns_name}
         for row in rows:
-            for file in (Path(os.path.realpath(file)) for file in row.files.values()):
+            for file in (Path(os.path.realpath(file)) for file in row.files.values() if os.path.lexists(file)):
                 name, member, *_ = *(file.relative_to(self.out).parts if self.out in file.parents else ()), "", ""
                 if name in names and member in self.pair(name).record.get("members", ()):
                     raise InputError(
@@ -46,12 +43,6 @@ class CohortFolder:
     def remove_summary(self) -> None:
         for name in SUMMARY_FILES:
             (self.out / name).unlink(missing_ok=True)
-
-    def write_summary(self, summary: Mapping[str, Any], thumbnails: Mapping[int, Path]) -> None:
-        with whole_file(self.out / SUMMARY, overwrite=True) as partial:
-            write_spreadsheet(summary["pairs"], COLUMNS, partial)
-        with whole_file(self.out / PAGE, overwrite=True) as partial:
-            write_cohort_page(summary, thumbnails, partial)
 
 
 @contextmanager

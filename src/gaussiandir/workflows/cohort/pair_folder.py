@@ -75,7 +75,7 @@ class PairFolder:
             if not (present.intersection(RESULT_FILES) if self._own.exists() else present):
                 return
         raise InputError(
-            f"{self.shown} is in the way, and this cohort did not write it. Move it, or give the pair another name."
+            f"{self.shown} is in the way, and this cohort did not write it. Move it, or choose another folder."
         )
 
     def receive(self, staging: Path, record: dict[str, Any]) -> None:

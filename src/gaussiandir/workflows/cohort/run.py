@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -13,12 +12,12 @@ from gaussiandir.errors import InputError, RegistrationWarning
 from gaussiandir.io.manifest import MANIFEST, read_manifest
 from gaussiandir.io.voxel_size import VoxelSize
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
-from gaussiandir.quality.cohort import STATUSES
 from gaussiandir.workflows.cohort.entry import Entry, models_of
-from gaussiandir.workflows.cohort.folder import FORMAT_VERSION, SUMMARY_FILES, open_cohort
-from gaussiandir.workflows.cohort.method import Method, chosen_method
+from gaussiandir.workflows.cohort.folder import PAGE, SUMMARY_FILES, open_cohort
+from gaussiandir.workflows.cohort.method import chosen_method
 from gaussiandir.workflows.cohort.pair import is_photograph
 from gaussiandir.workflows.cohort.sizing import local_workers
+from gaussiandir.workflows.cohort.summary import Summary
 from gaussiandir.workflows.cohort.task import Task
 from gaussiandir.workflows.configure import SettingsSource
 from gaussiandir.workflows.large.budget import parse_memory
@@ -77,13 +76,7 @@ def run_cohort(
         for entry in entries:
             whole.reach(0)
             entry.take_stock(models, voxel_indices)
-
-        def summarised() -> dict[str, Any]:
-            summary = _summary(entries, manifest, chosen)
-            pictures = {entry.row.line: entry.folder.thumbnail for entry in entries if entry.folder and entry.done}
-            cohort.write_summary(summary, pictures)
-            return summary
-
+        summary = Summary(cohort, entries, manifest, chosen)
         count, share = 0, None
         try:
             if pairs := [entry.work for entry in entries if entry.work]:
@@ -92,21 +85,21 @@ def run_cohort(
                     local = open_workers(scheduler=None, count=count, threads=share.threads, memory=0, retry=False)
                     pool = stack.enter_context(local)
                     pool.start()
-                summarised()  # What a kill leaves behind.
+                summary.write()
                 pool.share(cohort.scratch, whole)
                 is_here = scheduler is None and count == 0
                 task = Task(cohort.out, cohort.scratch, share, voxel_indices, cancel if is_here else None)
-                _complete(entries, task, pool, whole)
+                _complete(entries, task, pool, whole, summary)
         finally:
-            summary = summarised()
+            written = summary.write()
     Progress(progress).part(1, 1, "Done")
-    if bad := summary["counts"]["error"] + summary["counts"]["failed"]:
-        message = f"{bad} of {len(entries)} pairs failed or could not be run. See {cohort.out / SUMMARY_FILES[1]}."
+    if bad := written["counts"]["error"] + written["counts"]["failed"]:
+        message = f"{bad} of {len(entries)} pairs failed or could not be run. See {cohort.out / PAGE}."
         warnings.warn(message, RegistrationWarning, stacklevel=2)
-    return summary | {"workers": count if share else None, "threads": share and share.threads}
+    return written | {"workers": count if share else None, "threads": share and share.threads}
 
 
-def _complete(entries: Sequence[Entry], task: Task, pool: Workers, whole: Progress) -> None:
+def _complete(entries: Sequence[Entry], task: Task, pool: Workers, whole: Progress, summary: Summary) -> None:
     def report(*_: object) -> None:
         settled = sum(entry.work is None for entry in entries)
         if whole.callback:
@@ -120,27 +113,10 @@ def _complete(entries: Sequence[Entry], task: Task, pool: Workers, whole: Progre
                     on_death(batch[index])
                 else:
                     batch[index].finish(outcome)
+                    summary.refresh()
 
     # A worker may have died of another pair's appetite, so a pair is blamed only for what it does alone.
     suspects: list[Entry] = []
     attempt([entry for entry in entries if entry.work], suspects.append)
     for suspect in suspects:
         attempt([suspect], lambda entry: entry.fail(_DIED))
-
-
-def _summary(entries: Sequence[Entry], manifest: Path, method: Method) -> dict[str, Any]:
-    rows = [entry.summary_row() for entry in entries]
-    statuses, done = Counter(row["status"] for row in rows), Counter(entry.done for entry in entries)
-    models = {key: given for key in ("model", "matcher", "voxel_size") if (given := getattr(method, key))}
-    return {
-        "format_version": FORMAT_VERSION,
-        "manifest": str(manifest),
-        "method": method.name,
-        "preset": method.preset,
-        "settings": {key: value for key, value in method.changed_settings().items() if key not in ("method", "workers")}
-        | models,
-        "unused_columns": sorted({column for entry in entries for column in entry.row.others}),
-        "counts": {status: statuses[status] for status in STATUSES},
-        "this_run": {what: done[what] for what in ("registered", "scored", "kept")},
-        "pairs": rows,
-    }

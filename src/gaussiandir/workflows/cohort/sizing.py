@@ -11,7 +11,7 @@ from distributed import get_worker
 from PIL import Image
 
 from gaussiandir.io.large_images import open_grid
-from gaussiandir.io.stack import split_channel
+from gaussiandir.io.manifest import split_part
 from gaussiandir.io.stack_formats import is_stack
 from gaussiandir.retina.settings import RetinaSettings
 from gaussiandir.workflows.cohort.pair import Pair
@@ -65,7 +65,7 @@ def estimated_bytes(pair: Pair, out: Path) -> int:
 
 
 def _value_count(pair: Pair, source: Path, out: Path) -> int:
-    path = split_channel(source)[0]
+    path = split_part(source)[0]
     try:
         if isinstance(pair.method.settings, RetinaSettings):
             with warnings.catch_warnings(action="ignore"), Image.open(path if path.is_file() else "") as photograph:

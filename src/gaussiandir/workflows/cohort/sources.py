@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from gaussiandir.io.image_errors import explaining_failures
-from gaussiandir.io.stack import split_channel
-from gaussiandir.io.text_headers import _header_fields
+from gaussiandir.io.manifest import split_part
+from gaussiandir.io.text_headers import header_fields
 
 Identity = dict[str, str]
 LITTER = ".DS_Store", "Thumbs.db", "desktop.ini"
@@ -36,7 +36,7 @@ def files_of(path: Path, out: Path) -> Iterator[tuple[str, Path]]:
     if path.is_file():
         yield "", path
         if (suffix := path.suffix.lower()) in (".nrrd", ".nhdr", ".mha", ".mhd"):
-            fields, _ = _header_fields(path, is_nrrd=suffix.startswith(".n"))
+            fields, _ = header_fields(path, is_nrrd=suffix.startswith(".n"))
             if (voxels := path.parent / fields.get("datafile", fields.get("elementdatafile", ""))).is_file():
                 yield "voxels", voxels
     seen = {out.resolve(), path.resolve()}
@@ -58,7 +58,7 @@ def _dates(file: Path) -> str:
 def _digest(sources: Mapping[str, Path], out: Path, describe: Callable[[Path], str]) -> str:
     digest = hashlib.sha256()
     for column, source in sorted(sources.items()):
-        path, part = split_channel(source)
+        path, part = split_part(source)
         digest.update(ascii((column, part)).encode())
         with explaining_failures(source, f"{column} image" if column in ("fixed", "moving") else f"{column} file"):
             for name, file in files_of(path, out):

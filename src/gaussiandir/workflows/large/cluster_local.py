@@ -15,6 +15,7 @@ from typing import Any
 
 import dask
 from distributed import Client, LocalCluster
+from distributed.utils import silence_logging_cmgr
 
 from gaussiandir.errors import InputError
 from gaussiandir.workflows.large import cluster_worker
@@ -55,6 +56,8 @@ class LocalProcesses(Cluster):
                 tempfile.TemporaryDirectory(prefix="gaussiandir-", ignore_cleanup_errors=True)
             )
             self._log = Path(self._scratch, "workers.log")
+            # The scheduler's own silence ends too soon: it may yet log a traceback about a worker that was killed.
+            opened.enter_context(silence_logging_cmgr(logging.CRITICAL))
             with dask.config.set(_CONFIG if retry else _CONFIG | {"distributed.scheduler.allowed-failures": 0}):
                 scheduler = LocalCluster(
                     n_workers=0,
