@@ -8,8 +8,8 @@ from pydicom import Dataset
 from pydicom.uid import RTPlanStorage
 
 from gaussiandir.errors import InputError
+from gaussiandir.io.dicom.references import item
 from gaussiandir.io.radiotherapy.dose_reader import Dose
-from gaussiandir.io.radiotherapy.files import item
 
 _WHOLE = {"PLAN", "MULTI_PLAN"}
 

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 from pydicom import Dataset
 from pydicom.tag import Tag
-from pydicom.valuerep import format_number_as_ds
 
 from gaussiandir.geometry.grid import Volume
-from gaussiandir.io.dicom.derived import derived_dataset, write_dataset
+from gaussiandir.io.dicom.derived import decimals, derived_dataset, write_dataset
+from gaussiandir.io.dicom.references import code
 from gaussiandir.io.radiotherapy.dose_sources import describe_sum, dose_type
-from gaussiandir.io.radiotherapy.files import item, reference
+from gaussiandir.io.radiotherapy.files import reference
 from gaussiandir.io.radiotherapy.kinds import SOP_CLASSES
 
 # Steps of about a milligray for a whole course. Some readers, dciodvfy among them, cannot take 32 bits.
@@ -21,10 +21,10 @@ _LARGEST = 2**16 - 1
 def write_dose(dose: Volume, sources: Sequence[Dataset], scan: Dataset, path: Path, *, description: str) -> None:
     """The grid's first axis must be the cross product of its last and its middle one. `scan` is any of its slices."""
     dataset, grid = derived_dataset(scan, SOP_CLASSES["RTDOSE"], "RTDOSE", description), dose.grid
-    dataset.ImagePositionPatient = _decimals(grid.origin)
-    dataset.ImageOrientationPatient = _decimals((grid.axes / grid.spacing).T[[2, 1]])
-    dataset.PixelSpacing, dataset.SliceThickness = _decimals(grid.spacing[1:]), _decimals(grid.spacing[0])
-    dataset.GridFrameOffsetVector = _decimals(np.arange(grid.shape[0]) * grid.spacing[0])
+    dataset.ImagePositionPatient = decimals(grid.origin)
+    dataset.ImageOrientationPatient = decimals((grid.axes / grid.spacing).T[[2, 1]])
+    dataset.PixelSpacing, dataset.SliceThickness = decimals(grid.spacing[1:]), decimals(grid.spacing[0])
+    dataset.GridFrameOffsetVector = decimals(np.arange(grid.shape[0]) * grid.spacing[0])
     dataset.FrameIncrementPointer = Tag("GridFrameOffsetVector")
     dataset.NumberOfFrames, dataset.Rows, dataset.Columns = grid.shape
     dataset.SamplesPerPixel, dataset.PhotometricInterpretation = 1, "MONOCHROME2"
@@ -37,15 +37,7 @@ def write_dose(dose: Volume, sources: Sequence[Dataset], scan: Dataset, path: Pa
     dataset.DoseSummationType, plans = describe_sum(sources)
     if plans:
         dataset.ReferencedRTPlanSequence = plans
-    dataset.DerivationCodeSequence = [_code("121370", "Composed from prior doses")]
-    purpose = [_code("121372", "Source dose for composing current dose")]
+    dataset.DerivationCodeSequence = code("121370", "Composed from prior doses")
+    purpose = code("121372", "Source dose for composing current dose")
     dataset.ReferencedInstanceSequence = [reference(each, PurposeOfReferenceCodeSequence=purpose) for each in sources]
     write_dataset(dataset, path)
-
-
-def _decimals(values: np.ndarray) -> list[str]:
-    return [format_number_as_ds(round(value, 9) + 0.0) for value in np.ravel(values).tolist()]
-
-
-def _code(value: str, meaning: str) -> Dataset:
-    return item(CodeValue=value, CodingSchemeDesignator="DCM", CodeMeaning=meaning)

@@ -11,6 +11,7 @@ from pydicom import Dataset, config
 
 from gaussiandir.errors import InputError
 from gaussiandir.io.dicom.derived import read_dataset
+from gaussiandir.io.dicom.references import item
 from gaussiandir.io.radiotherapy.kinds import SOP_CLASSES, files_of_kind
 
 
@@ -54,12 +55,6 @@ def numbers(dataset: Dataset, keyword: str) -> np.ndarray:
     """An attribute's values, however many there are."""
     value = dataset.get(keyword)
     return np.empty(0) if value is None or isinstance(value, str) else np.array(value, float).ravel()
-
-
-def item(**attributes: object) -> Dataset:
-    dataset = Dataset()
-    dataset.update(attributes)
-    return dataset
 
 
 def reference(dataset: Dataset, **attributes: object) -> Dataset:

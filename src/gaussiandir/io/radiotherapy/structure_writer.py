@@ -9,8 +9,8 @@ from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
 
 from gaussiandir.io.dicom.derived import copy_valid, derived_dataset, read_dataset, shortened, write_dataset
+from gaussiandir.io.dicom.references import item, slice_references
 from gaussiandir.io.dicom.series import Series
-from gaussiandir.io.radiotherapy.files import item, reference
 from gaussiandir.io.radiotherapy.kinds import SOP_CLASSES
 from gaussiandir.io.radiotherapy.structures import Structure
 
@@ -23,7 +23,7 @@ def write_structure_set(
     structures: Sequence[Structure], series: Series, path: Path, *, label: str, description: str
 ) -> None:
     """Outlines must lie on the series' slices. The set is unapproved, whatever its structures once were."""
-    images = [reference(read_dataset(file, "slice")) for file in series.files]
+    images = slice_references(series.layout[0])
     dataset = derived_dataset(read_dataset(series.files[0], "slice"), SOP_CLASSES["RTSTRUCT"], "RTSTRUCT", description)
     frame = dataset.FrameOfReferenceUID
     dataset.StructureSetLabel, dataset.StructureSetName = shortened(label, 16), dataset.SeriesDescription

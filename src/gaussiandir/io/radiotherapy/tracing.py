@@ -8,10 +8,11 @@ from contourpy import FillType, contour_generator
 
 from gaussiandir.geometry.grid import Grid
 from gaussiandir.io.radiotherapy.contour_stack import ContourStack, plane_frame, slice_step
-from gaussiandir.io.radiotherapy.polygons import with_keyholes
+from gaussiandir.io.radiotherapy.polygons import filled, with_keyholes
 from gaussiandir.io.radiotherapy.solid import subdivisions
 
 _LEAST_PIXELS = 0.02
+_ISLAND_MARGIN = 2
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,28 @@ class Tracer:
                 outer, *holes = (ring[:-1] for ring in rings if _area(ring) >= _LEAST_PIXELS)
                 found.append(with_keyholes(outer, holes))
         return found
+
+    def keep(self, planes: dict[int, list[np.ndarray]], island: np.ndarray) -> bool:
+        """Draw an island, given as indices of the grid, on its nearest slice if it has fallen between two."""
+        low, high = island.min(0) - 1, island.max(0) + 1
+
+        def is_near(polygon: np.ndarray) -> bool:
+            return bool(np.all((polygon >= low[1:]) & (polygon <= high[1:]), axis=1).any())
+
+        middle = island[np.linalg.norm(island - island.mean(0), axis=1).argmin()]
+        for index in range(int(np.ceil(low[0])), int(high[0]) + 1):
+            plane = planes.get(index, [])
+            if any(map(is_near, plane)) or (plane and filled([each - middle[1:] for each in plane], (1, 1)).any()):
+                return False
+        nearest = int(np.clip(round(middle[0]), 0, self.grid.shape[0] - 1))
+        # Only what lies wholly around the island, as the plane also cuts parts that are drawn already.
+        found = [
+            polygon
+            for polygon in self.polygons(middle[0])
+            if np.all((polygon >= low[1:] - _ISLAND_MARGIN) & (polygon <= high[1:] + _ISLAND_MARGIN))
+        ]
+        planes.setdefault(nearest, []).extend(found)
+        return bool(found)
 
     def stack(self, planes: dict[int, list[np.ndarray]]) -> ContourStack | None:
         """Of the polygons on each slice; None if there are none."""

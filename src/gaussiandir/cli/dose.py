@@ -1,0 +1,63 @@
+"""Carry RTDOSE files to one scan and sum them, with dose-volume histograms before and after."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import gaussiandir
+from gaussiandir.cli import console, flags
+from gaussiandir.cli.contours import add_shared
+
+_FIGURES = ("volume_cc", "mean", "D98", "D95", "D50", "D2", "max")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_result(parser, or_reg=True)
+    parser.add_argument("doses", type=Path, nargs="+", metavar="RTDOSE", help="doses to carry, all of one scan")
+    parser.add_argument(
+        "--also",
+        type=Path,
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("DIR", "RTDOSE"),
+        help="a dose of a further scan, with its registration to the same target; may be repeated",
+    )
+    parser.add_argument(
+        "--add", type=Path, action="append", default=[], metavar="RTDOSE", help="a dose of the target; may be repeated"
+    )
+    parser.add_argument(
+        "--weights",
+        type=float,
+        nargs="+",
+        metavar="X",
+        help="a factor for each dose, then each --also, then each --add",
+    )
+    parser.add_argument("--structures", type=Path, metavar="RTSTRUCT", help="of either scan, for the histograms")
+    parser.add_argument("--structures-on", choices=("fixed", "moving"), help="their scan, if the headers cannot tell")
+    parser.add_argument("--grid", type=Path, metavar="FILE", help="an RTDOSE or an image whose voxels the sum takes")
+    add_shared(parser)
+
+
+def execute(options: argparse.Namespace) -> int:
+    arguments = {name: value for name, value in vars(options).items() if name not in ("execute", "quiet", "also")}
+    arguments["result"] = [options.result] * len(options.doses) + [result for result, _ in options.also]
+    arguments["doses"] = options.doses + [dose for _, dose in options.also]
+    with console.progress_bar(options.quiet) as progress:
+        summary = gaussiandir.accumulate_dose(**arguments, progress=progress)
+    for number, dose in enumerate(summary["doses"], 1):
+        print(f"Dose {number}: {dose['weight']:g} x {dose['path']}, {'carried' if dose['carried'] else 'added'}")
+    if summary["histograms"]:
+        _show_histograms(summary["histograms"])
+    print(
+        f"Wrote {options.out}, on the {summary['to']} scan. The highest dose is {summary['max']:.4g} {summary['unit']}."
+    )
+    return console.show_warnings(summary["status"], summary["warnings"])
+
+
+def _show_histograms(rows: list[dict[str, Any]]) -> None:
+    width = max(len(row["structure"]) for row in rows) + 2
+    print(" " * (width + 10) + "".join(f"{name.removeprefix('volume_'):>9}" for name in _FIGURES))
+    for row in rows:
+        stage = f"{row['dose'] or ''} {row['stage']}".strip()
+        print(f"{row['structure']:<{width}}{stage:<10}" + "".join(f"{row[name]:9.2f}" for name in _FIGURES))

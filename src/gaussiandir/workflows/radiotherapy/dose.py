@@ -1,0 +1,135 @@
+"""Carrying doses to one scan, and adding them there."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gaussiandir.errors import InputError
+from gaussiandir.geometry.grid import Volume
+from gaussiandir.io.atomic import check_writable_folder, whole_folder
+from gaussiandir.io.images import ImageSource, write_image
+from gaussiandir.io.radiotherapy.contour_stack import ContourStack
+from gaussiandir.io.radiotherapy.dose_writer import write_dose
+from gaussiandir.io.radiotherapy.structure_reader import read_structure_set
+from gaussiandir.io.radiotherapy.structures import StructureSet
+from gaussiandir.io.report import describe_grid
+from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
+from gaussiandir.workflows.radiotherapy.dose_grid import sum_grid
+from gaussiandir.workflows.radiotherapy.dose_warp import kept_share, warped_dose
+from gaussiandir.workflows.radiotherapy.drawn import drawn_on
+from gaussiandir.workflows.radiotherapy.dvh import write_histograms
+from gaussiandir.workflows.radiotherapy.histograms import Accumulation
+from gaussiandir.workflows.radiotherapy.ownership import owner, structures_claim
+from gaussiandir.workflows.radiotherapy.pair import Registration
+from gaussiandir.workflows.radiotherapy.record import Record, announced
+from gaussiandir.workflows.radiotherapy.terms import File, Term, read_terms
+from gaussiandir.workflows.result import Space, check_space
+
+FILES = {"rtdose": "dose.dcm", "image": "dose.nrrd", "table": "dvh.csv", "picture": "dvh.png"}
+SUMMARY = "dose.json"
+_OWNED = (*FILES.values(), SUMMARY)
+_NOTABLE_LOSS_PERCENT = 1
+
+_T = TypeVar("_T")
+
+
+def accumulate_dose(
+    result: Registration | Sequence[Registration],
+    doses: File | Sequence[File],
+    out: str | os.PathLike[str],
+    *,
+    to: Space | None = None,
+    add: File | Sequence[File] = (),
+    weights: Sequence[float] | None = None,
+    structures: File | None = None,
+    structures_on: Space | None = None,
+    only: Sequence[str] | None = None,
+    grid: File | None = None,
+    fixed: ImageSource | None = None,
+    moving: ImageSource | None = None,
+    overwrite: bool = False,
+    progress: ProgressCallback | None = None,
+    cancel: CancelCallback | None = None,
+) -> dict[str, Any]:
+    """Carry RTDOSE files to the other scan, and sum them with those in `add`, which are there already.
+
+    `result` is one registration for all `doses` or one for each. `weights` multiply `doses` and then `add`.
+    An RTSTRUCT of either scan, as `structures`, gives dose-volume histograms. `grid` is an RTDOSE or an image whose
+    voxels the sum takes. The rest is as in `carry_contours`. Returns what `out`/dose.json holds, with whole paths.
+    """
+    for space in filter(None, (to, structures_on)):
+        check_space(space)
+    if structures is None and (only or structures_on):
+        raise InputError("--only and --structures-on are about a structure set. Give one with --structures.")
+    job = Progress(progress, cancel).part(0, 1, "Reading")
+    scans = {"fixed": fixed, "moving": moving}
+    terms, record = read_terms(_listed(result), _listed(doses), _listed(add), weights, to, scans)
+    found = None if structures is None else read_structure_set(structures)
+    inputs = [*(term.dose.path for term in terms), *(file for pair in record.pairs for file in pair.files)]
+    inputs += [Path(path) for path in (found and found.path, grid) if path]
+    check_writable_folder(out, overwrite=overwrite, owned=_OWNED, inputs=inputs)
+    drawn_in, stacks = _stacks(found, record, structures_on, only) if found else ("", [])
+    onto = sum_grid(terms, record, grid)
+
+    total, parts, warping = Volume(np.zeros(onto.shape, np.float32), onto), [], job.part(0.05, 0.4, "Carrying")
+    for index, term in enumerate(terms):
+        part = warped_dose(term, onto, record.to, warping.part(index / len(terms), (index + 1) / len(terms)))
+        np.add(total.array, part.array, out=total.array)
+        parts += [part] if stacks else []
+    unit = "Gy" if terms[0].dose.header.DoseUnits == "GY" else "relative"
+    content = {"unit": unit, "max": float(total.array.max()), "grid": describe_grid(onto)}
+    content["doses"] = [_described(term, total, record) for term in terms]
+
+    with whole_folder(out, overwrite=overwrite, owned=_OWNED) as staging:
+        files = staging / FILES["table"], staging / FILES["picture"]
+        counting, accumulation = (
+            job.part(0.4, 0.9, "Histograms" * bool(stacks)),
+            Accumulation(terms, parts, total, record),
+        )
+        content["histograms"] = stacks and write_histograms(stacks, drawn_in, accumulation, unit, files, counting)
+        job.part(0.9, 1, "Writing")
+        write_image(total, staging / FILES["image"])
+        _write_dicom(total, terms, record, staging / FILES["rtdose"])
+        summary = record.write(staging / SUMMARY, FILES, **content)
+        job.part(1, 1, "Writing")
+    return announced(summary, Path(out))
+
+
+def _listed(given: _T | Sequence[_T]) -> list[_T]:
+    return list(given) if isinstance(given, list | tuple) else [given]  # type: ignore[list-item]
+
+
+def _stacks(
+    found: StructureSet, record: Record, said: str | None, only: Sequence[str] | None
+) -> tuple[str, list[tuple[str, ContourStack]]]:
+    how = "Say which it was drawn on, with --structures-on fixed or --structures-on moving"
+    space, doubts = owner(structures_claim(found), record.pairs[0], said, how, "Check --structures-on")
+    drawn, left_out = drawn_on(found, record.pairs[0].scans[space], only)
+    record.notes.extend(doubts + left_out)
+    if not (stacks := [(structure.name, stack) for structure, stack in drawn if stack]):
+        raise InputError(f"A histogram needs closed contours, and {found.path} gives none. Choose other structures.")
+    return space, stacks
+
+
+def _described(term: Term, total: Volume, record: Record) -> dict[str, Any]:
+    kept = 100 * kept_share(term, total.grid, record.to)
+    if kept < 100 - _NOTABLE_LOSS_PERCENT:
+        record.notes.append(
+            f"{100 - kept:.0f}% of the integral dose of {term.dose.path} is not in the sum: it lies or lands beyond a "
+            "scan or the sum's grid, or where the registration is undefined."
+        )
+    facts = {"weight": term.weight, "carried": bool(term.pair), "max": term.weight * float(term.dose.values.max())}
+    return {"path": str(term.dose.path.absolute()), **facts, "kept_percent": kept}
+
+
+def _write_dicom(total: Volume, terms: Sequence[Term], record: Record, path: Path) -> None:
+    if record.target.header is None or not record.target.can_be_referred_to:
+        record.note_no_dicom("RTDOSE")
+        return
+    headers = [term.dose.header for term in terms]
+    what = f"Sum of {len(terms)} doses, deformed" if len(terms) > 1 else "Deformed dose"
+    weighted = ", weighted" * any(term.weight != 1 for term in terms)
+    write_dose(total, headers, record.target.header, path, description=f"{record.caution(headers)}{what}{weighted}")

@@ -1,0 +1,90 @@
+"""Which of two scans a structure set or a dose belongs to. Where the headers do not tell, the user must."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from pydicom import Dataset
+
+from gaussiandir.errors import InputError
+from gaussiandir.io.dicom.derived import different_patients
+from gaussiandir.io.radiotherapy.dose_reader import Dose
+from gaussiandir.io.radiotherapy.structures import StructureSet
+from gaussiandir.workflows.radiotherapy.pair import Pair, Scan
+
+
+@dataclass(frozen=True, eq=False)
+class Claim:
+    """What a file says of the scan that it was made on. `subject` names it in messages."""
+
+    subject: str
+    header: Dataset
+    frames: Collection[str]
+    series: Collection[str] = ()
+    images: frozenset[str] = frozenset()
+
+    def may_be_on(self, scan: Scan) -> bool:
+        return not (self.frames and scan.frame) or scan.frame in self.frames
+
+    def names(self, scan: Scan) -> bool:
+        if scan.series is None:
+            return False
+        # The phases of a 4DCT may share even their series.
+        return bool(self.images & scan.images) or (scan.series.uid in self.series and scan.series.phase is None)
+
+    def is_shown_on(self, scan: Scan) -> bool:
+        return scan.frame in self.frames or self.names(scan)
+
+
+def structures_claim(found: StructureSet) -> Claim:
+    frames = {structure.frame_of_reference for structure in found.structures} - {""}
+    items = found.header.get("ReferencedFrameOfReferenceSequence") or []
+    listed = {str(each.get("FrameOfReferenceUID") or "") for each in items} - {""}
+    subject = f"The structure set {found.path}"
+    return Claim(subject, found.header, frames or listed, found.series, frozenset(found.images))
+
+
+def dose_claim(dose: Dose) -> Claim:
+    return Claim(f"The dose {dose.path}", dose.header, {str(dose.header.get("FrameOfReferenceUID") or "")} - {""})
+
+
+def owner(claim: Claim, pair: Pair, said: str | None, how_to_say: str, contradiction: str) -> tuple[str, list[str]]:
+    """The scan's space, and what to warn of. `contradiction` is the remedy where `said` is wrong."""
+    possible = [space for space, scan in pair.scans.items() if claim.may_be_on(scan)]
+    if not possible:
+        raise InputError(
+            f"{claim.subject} belongs to neither scan: its frame of reference is another. "
+            "Give one that was made on the fixed or the moving scan."
+        )
+    possible = [space for space in possible if claim.names(pair.scans[space])] or possible
+    is_certain = len(possible) == 1 and claim.is_shown_on(pair.scans[possible[0]])
+    if said is None and not is_certain:
+        raise InputError(f"{claim.subject} could belong to either scan, as {_why_unclear(claim, pair)}. {how_to_say}.")
+    if said is not None and said not in possible:
+        verdict = f"belongs to the {possible[0]}" if is_certain else f"is not in the frame of reference of the {said}"
+        raise InputError(f"{claim.subject} {verdict} scan. {contradiction}.")
+    space = said or possible[0]
+    return space, _doubts(claim, pair.scans[space], space)
+
+
+def _why_unclear(claim: Claim, pair: Pair) -> str:
+    if not claim.frames:
+        return "it states no frame of reference"
+    if unknown := [space for space, scan in pair.scans.items() if not scan.frame]:
+        return f"the {unknown[0]} scan has no DICOM frame of reference (give its DICOM folder with --{unknown[0]})"
+    if claim.series and not any(map(claim.names, pair.scans.values())):
+        return "they share one frame of reference and it was drawn on a third series, perhaps another phase"
+    return "they share one frame of reference"
+
+
+def _doubts(claim: Claim, scan: Scan, space: str) -> list[str]:
+    doubts = []
+    if not claim.is_shown_on(scan):
+        doubts.append(f"{claim.subject} could not be checked against the {space} scan's frame of reference.")
+    elif (claim.series or claim.images) and not claim.names(scan):
+        doubts.append(
+            f"{claim.subject} was drawn on another series than the {space} scan, in the same frame of reference. "
+            "Check that it is the right phase."
+        )
+    if scan.header is not None and different_patients(claim.header, scan.header):
+        doubts.append(f"{claim.subject} and the {space} scan name different patients. Check that this is intended.")
+    return doubts

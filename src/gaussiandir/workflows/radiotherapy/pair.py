@@ -1,0 +1,120 @@
+"""A registration with its two scans, which carries nothing where it knows no motion."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from pydicom import Dataset
+
+from gaussiandir.errors import InputError
+from gaussiandir.geometry.grid import Grid
+from gaussiandir.io.dicom.derived import read_dataset
+from gaussiandir.io.dicom.series import Series
+from gaussiandir.io.images import ImageSource, read_grid
+from gaussiandir.io.report import described_grid
+from gaussiandir.workflows.dicom.export import _same_place as same_place
+from gaussiandir.workflows.dicom.reg_result import RegResult
+from gaussiandir.workflows.dicom.series import patient_warning, series_behind
+from gaussiandir.workflows.result import Result, files_behind, load, mapping_of, registered_files
+
+Registration = Result | str | os.PathLike[str]
+OTHER = {"fixed": "moving", "moving": "fixed"}
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """`series` is None for a scan that is not DICOM."""
+
+    grid: Grid
+    series: Series | None
+
+    @property
+    def frame(self) -> str:
+        return self.series.frame_of_reference if self.series else ""
+
+    @cached_property
+    def images(self) -> set[str]:
+        return {each.tags.get("instance", "") for each in self.series.slices} if self.series else set()
+
+    @cached_property
+    def header(self) -> Dataset | None:
+        return read_dataset(self.series.files[0], "slice") if self.series else None
+
+    @property
+    def can_be_referred_to(self) -> bool:
+        return bool(self.series and self.series.uid and self.frame and "" not in self.images)
+
+    def is_same(self, other: "Scan") -> bool:
+        if self.series and other.series:
+            return self.images == other.images
+        return same_place(self.grid, other.grid)
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """`files` are those that no output may replace."""
+
+    result: Result
+    scans: dict[str, Scan]
+    files: list[Path]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self.result.warnings, *patient_warning(self.scans["fixed"].series, self.scans["moving"].series)]
+
+    def carried(self, points: np.ndarray, start: str) -> np.ndarray:
+        """Points of one scan, shaped (n, 3), in the other. NaN from or to beyond a scan, and where a REG has a gap."""
+        mapped, within = np.full(points.shape, np.nan), self.scans[start].grid.contains(points)
+        mapped[within] = self.continued(points[within], start)
+        return self._where_known(points, mapped, start)
+
+    def carried_grid(self, grid: Grid, start: str) -> np.ndarray:
+        """As `carried`, for each voxel's centre."""
+        return self._where_known(grid.points(), mapping_of(self.result, start)[0].map_grid(grid), start)
+
+    def continued(self, points: np.ndarray, start: str) -> np.ndarray:
+        """As the transform goes on beyond the scans. Good for bounding a region, and for slopes at its edge."""
+        return mapping_of(self.result, start)[0].map_points(points) if len(points) else points
+
+    def _where_known(self, points: np.ndarray, mapped: np.ndarray, start: str) -> np.ndarray:
+        known = self.scans[start].grid.contains(points) & self.scans[OTHER[start]].grid.contains(mapped)
+        if isinstance(self.result, RegResult):
+            known[known] = ~self.result._undefined_at((points if start == "fixed" else mapped)[known])
+        mapped[~known] = np.nan
+        return mapped
+
+
+def open_pair(registration: Registration, fixed: ImageSource | None, moving: ImageSource | None) -> Pair:
+    if isinstance(registration, Result):
+        result, files = registration, registered_files(registration.report)
+    elif not isinstance(registration, str | os.PathLike):
+        raise InputError(f"The registration must be a result or a path, not a {type(registration).__name__}.")
+    else:
+        scans = {"fixed": fixed, "moving": moving} if Path(registration).is_file() else {}
+        result = load(registration, **scans)
+        files = files_behind(result, Path(registration))
+    return Pair(result, {"fixed": _scan(result, "fixed", fixed), "moving": _scan(result, "moving", moving)}, files)
+
+
+def _scan(result: Result, role: str, given: ImageSource | None) -> Scan:
+    entry = result.report[role]
+    grid = described_grid(entry)
+    if entry.get("grid_from", "scan") != "scan":
+        raise InputError("A REG file does not hold its scans. Give both, with --fixed and --moving.")
+    if grid.dimension != 3 or not grid.free_axes.all():
+        raise InputError("This is a registration of 2D images. Contours and doses need one of two volumes.")
+    source = entry.get("path") if given is None else given
+    try:
+        series = series_behind(source, f"{role} image")
+        found = series.grid if series else grid if given is None else read_grid(given, f"{role} image")
+    except InputError as error:
+        if given is None:
+            raise InputError(f"{error}\nName the {role} DICOM series with --{role}.") from error
+        raise
+    if series is None and given is None and "series" in entry:
+        raise InputError(f"The {role} DICOM series is no longer at {source}. Say where it is with --{role}.")
+    if (series and entry.get("series", series.key) != series.key) or not same_place(found, grid):
+        raise InputError(f"The {role} scan is not the one that was registered. Give that one with --{role}.")
+    return Scan(found, series)

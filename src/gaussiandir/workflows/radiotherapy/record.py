@@ -1,0 +1,63 @@
+"""What both jobs say about their outcome: in a JSON file, to the caller, and in a DICOM description."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydicom import Dataset
+
+from gaussiandir.errors import RegistrationWarning
+from gaussiandir.io.dicom.derived import different_patients
+from gaussiandir.io.report import write_report
+from gaussiandir.version import __version__
+from gaussiandir.workflows.radiotherapy.pair import Pair, Scan
+
+FORMAT_VERSION = 1
+_WORST_FIRST = ("failed", "doubtful", "ok")
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """`notes` grows while the job runs."""
+
+    pairs: Sequence[Pair]
+    to: str
+    notes: list[str]
+
+    @property
+    def target(self) -> Scan:
+        return self.pairs[0].scans[self.to]
+
+    @property
+    def status(self) -> str:
+        return min((pair.result.status for pair in self.pairs), key=_WORST_FIRST.index)
+
+    def caution(self, sources: Iterable[Dataset]) -> str:
+        """For the front of a DICOM description, since whoever imports the file sees none of our warnings."""
+        headers = [*sources, *(scan.header for pair in self.pairs for scan in pair.scans.values() if scan.header)]
+        is_mixed = any(different_patients(header, self.target.header or header) for header in headers)
+        return f"{self.status.upper()} " * (self.status != "ok") + "TWO PATIENTS " * is_mixed
+
+    def note_no_dicom(self, kind: str) -> None:
+        self.notes.append(
+            f"No {kind} is written, as the {self.to} scan is not a DICOM series with its UIDs. "
+            f"Give its DICOM folder with --{self.to}."
+        )
+
+    def write(self, path: Path, files: dict[str, str], **content: Any) -> dict[str, Any]:
+        """`files` are those that may have been written beside `path`."""
+        notes = [*(note for pair in self.pairs for note in pair.warnings), *self.notes]
+        summary = {"format_version": FORMAT_VERSION, "version": __version__, "status": self.status, "to": self.to}
+        summary["files"] = {key: name if path.with_name(name).exists() else None for key, name in files.items()}
+        summary |= content | {"warnings": list(dict.fromkeys(notes))}
+        write_report(summary, path)
+        return summary
+
+
+def announced(summary: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """The summary for a caller, with whole paths. Its warnings are raised too."""
+    for note in summary["warnings"]:
+        warnings.warn(note, RegistrationWarning, stacklevel=3)
+    return summary | {"files": {key: name and str(folder.absolute() / name) for key, name in summary["files"].items()}}
