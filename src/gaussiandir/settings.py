@@ -30,6 +30,7 @@ class Settings(Defined):
     variance_floor: float = number(float, 0.01, 1e-6, 1, "of the variance", "Cells flatter than this count less")
 
     spacing: float | None = number(float, None, 1e-6, 1e4, "mm", "Distance between Gaussians at the finest level")
+    least_spacing: float = number(float, 0.0, 0, 20, "voxels", "On coarse voxels, spacing and window grow up to this")
     across: float = number(float, 40.0, 2, 200, "Gaussians", "At most this many span the image, if spacing is auto")
     lattice: int = number(int, 0, 0, 100, "", "Start with this many Gaussians along each axis; 0 to go by the spacing")
     levels: int | None = number(int, None, 1, 10, "", "Number of coarse-to-fine levels")

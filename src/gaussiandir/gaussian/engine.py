@@ -1,5 +1,6 @@
 """Registration with Gaussian control points, from two volumes to one fold-free transform."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,14 +32,25 @@ class Fit:
     fields: list[GaussianField]
 
 
-def _parts(fixed: Scan, moving: Scan, settings: Settings, find_region: bool) -> list[Part]:
+@dataclass(frozen=True)
+class Neighbour:
+    """What a fit takes from the other phases of a sequence."""
+
+    fields: Mapping[str, GaussianField]  # of the phase before, by part; fitted with these settings and no linear stage
+    farthest: Volume  # the phase least like the fixed one, which shows best where the heart is
+
+
+def _parts(fixed: Scan, moving: Scan, settings: Settings, find_region: bool, neighbour: Neighbour | None) -> list[Part]:
     if settings.sliding == "lungs":
         return lungs_and_body(fixed, moving, settings)
     if settings.region == "lungs" and find_region:
         lungs = within_mask(lungs_of(fixed, "fixed"), fixed)
         return [Part("lungs", *windowed_pair(fixed, moving, settings), lungs, settings)]
     if settings.region == "heart" and find_region:
-        return heart_and_body(fixed, moving, settings)
+        assert settings.resolution
+        return heart_and_body(
+            fixed, moving, settings, neighbour and prepared(neighbour.farthest, None, settings.resolution)
+        )
     return whole_image(fixed, moving, settings)
 
 
@@ -77,6 +89,7 @@ def fit(
     backend: Backend,
     progress: Progress,
     pairs: PointPairs | None = None,
+    neighbour: Neighbour | None = None,
 ) -> Fit:
     """`settings` must be resolved. Masks are boolean, on any grid."""
     settings = with_effort(settings)
@@ -85,7 +98,8 @@ def fit(
     progress.part(0, 0.1, "Preparing the images")
     scans = prepared(fixed, fixed_mask, settings.resolution), prepared(moving, moving_mask, settings.resolution)
     # The heart is found by its motion, and a refinement has none left to find.
-    parts = _parts(*scans, settings, fixed_mask is None and not (pairs and pairs.local and settings.region == "heart"))
+    find_region = fixed_mask is None and not (pairs and pairs.local and settings.region == "heart")
+    parts = _parts(*scans, settings, find_region, neighbour)
     if not all(part.region.array.any() for part in parts):
         raise InputError(
             "Nothing of the fixed image is left to compare. Draw a thicker mask on voxels that have values, or bring "
@@ -99,15 +113,12 @@ def fit(
         stage = progress.part(
             0.15 + 0.7 * number / len(parts), 0.15 + 0.7 * (number + 1) / len(parts), f"Fitting the {part.name}"
         )
-        start = (
-            pushed_by(fields[0], parts[0].claim) if fields and parts[0].claim and settings.sliding != "none" else None
-        )
+        start, before = None, neighbour.fields.get(part.name) if neighbour else None
+        if fields and parts[0].claim and settings.sliding != "none" and not before:
+            start = pushed_by(fields[0], parts[0].claim)
         own = guidance and guidance.only(_owners(parts, guidance.points) == number)
-        fields.append(
-            fit_field(
-                part.fixed.image, part.region, part.moving, affine, part.settings, backend, random, stage, start, own
-            )
-        )
+        images = part.fixed.image, part.region, part.moving
+        fields.append(fit_field(*images, affine, part.settings, backend, random, stage, start, own, before))
     progress.part(0.85, 0.95, "Making the field")
     nodes = covering_lattice(fixed.grid, settings.field_spacing)
     first = apply(np.linalg.inv(to_world), nodes.origin)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gaussiandir.gaussian.backends.interface import Backend
+from gaussiandir.gaussian.detail import Detail
 from gaussiandir.gaussian.model import Gaussians
 from gaussiandir.gaussian.sampling import BUNDLE
 from gaussiandir.geometry.filters import doubled
@@ -17,6 +18,7 @@ class GaussianField:
     backend: Backend
     # The Gaussians lie in a frame whose axes are longer than the engine's by these factors.
     stretch: tuple[float, ...] = (1, 1, 1)
+    details: tuple[Detail, ...] = ()  # from the coarsest level to the finest
 
     def at(self, points: np.ndarray) -> np.ndarray:
         return self._blend(points, np.zeros((BUNDLE, 3)))[..., 0]

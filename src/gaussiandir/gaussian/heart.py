@@ -32,10 +32,12 @@ def _distance_from_heart(fixed: Volume, moving: Volume) -> np.ndarray:
     return np.sqrt(squares[0] + squares[1] + squares[2])
 
 
-def heart_and_body(fixed: Scan, moving: Scan, settings: Settings) -> list[Part]:
+def heart_and_body(fixed: Scan, moving: Scan, settings: Settings, farthest: Scan | None = None) -> list[Part]:
+    """`farthest` is a phase to find the heart by, in place of the moving one."""
     assert settings.spacing and settings.window
     body, grid = windowed_pair(fixed, moving, settings), fixed.image.grid
-    distance = _distance_from_heart(body[0].image, body[1].image)
+    differing = windowed_pair(fixed, farthest, settings) if farthest else body
+    distance = _distance_from_heart(differing[0].image, differing[1].image)
     inside = distance < _REACH_MM[1] - 5
     low, high = robust_range(fixed.image.array[inside])
     if settings.intensity_min is None and settings.intensity_max is None and low < high:

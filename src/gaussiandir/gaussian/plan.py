@@ -26,10 +26,25 @@ def typical_extent(grid: Grid) -> float:
     return float(np.exp(np.log(grid.extent[grid.free_axes]).mean()))
 
 
+def _widened(settings: Settings, voxel: float) -> Settings:
+    """Gaussians hardly wider than the voxels would fit noise. The coarsest level stays about where it was."""
+    factor = settings.least_spacing * voxel / (settings.spacing or math.inf)
+    if factor <= 1:
+        return settings
+    return replace(
+        settings,
+        spacing=settings.least_spacing * voxel,
+        window=settings.window and factor * settings.window,
+        levels=settings.levels and max(settings.levels - round(math.log(factor, _LEVEL_RATIO)), 1),
+    )
+
+
 def resolved(settings: Settings, fixed: Grid) -> Settings:
     """The settings with every automatic length and count filled in."""
     voxels, extent = fixed.spacing[fixed.free_axes], typical_extent(fixed)
-    spacing = settings.spacing or max(7 * float(np.median(voxels)), extent / settings.across)
+    voxel = float(np.median(voxels))
+    settings = _widened(settings, voxel)
+    spacing = settings.spacing or max(max(7, settings.least_spacing) * voxel, extent / settings.across)
     if spacing < voxels.min():
         raise InputError(
             f"A spacing of {spacing:g} mm is finer than the voxels ({voxels.min():.3g} mm). Raise the spacing."
@@ -63,6 +78,16 @@ def with_effort(settings: Settings) -> Settings:
         coarse_steps=math.ceil(settings.coarse_steps * 0.75),
         batch_size=max(settings.batch_size // 2, 256),
         density_interval=0,
+    )
+
+
+def shortened(settings: Settings) -> Settings:
+    """For a fit that starts from a neighbouring phase. Every level stays, so that a sudden motion is still found."""
+    return replace(
+        settings,
+        steps=math.ceil(settings.steps / 3),
+        coarse_steps=math.ceil(settings.coarse_steps / 2),
+        batch_size=max(settings.batch_size // 2, min(settings.batch_size, 4096)),
     )
 
 

@@ -8,11 +8,12 @@ import numpy as np
 from gaussiandir.compiled.trilinear import with_wide_rows
 from gaussiandir.gaussian.backends.interface import SIMILARITIES, Backend, Objective
 from gaussiandir.gaussian.density import left_uncovered, nodes_near, seeded
+from gaussiandir.gaussian.detail import Detail
 from gaussiandir.gaussian.field import GaussianField
 from gaussiandir.gaussian.guidance import Guidance
 from gaussiandir.gaussian.intensities import Scan
 from gaussiandir.gaussian.lattice_start import LatticeStart
-from gaussiandir.gaussian.model import Gaussians, frame_to_world
+from gaussiandir.gaussian.model import TRANSLATION, Gaussians, frame_to_world
 from gaussiandir.gaussian.optimiser import optimise
 from gaussiandir.gaussian.plan import levels
 from gaussiandir.gaussian.sampling import BUNDLE, Samples
@@ -64,8 +65,12 @@ def fit_field(
     progress: Progress,
     start: GaussianField | None = None,
     guidance: Guidance | None = None,
+    neighbour: GaussianField | None = None,
 ) -> GaussianField:
-    """The field u for which moving(affine(x + u(x))) best matches fixed(x) in the region. It begins as `start`."""
+    """The field u for which moving(affine(x + u(x))) best matches fixed(x) in the region. It begins as `start`.
+
+    `neighbour` was fitted on the same levels to a similar moving image. Each level begins with what it added there.
+    """
     to_moving, lattice = affine @ frame_to_world(fixed.grid), None
     if settings.similarity == "mind":
         moving = laid_on(moving, fixed.grid, affine)
@@ -74,7 +79,7 @@ def fit_field(
         fixed, region, start = lattice.stretched(fixed), lattice.stretched(region), None
         to_moving, settings = to_moving / [*lattice.stretch, 1], replace(settings, spacing=lattice.spacing)
         guidance = guidance and Guidance(guidance.points * lattice.stretch, guidance.motion * lattice.stretch)
-    plan, field = levels(settings), None
+    plan, field, details = levels(settings), None, []
     ends = np.cumsum([0, *(level.steps for level in plan)]) / sum(level.steps for level in plan)
     for number, level in enumerate(plan):
         part = progress.part(ends[number], ends[number + 1], f"{progress.stage}, level {number + 1} of {len(plan)}")
@@ -85,7 +90,10 @@ def fit_field(
             samples = described(samples, image)
         objective = objective_of(samples, moving, to_moving, level.blur, level.window, settings, backend.coarsened)
         centres = lattice.centres if lattice and level is plan[-1] else nodes_near(samples, level.spacing)
-        learning = seeded(centres, level.spacing, settings, field or start)
+        inherited = seeded(centres, level.spacing, settings, field or start)
+        learning = Gaussians(inherited.rows.copy())
+        if neighbour:
+            learning.rows[:, TRANSLATION] += neighbour.details[number].at(learning.centres, level.spacing)
         resting = left_uncovered(field.gaussians, learning, level.spacing) if field else Gaussians(learning.rows[:0])
         gaussians = optimise(
             learning,
@@ -100,6 +108,8 @@ def fit_field(
             part,
             guidance,
         )
-        field = GaussianField(gaussians, settings.neighbours, backend)
+        # The first level's whole motion is its detail, as the next fit has no `start`.
+        details.append(Detail(inherited if field else Gaussians.of(centres, 1, 0), gaussians))
+        field = GaussianField(gaussians, settings.neighbours, backend, details=tuple(details))
     assert field is not None
     return replace(field, stretch=tuple(lattice.stretch)) if lattice else field
