@@ -16,9 +16,7 @@ _OWN = ("execute", "json", "quiet")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "result", type=Path, metavar="DIR", help="the folder that `register` wrote, or a DICOM REG file"
-    )
+    flags.add_result(parser, or_reg=True)
     parser.add_argument("--out", type=Path, metavar="PAGE.html", help="where the page goes (default DIR/report.html)")
     for flag, metavar, text in _INPUTS:
         for role in ("fixed", "moving"):
@@ -35,9 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from gaussiandir.quality.tolerances import check_rows, headline
+    from gaussiandir.io.result_members import QUALITY_PAGE
+    from gaussiandir.quality.tolerances import check_rows
     from gaussiandir.workflows.report.build import quality_report
-    from gaussiandir.workflows.report.outputs import PAGE
 
     arguments = {name: value for name, value in vars(options).items() if name not in _OWN}
     with console.progress_bar(options.quiet) as progress:
@@ -45,8 +43,7 @@ def execute(options: argparse.Namespace) -> int:
     if options.json:
         print(json.dumps(measures, indent=2))
     else:
-        verdict = headline(measures["verdict"], measures["checks"], measures["status"])
-        page = str(options.out or options.result / PAGE)
-        console.show_rows([*check_rows(measures["checks"]), ("Verdict", verdict), ("Saved in", page)])
+        page = str(options.out or options.result / QUALITY_PAGE)
+        console.show_rows([*check_rows(measures["checks"]), ("Verdict", measures["headline"]), ("Saved in", page)])
     console.show_warnings(measures["status"], measures["warnings"])
     return 0

@@ -19,14 +19,16 @@ LARGE_STORAGE = "ome-zarr"
 RETINA_KIND = "retina"
 REG_METHOD = "dicom-reg"
 UNFINISHED = ".unfinished"
+QUALITY_PAGE = "report.html"
 
 _OUR_MANUFACTURER = b"\x08\0\x70\0\x0c\0\0\0GaussianDIR "
 
 
 def listed_members(folder: Path) -> list[str]:
     """The extra members of the result that is in `folder` now."""
-    # DICOM can be exported later, so its content marks it. Left behind, it would pass for the next result's.
+    # DICOM and the page come later, so their content marks them. Left behind, they would pass for the next result's.
     exported = [DICOM] * _is_our_dicom(folder / DICOM / REGISTRATION)
+    exported += [QUALITY_PAGE] * _starts_with_mark(folder / QUALITY_PAGE, b'id="gaussiandir-quality-report"', 8192)
     try:
         listed = json.loads((folder / REPORT).read_text(encoding="utf-8-sig"))[MEMBERS_KEY]
         return [name for name in EXTRA_MEMBERS if name in listed] + exported
@@ -54,11 +56,15 @@ def foreign_entry(member: Path) -> Path | None:
 
 
 def _is_our_dicom(path: Path) -> bool:
+    return _starts_with_mark(path, _OUR_MANUFACTURER, 2048)
+
+
+def _starts_with_mark(path: Path, mark: bytes, within: int) -> bool:
     try:
         if not path.is_file():
             return False
         with path.open("rb") as file:
-            return _OUR_MANUFACTURER in file.read(2048)
+            return mark in file.read(within)
     except OSError:
         return False
 

@@ -80,7 +80,7 @@ def headline(verdict: str, checks: Sequence[Check], status: str) -> str:
 def check_rows(checks: Sequence[Check]) -> list[Row]:
     rows = []
     for check in checks:
-        name, unit = check["measure"] + (f" of {check['structure']}" if check["structure"] else ""), check["unit"]
+        name, unit = check["measure"] + (f" ({check['structure']})" if check["structure"] else ""), check["unit"]
         value = "lost in warping" if check["value"] is None else f"{check['value']:.3g} {unit}".strip()
         limit = "" if check["limit"] is None else f" (limit {check['limit']:.3g} {unit}".rstrip() + ")"
         rows.append((check["outcome"], f"{name}: {check['reason'] or value + limit}"))

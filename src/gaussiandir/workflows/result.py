@@ -180,6 +180,9 @@ class Result:
     def _starting_from(self, space: str) -> tuple[AnyTransform, Grid]:
         return self._geometry.starting_from(space)
 
+    def _undefined_at(self, points: np.ndarray) -> np.ndarray:
+        return np.zeros(points.shape[:-1], bool)
+
     def _jacobian_summary(self) -> dict[str, float]:
         return jacobian_summary(jacobian_determinants(*self._geometry.starting_from("fixed")))
 
@@ -200,6 +203,11 @@ def geometry_of(result: Result) -> Geometry:
 def mapping_of(result: Result, space: str) -> tuple[AnyTransform, Grid]:
     """As `Geometry.starting_from`, but a large result's field stays on disk."""
     return result._starting_from(space)
+
+
+def undefined_at(result: Result, fixed_points: np.ndarray) -> np.ndarray:
+    """True where a REG file defines no motion, and its transform only continues."""
+    return result._undefined_at(fixed_points)
 
 
 def folding_of(result: Result) -> dict[str, float]:

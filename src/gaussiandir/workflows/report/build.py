@@ -3,6 +3,7 @@
 import os
 from contextlib import ExitStack
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,14 @@ from gaussiandir.compiled.kernels import limited_threads
 from gaussiandir.errors import InputError
 from gaussiandir.io.atomic import whole_file
 from gaussiandir.io.images import ImageSource, write_image
+from gaussiandir.io.result_members import REG_METHOD
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
 from gaussiandir.quality.page import write_page
-from gaussiandir.quality.tolerances import headline
 from gaussiandir.settings import Settings
 from gaussiandir.workflows.point_pairs import PointSource
 from gaussiandir.workflows.report import description
 from gaussiandir.workflows.report.figures import drawn
-from gaussiandir.workflows.report.identity import identifiers_of, without_identifiers
+from gaussiandir.workflows.report.identity import identifiers_of, without_files, without_patient
 from gaussiandir.workflows.report.measures import Findings, Truth, measured
 from gaussiandir.workflows.report.outputs import checked_page
 from gaussiandir.workflows.report.region import on_every_voxel
@@ -66,11 +67,11 @@ def quality_report(
         loaded, folder = opened(result, fixed, moving)
         page = checked_page(loaded, folder, out, distrust_map, given, overwrite=overwrite)
         subject = Subject.of(loaded, folder, (fixed, moving), (fixed_mask, moving_mask))
-        named = [identifiers_of(subject.sources[role], role) if identifiers else {} for role in ROLES]
-        found = measured(subject, truth, swapped, repeats, threads, whole.part(0.05, 0.85))
+        named = [identifiers_of(subject.sources[role], subject.series[role]) if identifiers else {} for role in ROLES]
+        found = measured(subject, truth, swapped, repeats, threads, whole.part(0.05, 0.85, "Scoring"))
         measures = found.measures
         if not identifiers:
-            measures["warnings"] = [without_identifiers(text, loaded.report, given) for text in measures["warnings"]]
+            _withhold(found, loaded.report, given)
         if distrust_map is not None:
             _save_map(found, outputs.enter_context(whole_file(distrust_map, overwrite=overwrite)), whole)
         drawing = whole.part(0.9, 1, "Drawing the page")
@@ -82,13 +83,12 @@ def quality_report(
             "report.html",
             outputs.enter_context(whole_file(page, overwrite=overwrite)),
             **measures,
-            headline=headline(measures["verdict"], measures["checks"], loaded.status),
             images={label: [side.get(label, "") for side in sides] for label in sides[0] | sides[1]},
-            how=description.method_rows(loaded.report),
+            how=description.method_rows(loaded.report) + description.checksum_rows(loaded.report, folder),
             settings=description.settings_line(loaded.report),
             figures=drawn(found.region, subject.scans, found.comparison, measures),
             is_reduced=subject.drawn is not loaded,
-            is_judged="similarity" in loaded.report,
+            is_judged=loaded.report.get("method") != REG_METHOD,
             identifiers=identifiers,
             today=date.today().isoformat(),
         )
@@ -97,8 +97,18 @@ def quality_report(
     return measures
 
 
+def _withhold(found: Findings, report: dict[str, Any], given: list[Any]) -> None:
+    measures, hidden = found.measures, partial(without_patient, facts=found.patients)
+    measures["warnings"] = [hidden(without_files(text, report, given)) for text in measures["warnings"]]
+    measures["unpaired_structures"] = list(map(hidden, measures["unpaired_structures"]))
+    for rows, key in ((measures["structures"], "name"), (measures["checks"], "structure")):
+        for row in rows:
+            row[key] = row[key] and hidden(row[key])
+
+
 def _save_map(found: Findings, path: Path, whole: Progress) -> None:
     if not found.measures["disagreement"]:
         raise InputError(f"There is no distrust map to save. {found.reason} Or leave --distrust-map out.")
     saving = whole.part(0.85, 0.9, "Saving the distrust map")
-    write_image(on_every_voxel(found.comparison.disagreement, found.region.geometry.fixed, saving.reach), path)
+    grid, tolerance = found.region.geometry.fixed, found.measures["tolerance"] or 0
+    write_image(on_every_voxel(found.comparison.disagreement, grid, tolerance, saving.reach), path)

@@ -1,19 +1,21 @@
 """What was registered and how, as named lines. Only chosen entries of a report are shown, and never a path."""
 
+import hashlib
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gaussiandir.io.report import described_grid
+from gaussiandir.io.result_members import REG_METHOD, TRANSFORM
 from gaussiandir.quality.summary import Row, intensity_rows, match_rows
-from gaussiandir.workflows.report.repeats import VENDORS
 from gaussiandir.workflows.result import is_retina
 
 _METHODS = {
     "gaussian": "Gaussian control points",
     "dense": "Dense deformation network",
-    VENDORS: "Read from a DICOM registration object",
+    REG_METHOD: "Read from a DICOM registration object",
 }
 
 
@@ -35,6 +37,8 @@ def image_rows(report: Mapping[str, Any], role: str, has_mask: bool) -> dict[str
 def method_rows(report: Mapping[str, Any]) -> list[Row]:
     method = report.get("method", "not recorded")
     rows = [("Method", f"Fundus photographs, {method}" if is_retina(report) else _METHODS.get(method, method))]
+    if registration := report.get("registration"):
+        rows.append(("Written by", f"{registration['software'] or 'an unnamed system'} ({registration['kind']})"))
     if preset := report.get("preset"):
         rows.append(("Preset", preset))
     if model := report.get("model"):
@@ -56,6 +60,16 @@ def method_rows(report: Mapping[str, Any]) -> list[Row]:
     if versions := report.get("versions"):
         rows.append(("Software", ", ".join(f"{name} {version}" for name, version in versions.items())))
     return rows
+
+
+def checksum_rows(report: Mapping[str, Any], folder: Path | None) -> list[Row]:
+    """What ties a page without names to its result."""
+    file = folder / TRANSFORM if folder else report.get("registration", {}).get("path")
+    if not file or not Path(file).is_file():
+        return []
+    with Path(file).open("rb") as stored:
+        digest = hashlib.file_digest(stored, "sha256").hexdigest()
+    return [("Checksum", f"{digest[:16]}… (SHA-256 of {TRANSFORM if folder else 'the REG file'})")]
 
 
 def settings_line(report: Mapping[str, Any]) -> str:

@@ -7,11 +7,13 @@ import numpy as np
 
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.jacobian import jacobian_determinants
+from gaussiandir.io.conversion import volume_of
 from gaussiandir.quality import maps
 from gaussiandir.quality.consistency import Comparison
 from gaussiandir.quality.picture import brightness, windows
 from gaussiandir.quality.planes import Plane, heaviest_point, planes_through
 from gaussiandir.quality.tolerances import largest_voxel_side
+from gaussiandir.workflows.report.defined import DefinedMapping
 from gaussiandir.workflows.report.region import Region
 from gaussiandir.workflows.report.scans import Scan, sampled
 
@@ -22,7 +24,7 @@ def drawn(
     region: Region, scans: Mapping[str, Scan | None], comparison: Comparison, measures: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The figures, and what their captions need. Without an image, the maps lie on a plain ground."""
-    grid, transform, unit = region.geometry.fixed, region.geometry.fixed_to_moving, measures["unit"]
+    grid, transform, unit = region.geometry.fixed, DefinedMapping(region.result), measures["unit"]
     fixed, moving = (scan and scan.image for scan in scans.values())
     window = windows(fixed.array, (moving or fixed).array) if fixed else ((0, 1), (0, 1))
     points = region.points if len(region.points) else region.lattice.points().reshape(-1, 3)
@@ -32,7 +34,7 @@ def drawn(
         ground = fixed or Volume(np.full((1, 1, 1), np.nan, np.float32), grid)
         return planes, [brightness(sampled(ground, plane.points), window[0]) for plane in planes]
 
-    motion = transform.map_points(points) - points
+    motion = np.nan_to_num(transform.map_points(points) - points)
     shift = np.median(motion, axis=0)
     shift *= np.linalg.norm(shift) > _FAR * largest_voxel_side(grid)
     centre = heaviest_point(points, np.linalg.norm(motion - shift, axis=1) + 1e-6)
@@ -57,8 +59,11 @@ def drawn(
         after = [brightness(sampled(moving, there), window[1]) for there in moved]
         figures["overlay"] = maps.before_and_after(planes, greys, before, after, unit)
 
-    determinants = jacobian_determinants(transform, region.lattice if unit == "px" else grid)
-    worst = np.unravel_index(np.argmin(determinants.array), determinants.grid.shape)
+    if unit == "px":  # A photograph has far more pixels than its field has nodes.
+        determinants = jacobian_determinants(region.geometry.fixed_to_moving, region.lattice)
+    else:
+        determinants = Volume(volume_of(region.result.jacobian()).array, grid)
+    worst = np.unravel_index(np.nanargmin(determinants.array), determinants.grid.shape)
     figures["fold"] = determinants.grid.index_to_world(worst) if determinants.array[worst] <= 0 else None
     if figures["fold"] is not None:  # It may lie outside the anatomy, and has to be seen all the same.
         points = np.vstack([points, figures["fold"]])

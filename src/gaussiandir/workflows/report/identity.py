@@ -3,24 +3,15 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from pathlib import PureWindowsPath
+from typing import Any
 
 from gaussiandir import extras
-from gaussiandir.errors import InputError
-from gaussiandir.io.dicom.series import is_dicom_source, open_series
+from gaussiandir.io.dicom.series import Series
 
 WITHHELD = "[withheld]"
 
-_ATTRIBUTES = {
-    "PatientName": "Patient's name",
-    "PatientID": "Patient ID",
-    "PatientBirthDate": "Date of birth",
-    "StudyDate": "Study date",
-    "SeriesDescription": "Series",
-    "SeriesInstanceUID": "Series UID",
-}
-_OUR_WORDS = {"fixed", "moving", "image", "mask", "result", "transform", "registration"}
+_OUR_WORDS = {"fixed", "moving", "image", "mask", "result", "transform", "registration", "scans", "patients"}
 # Whatever is quoted, a path or a file's name with the rest of its clause (it may hold spaces), and a UID.
 _SUSPECT = re.compile(
     r"""(?<!\w)'.*?'(?!\w)|".*?"|(?<![\w.])(?:[A-Za-z]:[\\/]|\\\\|~?/)[^\s/].*?(?=[,;:.](?:\s|$)|$)"""
@@ -29,35 +20,54 @@ _SUSPECT = re.compile(
 )
 
 
-def identifiers_of(source: object, role: str) -> dict[str, str]:
+def identifiers_of(source: object, series: Series | None) -> dict[str, str]:
     """An image's path and, for a DICOM series, whose it is."""
-    if not isinstance(source, str | os.PathLike):
-        return {}
-    found = {"Path": os.path.abspath(source)}  # noqa: PTH100
-    if is_dicom_source(source):
-        extras.require("dicom", "Showing a DICOM patient's identifiers")
-        from gaussiandir.io.dicom.derived import read_dataset
+    found = {"Path": os.path.abspath(source)} if isinstance(source, str | os.PathLike) else {}  # noqa: PTH100
+    if series is None:
+        return found
+    facts = dict(zip(("Patient ID", "Patient's name", "Date of birth"), series.patient, strict=True))
+    facts |= {
+        "Patient's name": _stored_name(series),
+        "Date": series.date,
+        "Series": series.description,
+        "Series UID": series.uid,
+    }
+    return found | {label: fact for label, fact in facts.items() if fact}
 
-        with suppress(InputError):  # The page says already that this image cannot be read.
-            dataset = read_dataset(open_series(source, f"{role} image").files[0], f"{role} image")
-            found |= {label: str(dataset[key].value) for key, label in _ATTRIBUTES.items() if dataset.get(key)}
-    return found
+
+def patient_facts(series: Series | None) -> list[str]:
+    return [*series.patient, _stored_name(series)] if series else []
 
 
-def without_identifiers(text: str, report: Mapping[str, object], paths: Iterable[object] = ()) -> str:
+def _stored_name(series: Series) -> str:
+    """ITK does not decode a name's character set, and pydicom does."""
+    if series.patient[1].isascii() and "?" not in series.patient[1]:
+        return series.patient[1]
+    extras.require("dicom", "Reading this DICOM patient's name")
+    from gaussiandir.io.dicom.derived import read_dataset
+
+    return str(read_dataset(series.files[0], "slice").get("PatientName") or "")
+
+
+def without_patient(text: str, facts: Iterable[str]) -> str:
+    """For a name that a user chose, such as a structure's. `facts` are patients' IDs, names and dates of birth."""
+    words = {word for fact in facts for word in (fact, *re.split(r"[\^=, ]+", fact))}
+    for word in sorted(filter(_is_telling, words), key=len, reverse=True):
+        text = re.sub(rf"(?<![^\W\d_]){re.escape(word)}(?![^\W\d_])", WITHHELD, text, flags=re.IGNORECASE)
+    return text
+
+
+def without_files(text: str, report: Mapping[str, Any], paths: Iterable[object] = ()) -> str:
     """No warning of ours names a file or a patient, but a report.json may come from anywhere."""
-    known = {os.fspath(path) for path in (*_recorded_paths(report), *paths) if isinstance(path, str | os.PathLike)}
+    recorded = [report.get("initial_transform"), report.get("refined"), report.get("registration", {}).get("path")]
+    recorded += [report[role].get(key) for role in ("fixed", "moving") for key in ("path", "mask")]
+    known = {os.fspath(path) for path in (*recorded, *paths) if isinstance(path, str | os.PathLike)}
     names = {name for path in known for name in PureWindowsPath(path).name.split("#")}
-    for secret in sorted((known | names) - _OUR_WORDS, key=len, reverse=True):
-        if re.search(r"[^\W\d]{3}|\d{4}", secret):  # A folder called "10" or "a" is part of many a harmless sentence.
-            text = re.sub(rf"(?<![\w-]){re.escape(secret)}(?!\w)", WITHHELD, text)
+    for secret in sorted(filter(_is_telling, (known | names) - _OUR_WORDS), key=len, reverse=True):
+        text = re.sub(rf"(?<![\w-]){re.escape(secret)}(?!\w)", WITHHELD, text)
     return _SUSPECT.sub(WITHHELD, text)
 
 
-def _recorded_paths(report: Mapping[str, object]) -> list[object]:
-    sides = [side for role in ("fixed", "moving") if isinstance(side := report[role], Mapping)]
-    return [
-        report.get("initial_transform"),
-        report.get("refined"),
-        *(s.get(k) for s in sides for k in ("path", "mask")),
-    ]
+def _is_telling(word: str) -> bool:
+    """A folder called "10", or an initial, is part of many a harmless sentence."""
+    return bool(re.search(r"[^\W\d_]{3}|\d{4}|[^\0-\u2e7f]{2}", word))

@@ -6,19 +6,23 @@ from typing import Any
 import numpy as np
 
 from gaussiandir.io.images import ImageSource
+from gaussiandir.io.radiotherapy.masks import is_structure_set
 from gaussiandir.io.report import described_grid
 from gaussiandir.progress import Progress
 from gaussiandir.quality.consistency import Comparison, distance_summary, worst_places
-from gaussiandir.quality.tolerances import checks_of, largest_voxel_side, verdict_of
+from gaussiandir.quality.tolerances import checks_of, headline, largest_voxel_side, verdict_of
 from gaussiandir.workflows.evaluate import evaluate
 from gaussiandir.workflows.inputs import path_of
 from gaussiandir.workflows.point_pairs import PointSource, both_or_neither
+from gaussiandir.workflows.report.defined import DefinedMapping
+from gaussiandir.workflows.report.identity import patient_facts
 from gaussiandir.workflows.report.region import Region
 from gaussiandir.workflows.report.repeats import ROLES, SUPPLY, Repeats, repeated, why_not_repeated
+from gaussiandir.workflows.report.structure_sets import checked_patient
 from gaussiandir.workflows.report.structures import scored_structures
 from gaussiandir.workflows.report.subject import ResultSource, Subject, opened
 from gaussiandir.workflows.report.swapped import supplied
-from gaussiandir.workflows.result import geometry_of, is_retina, mapping_of
+from gaussiandir.workflows.result import is_retina
 
 FORMAT_VERSION = 1
 
@@ -38,12 +42,13 @@ class Truth:
 
 @dataclass(frozen=True)
 class Findings:
-    """`reason` says why there is no inverse consistency."""
+    """`reason` says why there is no inverse consistency. `patients` are the names and IDs that the inputs state."""
 
     measures: dict[str, Any]
     region: Region
     comparison: Comparison
     reason: str
+    patients: list[str]
 
 
 def measured(
@@ -56,18 +61,25 @@ def measured(
 ) -> Findings:
     result, is_flat = subject.result, is_retina(subject.result.report)
     tolerance = None if is_flat else largest_voxel_side(*(described_grid(result.report[role]) for role in ROLES))
-    measures = {"format_version": FORMAT_VERSION, "unit": "px" if is_flat else "mm", "tolerance": tolerance}
-    measures |= _against_truth(subject, truth, progress.part(0, 0.15, "Scoring"))
-    notes: Any = measures["warnings"]
-    region = Region.of(geometry_of(subject.drawn), subject.scans, subject.masks["fixed"], is_flat)
+    measures: dict[str, Any] = {"format_version": FORMAT_VERSION, "tolerance": tolerance}
+    measures["unit"] = "px" if is_flat else "mm"
+    scoring = progress.part(0, 0.15, "Scoring")
+    patients = [fact for series in subject.series.values() for fact in patient_facts(series)]
+    for role, labels in zip(ROLES, (truth.fixed_labels, truth.moving_labels), strict=True):
+        if is_structure_set(labels):
+            patients += checked_patient(labels, role, subject.series, subject.notes)
+    measures |= _against_truth(subject, truth, scoring)
+    notes = measures["warnings"]
+    region = Region.of(subject.drawn, subject.scans, subject.masks["fixed"], is_flat)
     others = _others(subject, region, swapped, repeats, threads, progress.part(0.15, 0.95), notes)
-    comparison = Comparison(mapping_of(result, "fixed")[0], others.reseeded, others.moving_to_fixed)
+    comparison = Comparison(DefinedMapping(result), others.reseeded, others.moving_to_fixed)
     progress.part(0.95, 1, "Comparing")
     measures |= {"region": region.name, **_consistency(region, comparison, tolerance)}
-    reason = others.reason or "No part of the fixed image lands in the moving image."
+    reason = others.reason or "The two registrations have no part of the fixed image in common."
     checks = checks_of(measures, reason)
-    measures |= {"checks": checks, "verdict": verdict_of(checks, result.status, notes)}
-    return Findings(measures, region, comparison, reason)
+    verdict = verdict_of(checks, result.status, notes)
+    measures |= {"checks": checks, "verdict": verdict, "headline": headline(verdict, checks, result.status)}
+    return Findings(measures, region, comparison, reason, patients)
 
 
 def _against_truth(subject: Subject, truth: Truth, progress: Progress) -> dict[str, Any]:

@@ -7,9 +7,8 @@ from pathlib import Path
 from gaussiandir.errors import InputError
 from gaussiandir.io.atomic import check_writable_file
 from gaussiandir.io.images import check_image_suffix
+from gaussiandir.io.result_members import QUALITY_PAGE
 from gaussiandir.workflows.result import Result, files_behind, registered_files
-
-PAGE = "report.html"
 
 
 def checked_page(
@@ -24,11 +23,12 @@ def checked_page(
     """Where the page goes. `given` are the caller's other arguments, of which the paths are inputs."""
     if out is None and folder is None:
         raise InputError("This result has no folder to put the page in. Name one with --out, such as report.html.")
-    page = folder / PAGE if out is None and folder else Path(out or "")
+    page = folder / QUALITY_PAGE if out is None and folder else Path(out or "")
     if page.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The report {page} would be a web page. End its name in .html; a browser prints it to PDF.")
     inputs = [Path(path) for path in given if isinstance(path, str | os.PathLike)]
-    inputs += [file for place in list(inputs) if place.is_dir() for file in files_behind(result, place)]
+    folders = [place for place in (*inputs, folder) if place and place.is_dir()]
+    inputs += [file for place in folders for file in files_behind(result, place) if file.name != QUALITY_PAGE]
     inputs += registered_files(result.report)
     if distrust_map is not None:
         check_image_suffix(distrust_map)

@@ -9,8 +9,9 @@ import numpy as np
 
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.transform import slabs
+from gaussiandir.workflows.report.defined import DefinedMapping
 from gaussiandir.workflows.report.scans import Scan, marks
-from gaussiandir.workflows.result import Geometry
+from gaussiandir.workflows.result import Geometry, Result, geometry_of
 
 PointValues = Callable[[np.ndarray], np.ndarray]
 
@@ -21,18 +22,22 @@ _MOST_PROBES = 300_000
 class Region:
     """`within` marks it in the fixed image, and `target` where it has to land. None is the whole image."""
 
-    geometry: Geometry
+    result: Result
     name: str
     within: Volume | None = None
     target: Volume | None = None
 
     @classmethod
-    def of(cls, geometry: Geometry, scans: Mapping[str, Scan | None], mask: Volume | None, is_flat: bool) -> "Region":
+    def of(cls, result: Result, scans: Mapping[str, Scan | None], mask: Volume | None, is_flat: bool) -> "Region":
         """A photograph, which `is_flat`, shows nothing outside its field of view."""
         fixed, moving = (scan and scan.shown for scan in scans.values())
-        choices = [cls(geometry, "the fixed mask", mask)] * bool(mask)
-        choices += [cls(geometry, "the fixed anatomy", fixed, moving if is_flat else None)] * bool(fixed)
-        return next((choice for choice in choices if len(choice.points)), cls(geometry, "the whole fixed image"))
+        choices = [cls(result, "the fixed mask", mask)] * bool(mask)
+        choices += [cls(result, "the fixed anatomy", fixed, moving if is_flat else None)] * bool(fixed)
+        return next((choice for choice in choices if len(choice.points)), cls(result, "the whole fixed image"))
+
+    @property
+    def geometry(self) -> Geometry:
+        return geometry_of(self.result)
 
     @cached_property
     def lattice(self) -> Grid:
@@ -52,7 +57,7 @@ class Region:
         return self.lattice.index_to_world(np.argwhere(self._on_lattice))
 
     def contains(self, points: np.ndarray) -> np.ndarray:
-        moved = self.geometry.fixed_to_moving.map_points(points)
+        moved = DefinedMapping(self.result).map_points(points)
         inside = self.geometry.fixed.contains(points) & self.geometry.moving.contains(moved)
         for mask, places in ((self.within, points), (self.target, moved)):
             inside &= marks(mask, places) if mask else True
@@ -71,9 +76,10 @@ class Region:
         return values
 
 
-def on_every_voxel(measure: PointValues, grid: Grid, reach: Callable[[float], None]) -> Volume:
+def on_every_voxel(measure: PointValues, grid: Grid, least_unknown: float, reach: Callable[[float], None]) -> Volume:
+    """Where nothing is known, the largest value or `least_unknown`: ITK would read a NaN back as 0."""
     array = np.empty(grid.shape, np.float32)
     for where, piece, _ in slabs(grid):
         array[where] = measure(piece.points().reshape(-1, 3)).reshape(piece.shape)
         reach(where.stop / grid.shape[0])
-    return Volume(array, grid)
+    return Volume(np.nan_to_num(array, copy=False, nan=max(np.nanmax(array), least_unknown)), grid)

@@ -1,4 +1,4 @@
-"""Registering a result's images again, swapped and with other seeds, where that can be done as it was the first time."""
+"""Registering a result's images again, swapped and with other seeds, where that can be done as at first."""
 
 import warnings
 from collections.abc import Callable, Mapping
@@ -13,16 +13,15 @@ from gaussiandir import extras
 from gaussiandir.errors import InputError, RegistrationWarning
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.conversion import image_of
-from gaussiandir.io.result_members import LARGE_STORAGE
+from gaussiandir.io.result_members import LARGE_STORAGE, REG_METHOD
 from gaussiandir.io.transforms import linear_matrix, read_itk_transform
 from gaussiandir.progress import Progress
-from gaussiandir.workflows.large.transform import AnyTransform
+from gaussiandir.quality.consistency import PointMapping
 from gaussiandir.workflows.report.scans import Scan
 from gaussiandir.workflows.result import Result, is_retina, mapping_of
 
 ROLES = ("fixed", "moving")
 SUPPLY = "Give a registration in the other direction with --swapped."
-VENDORS = "dicom-reg"
 
 _SEEDS = 2
 _SAME_SIMILARITY = 1e-3
@@ -32,15 +31,15 @@ _SAME_SIMILARITY = 1e-3
 class Repeats:
     """`reason` says why there is no swapped registration. It is for the page, so it names no file."""
 
-    reseeded: list[AnyTransform] = field(default_factory=list)
-    moving_to_fixed: AnyTransform | None = None
+    reseeded: list[PointMapping] = field(default_factory=list)
+    moving_to_fixed: PointMapping | None = None
     reason: str = ""
 
 
 def why_not_repeated(report: Mapping[str, Any]) -> str | None:
     method = report.get("method")
-    if method == VENDORS:
-        return "Another system made this registration, and ours is no evidence about it."
+    if method == REG_METHOD:
+        return "A registration that was read from a file cannot be run again."
     if report.get("storage") == LARGE_STORAGE or report.get("preview"):
         return "A large registration is not run again for a report."
     if method not in (("gaussian",) if is_retina(report) else ("gaussian", "dense")):
@@ -76,7 +75,7 @@ def repeated(
     count = 0 if report["method"] == "dense" else _SEEDS
     repeats = Repeats()
 
-    def run(number: int, stage: str, order: tuple[str, ...], seed: int) -> tuple[AnyTransform, dict[str, Any]]:
+    def run(number: int, stage: str, order: tuple[str, ...], seed: int) -> tuple[PointMapping, dict[str, Any]]:
         part = progress.part(number / (count + swap), (number + 1) / (count + swap), stage)
         settings = report["settings"] | {"seed": seed % 2**32} | ({"threads": threads} if threads else {})
         with warnings.catch_warnings():

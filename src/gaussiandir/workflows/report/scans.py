@@ -12,13 +12,14 @@ from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.resample import nearest_values, values_at
 from gaussiandir.io.conversion import volume_of
-from gaussiandir.io.dicom.series import split_series
+from gaussiandir.io.dicom.series import Series, split_series
 from gaussiandir.io.images import ImageSource, read_image
 from gaussiandir.io.large_images import open_image
 from gaussiandir.io.report import described_grid
-from gaussiandir.io.result_members import PREVIEW_IMAGES, REPORT
+from gaussiandir.io.result_members import PREVIEW_IMAGES, REG_METHOD, REPORT
 from gaussiandir.io.stack import split_channel
 from gaussiandir.quality.picture import brightness, thinned, windows
+from gaussiandir.workflows.dicom.series import series_behind
 from gaussiandir.workflows.result import Result, geometry_of, is_retina
 
 _BACKGROUND = 0.12
@@ -34,11 +35,12 @@ class Scan:
     source: ImageSource
     image: Volume
     shown: Volume
+    series: Series | None = None
 
 
 def sampled(volume: Volume, points: np.ndarray) -> np.ndarray:
-    """NaN outside the volume."""
-    return values_at(volume.array, volume.grid.world_to_index(points), np.nan)
+    """NaN outside the volume, and for a point that is NaN."""
+    return values_at(volume.array, np.nan_to_num(volume.grid.world_to_index(points), nan=-9), np.nan)
 
 
 def marks(mask: Volume, points: np.ndarray) -> np.ndarray:
@@ -89,10 +91,13 @@ def _checked_scan(result: Result, role: str, source: ImageSource) -> Scan:
     stored = open_image(source, f"{role} image", grid.spacing[::-1] * 1000)
     if not stored.grid.matches(grid):
         raise InputError(f"The {role} image is not on the grid that was registered. Give the right one with --{role}.")
+    series = series_behind(source, f"{role} image")
+    if series and result.report[role].get("series", series.key) != series.key:
+        raise InputError(f"The {role} series is not the one that was registered. Give that one with --{role}.")
     image = Volume(np.ascontiguousarray(stored.read().array, np.float32), stored.grid)
-    if role == "moving" and not _gives_the_saved_warp(result, image):
+    if role == "moving" and result.report.get("method") != REG_METHOD and not _gives_the_saved_warp(result, image):
         raise InputError("The moving image is not the one that was registered. Give the right one with --moving.")
-    return Scan(source, image, _anatomy(image))
+    return Scan(source, image, _anatomy(image), series)
 
 
 def _gives_the_saved_warp(result: Result, moving: Volume) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.resample import resampled
+from gaussiandir.io.conversion import image_of, volume_of
 from gaussiandir.io.images import ImageSource
 from gaussiandir.io.radiotherapy.masks import is_structure_set, read_masks
 from gaussiandir.io.report import described_grid
@@ -15,8 +16,7 @@ from gaussiandir.io.segmentation import read_segments
 from gaussiandir.progress import Progress
 from gaussiandir.quality.overlap import mask_overlap
 from gaussiandir.workflows.evaluate import evaluate
-from gaussiandir.workflows.result import Result, geometry_of
-from gaussiandir.workflows.warp import warped_volume
+from gaussiandir.workflows.result import Result
 
 Masks = Mapping[str, Volume]
 Scored = tuple[list[dict[str, Any]], list[str]]
@@ -76,13 +76,14 @@ def _packed(masks: Masks, names: Sequence[str], progress: Progress) -> tuple[Vol
 
 
 def _by_name(result: Result, fixed: Masks, moving: Masks, progress: Progress) -> Scored:
-    partners, geometry, rows = _partners(list(fixed), list(moving)), geometry_of(result), []
-    grid = geometry.fixed  # A segmentation's own grid may be cropped to it, and would hide what lands beside it.
+    partners, rows = _partners(list(fixed), list(moving)), []
+    # A segmentation's own grid may be cropped to it, and would hide what lands beside it.
+    grid = described_grid(result.report["fixed"])
     for start in range(0, len(partners), _AT_ONCE):
         names, part = list(partners)[start : start + _AT_ONCE], progress.part(start / len(partners), 1)
         first, in_fixed = _packed(fixed, names, part)
         second, in_moving = _packed(moving, [partners[name] for name in names], part)
-        warped = warped_volume(second, grid, geometry.fixed_to_moving, labels=True).array
+        warped = volume_of(result.warp_labels(image_of(second))).array
         target, unmoved = (
             each.array if each.grid.matches(grid) else resampled(each, grid, nearest=True).array
             for each in (first, second)

@@ -7,11 +7,12 @@ from typing import Self
 
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Volume
+from gaussiandir.io.dicom.series import Series
 from gaussiandir.io.images import ImageSource
 from gaussiandir.io.result_members import LARGE_STORAGE, PREVIEW
 from gaussiandir.workflows.report.repeats import ROLES
 from gaussiandir.workflows.report.scans import Scan, find_mask, find_scan
-from gaussiandir.workflows.result import Result, load
+from gaussiandir.workflows.result import Result, is_registration_file, load
 
 ResultSource = Result | str | os.PathLike[str]
 Sides = tuple[ImageSource | None, ImageSource | None]
@@ -23,7 +24,9 @@ def opened(source: ResultSource, fixed: ImageSource | None, moving: ImageSource 
         return source, getattr(source, "folder", None)
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"A result must be a Result or a path, not a {type(source).__name__}.")
-    if Path(source).is_file():
+    if is_registration_file(Path(source)):
+        if fixed is None or moving is None:
+            raise InputError("A REG file holds no images. Give its two scans with --fixed and --moving.")
         return load(source, fixed=fixed, moving=moving), None
     return load(source), Path(source)
 
@@ -37,12 +40,15 @@ class Subject:
     sources: dict[str, ImageSource | None]
     scans: dict[str, Scan | None]
     masks: dict[str, Volume | None]
+    series: dict[str, Series | None]
     notes: list[str]
 
     @classmethod
     def of(cls, result: Result, folder: Path | None, images: Sides, masks: Sides) -> Self:
         given, drawn, notes = dict(zip(ROLES, images, strict=True)), result, list[str]()
         sources = {role: result.report[role].get("path") if given[role] is None else given[role] for role in ROLES}
+        if any(result.report[role].get("grid_from", "scan") != "scan" for role in ROLES):
+            raise InputError("This REG file was opened without its two scans. Pass both to `load`.")
         if result.report.get("storage") == LARGE_STORAGE:
             if not folder or not (folder := folder / PREVIEW).is_dir():
                 raise InputError(f"A large result is drawn from its {PREVIEW} folder, which is gone. Copy it again.")
@@ -50,4 +56,5 @@ class Subject:
             drawn.report["preview"] = True
         scans = {role: find_scan(drawn, role, given[role], folder, notes) for role in ROLES}
         found = {role: find_mask(result.report, role, mask) for role, mask in zip(ROLES, masks, strict=True)}
-        return cls(result, drawn, sources, scans, found, notes)
+        series = {role: scan and scan.series for role, scan in scans.items()}
+        return cls(result, drawn, sources, scans, found, series, notes)

@@ -8,8 +8,9 @@ import numpy as np
 from gaussiandir.errors import InputError
 from gaussiandir.io.report import described_grid
 from gaussiandir.quality.consistency import Comparison
+from gaussiandir.workflows.report.defined import DefinedMapping
 from gaussiandir.workflows.report.repeats import ROLES, Repeats, swapped_failure
-from gaussiandir.workflows.result import Result, mapping_of
+from gaussiandir.workflows.result import Result
 
 _NUMERICAL = 0.01  # of a voxel: no second registration comes this close at half of the points
 
@@ -21,12 +22,12 @@ def supplied(result: Result, swapped: Result, points: np.ndarray, notes: list[st
         return Repeats(
             reason="The swapped registration comes from another method, so it is no evidence about this one."
         )
-    (there, grid), back = mapping_of(result, "fixed"), mapping_of(swapped, "fixed")[0]
-    points = points[:: len(points) // 5000 + 1]
-    miss = np.nanmedian(Comparison(there, (), back).round_trip(points))
-    is_its_inverse = result.report.get("timings", 0) == swapped.report.get("timings", 1)
-    if is_its_inverse or miss < _NUMERICAL * grid.spacing[grid.free_axes].min():
-        return Repeats(reason="The swapped transform is this one's computed inverse, not a second registration.")
+    grid, back = described_grid(result.report["fixed"]), DefinedMapping(swapped)
+    misses = Comparison(DefinedMapping(result), (), back).round_trip(points[:: len(points) // 5000 + 1])
+    misses = misses[np.isfinite(misses)]
+    is_exact = len(misses) and np.median(misses) < _NUMERICAL * grid.spacing[grid.free_axes].min()
+    if is_exact or bool(result.report.get("inverted")) != bool(swapped.report.get("inverted")):
+        return Repeats(reason="The swapped transform is a computed inverse, not a registration in that direction.")
     if result.report.get("preset") != swapped.report.get("preset"):
         notes.append("The swapped registration used another preset.")
     notes += swapped_failure(swapped.report)
