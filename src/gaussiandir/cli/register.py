@@ -47,6 +47,7 @@ def execute(options: argparse.Namespace) -> int:
 
     from gaussiandir.io.atomic import check_writable_folder
     from gaussiandir.workflows.dicom.export import WITH_DICOM, exportable_series, save_with_dicom
+    from gaussiandir.workflows.dicom.series import series_behind
     from gaussiandir.workflows.register import register
     from gaussiandir.workflows.result import RESULT_FILES, TRANSFORM
 
@@ -78,5 +79,9 @@ def execute(options: argparse.Namespace) -> int:
             save_with_dicom(result, *scans, options.out, overwrite=options.overwrite)
         else:
             result.save(options.out, overwrite=options.overwrite)
+    # A number is the place in our list, which a user may mistake for the scanner's series number.
+    for role, source in (("Fixed", fixed), ("Moving", moving)):
+        if "#" in source and (series := series_behind(source, "image")):
+            console.show_rows([(f"{role} series", f"{series.modality} {series.description!r}, {series.date}")])
     console.show_rows([*summary.report_rows(result.report), ("Saved in", str(options.out))])
     return console.show_warnings(result.status, result.warnings)

@@ -124,7 +124,7 @@ def _grouped(slices: list[Slice], damaged: list[Path]) -> list[Series]:
 
     def order(uid: str) -> tuple[object, ...]:
         tags = by_uid[uid][0].tags
-        return tags.get("date", ""), tags.get("study", ""), by_number(tags.get("series_number", "")), uid
+        return tags.get("date", ""), tags.get("time", ""), by_number(tags.get("series_number", "")), uid
 
     found = []
     for uid in sorted(by_uid, key=order):

@@ -13,6 +13,7 @@ _TAGS = {
     "class": "0008|0016",
     "instance": "0008|0018",
     "date": "0008|0020",
+    "time": "0008|0030",
     "modality": "0008|0060",
     "description": "0008|103e",
     "patient_name": "0010|0010",

@@ -31,6 +31,7 @@ from gaussiandir.workflows.dense.outputs import written_outputs
 from gaussiandir.workflows.dense.plan import PROCESS_BYTES, Plan, disk_bytes, planned
 from gaussiandir.workflows.dense.prealign import stored_prealignment
 from gaussiandir.workflows.dense.refine import refined
+from gaussiandir.workflows.dicom.series import patient_warning, series_behind
 from gaussiandir.workflows.inputs import path_of
 from gaussiandir.workflows.large.budget import check_disk, parse_memory
 from gaussiandir.workflows.large.cluster import open_workers
@@ -141,6 +142,9 @@ def register_dense(
             "threads": threads,
             "versions": versions("numpy", "numba", "torch"),
         }
+        report["warnings"] += patient_warning(
+            series_behind(fixed, "fixed image"), series_behind(moving, "moving image")
+        )
         whole.part(0.98, 1, "Saving")
         report["timings"] = stopwatch.timings()
         result = finished.stored(report, job, folder, overwrite) if plan.is_large else finished.in_memory(report)
