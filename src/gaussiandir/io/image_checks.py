@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from gaussiandir.geometry.grid import Grid
 
 MAX_VOXELS = 2**30
+MAX_FRAMES, MAX_SEQUENCE_VOXELS = 1000, 2**31
 FETCH_AGAIN = "Copy, download or export it again."
 
 
@@ -32,6 +33,14 @@ def spatial_size(size: Sequence[int]) -> tuple[int, ...]:
     if math.prod(counts[3:]) > 1:
         raise UnusableImage(f"has {len(counts)} dimensions ({shown}). Save one 3D volume of it and give that.")
     return counts[:3]
+
+
+def check_frame_count(count: int, voxels_each: int) -> None:
+    if count > MAX_FRAMES or count * voxels_each > MAX_SEQUENCE_VOXELS:
+        raise UnusableImage(
+            f"has {count:,} phases of {voxels_each:,} voxels, but the limits are {MAX_FRAMES:,} phases and "
+            f"{MAX_SEQUENCE_VOXELS:,} voxels in all. Crop it, or leave phases out."
+        )
 
 
 def checked_grid(size: Sequence[int], spacing: ArrayLike, direction: ArrayLike, origin: ArrayLike) -> Grid:

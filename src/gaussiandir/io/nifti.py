@@ -29,7 +29,7 @@ from gaussiandir.io.stored_voxels import GZIP_MAGIC, check_capacity, check_lengt
 
 HEADER_BYTES = 352
 _DIM, _PIXDIM, _FORM_CODES, _SFORM, _MAGIC, _EXTENSION_FLAG = 40, 80, 252, 280, 344, 348  # Offsets in the header.
-_BYTE_ORDERS = {struct.pack(f"{order}i", 348): order for order in "<>"}  # A header begins with its own length.
+BYTE_ORDERS = {struct.pack(f"{order}i", 348): order for order in "<>"}  # A header begins with its own length.
 _SCANNER_FRAME = 1
 _ORTHOGONAL_WITHIN = 5e-5  # Safely inside what ITK accepts.
 _MAX_DRIFT_VOXELS = 2
@@ -85,7 +85,7 @@ def _reader_of_copy(path: Path, *, whole: bool) -> Iterator[sitk.ImageFileReader
 
 def _prepare_header(header: bytearray) -> Grid | None:
     """Refuse faults that ITK would paper over. If a sheared sform places the voxels, return its grid, in RAS."""
-    order = _BYTE_ORDERS.get(bytes(header[:4]))
+    order = BYTE_ORDERS.get(bytes(header[:4]))
     if header[4:7] == b"n+2":
         raise UnusableImage("is in NIfTI-2 format. Save it as NIfTI-1, NRRD or MetaImage.")
     if order and len(header) < HEADER_BYTES:

@@ -12,7 +12,9 @@ MATCHES_PICTURE, MATCHES = "matches.png", "matches.csv"
 RETINA_MEMBERS = (WARPED_PHOTOGRAPH, CHECKERBOARD, MOSAIC, MATCHES_PICTURE, MATCHES)
 DICOM = "dicom"
 DICOM_MEMBERS = REGISTRATION, WARPED_SERIES = "registration.dcm", "warped"
-FOLDER_MEMBERS = (*LARGE_FOLDERS, DICOM, WARPED_SERIES)
+PHASES = "phases"
+PHASE_CONTOURS = "contours.seg.nrrd", "labels.nrrd"
+FOLDER_MEMBERS = (*LARGE_FOLDERS, PHASES, DICOM, WARPED_SERIES)
 EXTRA_MEMBERS = (*PICTURES, *LARGE_FOLDERS, *RETINA_MEMBERS)
 MEMBERS_KEY = "members"
 LARGE_STORAGE = "ome-zarr"
@@ -41,6 +43,9 @@ def foreign_entry(member: Path) -> Path | None:
     if member.name == DICOM and (member / WARPED_SERIES).is_dir() and (inner := foreign_entry(member / WARPED_SERIES)):
         return inner
 
+    if member.name == PHASES:
+        return _foreign_among_phases(member)
+
     def is_ours(name: str) -> bool:
         if name.startswith(".") or name in ("Thumbs.db", "desktop.ini"):
             return True
@@ -53,6 +58,15 @@ def foreign_entry(member: Path) -> Path | None:
         return name.isdigit()
 
     return next((entry for entry in sorted(member.iterdir()) if not is_ours(entry.name)), None)
+
+
+def _foreign_among_phases(phases: Path) -> Path | None:
+    for phase in sorted(phases.glob("[!.]*")):
+        ours = (*RESULT_FILES, *PHASE_CONTOURS, *listed_members(phase), "Thumbs.db", "desktop.ini")
+        for entry in sorted(phase.glob("[!.]*")) if phase.is_dir() else [phase]:
+            if foreign := entry if entry.name not in ours else entry.is_dir() and foreign_entry(entry):
+                return foreign
+    return None
 
 
 def _is_our_dicom(path: Path) -> bool:

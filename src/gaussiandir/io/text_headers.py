@@ -1,5 +1,6 @@
 """Guards around ITK's readers of NRRD and MetaImage, the formats whose voxels follow a text header."""
 
+import math
 import os
 import re
 from pathlib import Path
@@ -8,7 +9,7 @@ import SimpleITK as sitk
 
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.io import itk_images
-from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage
+from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage, check_frame_count, spatial_size
 from gaussiandir.io.stored_voxels import check_capacity, check_length, stored_blocks
 
 _MAX_HEADER_BYTES = 2**24
@@ -22,8 +23,11 @@ def read_volume(path: Path, *, vectors: bool) -> Volume:
     return itk_images.read_volume(checked_reader(path, whole=True), vectors=vectors)
 
 
-def checked_reader(path: Path, *, whole: bool) -> sitk.ImageFileReader:
-    """A reader of a file that is large enough for its header. With `whole`, compressed voxels are verified too."""
+def checked_reader(path: Path, *, whole: bool, frames: bool = False) -> sitk.ImageFileReader:
+    """A reader of a file that is large enough for its header. With `whole`, compressed voxels are verified too.
+
+    With `frames`, it may have a fourth axis.
+    """
     is_nrrd = path.suffix.lower() in (".nrrd", ".nhdr")
     fields, start = header_fields(path, is_nrrd=is_nrrd)
     _check_spacing(fields)
@@ -31,17 +35,24 @@ def checked_reader(path: Path, *, whole: bool) -> sitk.ImageFileReader:
     if name.upper() != "LOCAL":
         data_file, start = _detached_file(path, name), 0
     reader = itk_images.header_reader(path, "NrrdImageIO" if is_nrrd else "MetaImageIO")
-    needed = itk_images.voxel_count(reader) * itk_images.voxel_bytes(reader)
+    count = _voxels_of_frames(reader) if frames else itk_images.voxel_count(reader)
+    needed = count * itk_images.voxel_bytes(reader)
     encoding = fields.get("encoding", "raw").lower()
     deflated = encoding in ("gz", "gzip") or _is_true(fields.get("compresseddata", "False"))
     if not (deflated or encoding == "raw") or not _is_true(fields.get("binarydata", "True")):
-        needed = itk_images.voxel_count(reader)  # As text, a voxel may take as little as one character.
+        needed = count  # As text, a voxel may take as little as one character.
     if fields.get("headersize", "").isdecimal():
         start = int(fields["headersize"]) or start
     check_capacity(data_file, start, needed, deflated=deflated)
     if whole and deflated and fields.get("lineskip", "0") == "0":
         check_length(sum(map(len, stored_blocks(data_file, start, deflated=True))), needed)
     return reader
+
+
+def _voxels_of_frames(reader: sitk.ImageFileReader) -> int:
+    each, count = math.prod(spatial_size(reader.GetSize()[:3])), math.prod(reader.GetSize()[3:])
+    check_frame_count(count * reader.GetNumberOfComponents(), each)
+    return count * each
 
 
 def header_fields(path: Path, *, is_nrrd: bool) -> tuple[dict[str, str], int]:

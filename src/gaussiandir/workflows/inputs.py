@@ -34,7 +34,10 @@ def _size(grid: Grid) -> str:
 
 
 def _read_scan(source: ImageSource, role: str) -> Volume:
-    volume = read_image(source, f"{role} image")
+    return check_scan(read_image(source, f"{role} image"), role)
+
+
+def check_scan(volume: Volume, role: str) -> Volume:
     if sorted(volume.grid.shape)[1] < _LEAST_VOXELS_ACROSS:
         raise InputError(
             f"The {role} image has only {_size(volume.grid)} voxels. "

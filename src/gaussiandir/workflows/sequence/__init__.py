@@ -1,0 +1,1 @@
+"""Registering every phase of a 4D scan to one of them."""

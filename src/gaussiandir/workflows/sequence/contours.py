@@ -1,0 +1,164 @@
+"""The reference phase's contours on every phase, and their union."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from matplotlib import colormaps
+from scipy import ndimage
+
+from gaussiandir.errors import InputError
+from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.geometry.resample import mask_on, resampled
+from gaussiandir.geometry.transform import Transform, slabs
+from gaussiandir.io.images import ImageSource, read_image, write_image
+from gaussiandir.io.radiotherapy.labels import Labels
+from gaussiandir.io.radiotherapy.masks import is_structure_set, read_masks
+from gaussiandir.io.segmentation import read_segments
+from gaussiandir.workflows.sequence.phases import Phase
+
+_ROLE = "contour file"
+_MOST_LABELS = 255
+
+
+@dataclass(frozen=True, eq=False)
+class Contour:
+    """`mask` is cut down to the box around it. `label` is its value in a plain label map."""
+
+    name: str
+    label: int
+    mask: Volume
+
+
+def read_contours(source: ImageSource, reference: Phase, phases: list[Phase]) -> list[Contour]:
+    grid = reference.volume.grid
+    masks: Mapping[str, Volume] | None
+    if is_structure_set(source):
+        masks = read_masks(source, grid, "structure set")
+        _check_drawn_on(source, reference, phases)
+    else:
+        masks = read_segments(source, _ROLE)
+    if masks is None:
+        contours = _of_label_map(read_image(source, _ROLE))
+    else:
+        contours = [Contour(name, label, _cropped(masks[name])) for label, name in enumerate(masks, 1)]
+    if any(each.mask.grid.dimension != grid.dimension for each in contours):
+        raise InputError(f"The phases are {grid.dimension}D, but the contours are not. Draw them on the reference.")
+    if not any(carried(each.mask, Transform.linear(np.eye(4), grid), grid).any() for each in contours):
+        raise InputError("The contours mark nothing within the reference phase. Check that they were drawn on it.")
+    return contours
+
+
+def _check_drawn_on(path: str | os.PathLike[str], reference: Phase, phases: list[Phase]) -> None:
+    """All phases share one frame, so contours from the wrong one would be carried without complaint."""
+    from gaussiandir.io.radiotherapy.structure_reader import read_structure_set
+
+    if reference.series is None:
+        return
+    found = read_structure_set(path)
+    frames = {structure.frame_of_reference for structure in found.structures} - {""}
+    if frames and reference.series.frame_of_reference not in ("", *frames):
+        raise InputError(f"The structure set {path} is in another frame of reference. Give one drawn on this scan.")
+    owners = [
+        phase
+        for phase in phases
+        if (series := phase.series)
+        and (
+            any(each.tags.get("instance") in found.images for each in series.slices)
+            or (series.phase is None and series.uid in found.series)
+        )
+    ]
+    if owners and reference not in owners:
+        raise InputError(
+            f"The structure set {path} was drawn on phase {owners[0].name}, but the reference is {reference.name}. "
+            f"Pass --reference {owners[0].name}."
+        )
+    if not owners and (found.series or found.images):
+        raise InputError(
+            f"The structure set {path} was drawn on a series that is none of the phases, such as their average. Draw "
+            "it on a phase; or, if it does fit the reference, give it as a label map or a .seg.nrrd file."
+        )
+
+
+def _of_label_map(labels: Volume) -> list[Contour]:
+    values = np.unique(labels.array)
+    values = values[values != 0]
+    if len(values) > _MOST_LABELS or not np.all((values > 0) & (values < 2**32) & (values == np.floor(values))):
+        raise InputError(
+            f"The contours are no label map: that has at most {_MOST_LABELS} positive whole numbers, and 0 for the "
+            "background. Give a label map, a .seg.nrrd file or an RTSTRUCT."
+        )
+    return [Contour(str(int(each)), int(each), _cropped(Volume(labels.array == each, labels.grid))) for each in values]
+
+
+def _cropped(mask: Volume) -> Volume:
+    box = next(iter(ndimage.find_objects(mask.array.view(np.uint8))), (slice(0, 1),) * 3)
+    array = mask.array[box].copy()
+    return Volume(array, mask.grid.lattice([side.start for side in box], 1, array.shape))
+
+
+def carried(mask: Volume, reference_to_phase: Transform, onto: Grid) -> np.ndarray:
+    """True for each voxel of a phase whose tissue lies within the mask in the reference."""
+    around = mask.grid.lattice(-1.0 * onto.free_axes, 1, np.array(mask.grid.shape) + 2 * onto.free_axes)
+    landings = (reference_to_phase.map_grid(piece, onto) for _, piece, _ in slabs(around))
+    ends = np.concatenate([[each.min(axis=(0, 1, 2)), each.max(axis=(0, 1, 2))] for each in landings])
+    low = np.clip(np.floor(ends.min(axis=0)) - 1, 0, onto.shape).astype(int)
+    high = np.clip(np.ceil(ends.max(axis=0)) + 2, 0, onto.shape).astype(int)
+    found = np.zeros(onto.shape, bool)
+    if (high > low).all():
+        box = onto.lattice(low, 1, high - low)
+        found[tuple(map(slice, low, high))] = resampled(mask, box, reference_to_phase.inverse(), nearest=True).array
+    return found
+
+
+def millilitres(mask: np.ndarray, grid: Grid) -> float:
+    """A 2D image counts as 1 mm thick."""
+    return float(np.count_nonzero(mask) * abs(np.linalg.det(grid.axes)) / 1000)
+
+
+class Propagation:
+    """Writes the contours phase by phase, and keeps their union on the reference's grid."""
+
+    def __init__(self, contours: list[Contour], reference: Grid) -> None:
+        self._contours, self._grid = contours, reference
+        self._unions = [np.packbits(np.zeros(reference.shape, bool)) for _ in contours]
+        self.rows = [{"name": each.name, "label": each.label, "volume_ml": {}} for each in contours]
+
+    def write_phase(self, phase: Phase, reference_to_phase: Transform, segments: Path, labels: Path) -> None:
+        files = _Files(phase.volume.grid, self._contours)
+        for contour, union, row in zip(self._contours, self._unions, self.rows, strict=True):
+            mask = Volume(carried(contour.mask, reference_to_phase, phase.volume.grid), phase.volume.grid)
+            files.add(contour, mask.array)
+            union |= np.packbits(mask_on(mask, self._grid))
+            row["volume_ml"][phase.name] = millilitres(mask.array, mask.grid)
+        files.write(segments, labels)
+
+    def write_union(self, segments: Path, labels: Path) -> None:
+        files, count = _Files(self._grid, self._contours), int(np.prod(self._grid.shape))
+        for contour, union, row in zip(self._contours, self._unions, self.rows, strict=True):
+            mask = np.unpackbits(union, count=count).view(bool).reshape(self._grid.shape)
+            files.add(contour, mask)
+            row["union_ml"] = millilitres(mask, self._grid)
+        files.write(segments, labels)
+
+
+class _Files:
+    """A segmentation that keeps each contour whole, and a label map in which the smaller of two shows."""
+
+    def __init__(self, grid: Grid, contours: list[Contour]) -> None:
+        self._layers = Labels(grid, len(contours))
+        self._flat = Volume(np.zeros(grid.shape, np.min_scalar_type(max(each.label for each in contours))), grid)
+        self._sizes: dict[int, int] = {}
+
+    def add(self, contour: Contour, mask: np.ndarray) -> None:
+        self._layers.add(contour.name, colormaps["tab10"](len(self._sizes) % 10, bytes=True)[:3], mask)
+        size, held = np.count_nonzero(mask), self._flat.array[mask]
+        smaller = [label for label, other in self._sizes.items() if other < size]
+        self._flat.array[mask] = np.where(np.isin(held, smaller), held, contour.label)
+        self._sizes[contour.label] = size
+
+    def write(self, segments: Path, labels: Path) -> None:
+        self._layers.write_layers(segments)
+        write_image(self._flat, labels)

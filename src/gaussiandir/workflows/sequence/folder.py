@@ -1,0 +1,126 @@
+"""What a sequence's folder holds."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gaussiandir.geometry.grid import Volume
+from gaussiandir.geometry.transform import Transform
+from gaussiandir.io.images import ImageSource, write_image
+from gaussiandir.io.report import write_report
+from gaussiandir.io.result_members import PHASE_CONTOURS, PHASES
+from gaussiandir.io.sequence_transforms import write_transform_sequence
+from gaussiandir.progress import Progress
+from gaussiandir.quality.sequence_picture import draw_sequence
+from gaussiandir.version import __version__
+from gaussiandir.workflows.point_pairs import PointSource
+from gaussiandir.workflows.result import Result, geometry_of
+from gaussiandir.workflows.sequence.contours import Propagation, read_contours
+from gaussiandir.workflows.sequence.phases import Cycle, Phase
+from gaussiandir.workflows.sequence.trajectories import read_starts, trajectories, write_trajectories
+from gaussiandir.workflows.sequence.ventilation import lungs_in, ventilation
+from gaussiandir.workflows.warp import outside_warning
+
+FORMAT_VERSION = 1
+SUMMARY = "sequence.json"
+FILES = {
+    "transforms": "transforms.seq.nrrd",
+    "union": "union.seg.nrrd",
+    "union_labels": "union-labels.nrrd",
+    "trajectories": "trajectories.csv",
+    "ventilation": "ventilation.nrrd",
+    "picture": "sequence.png",
+}
+OWNED = (PHASES, *FILES.values(), SUMMARY)
+_WORST_FIRST = ("failed", "doubtful", "ok")
+
+
+class SequenceFolder:
+    """Reads what is to be carried along before any phase is registered, and then takes the results one by one."""
+
+    def __init__(
+        self,
+        cycle: Cycle,
+        reference: Phase,
+        contours: ImageSource | None,
+        points: PointSource | None,
+        lungs: ImageSource | None,
+    ) -> None:
+        self._cycle, self._reference, grid = cycle, reference, reference.volume.grid
+        drawn = None if contours is None else read_contours(contours, reference, cycle.phases)
+        self._contours = Propagation(drawn, grid) if drawn else None
+        self._points = None if points is None else read_starts(points, grid)
+        self._lungs = lungs_in(reference.volume, lungs)
+        self._transforms = {phase.name: Transform.linear(np.eye(4), grid) for phase in cycle.phases}
+        self._reports: dict[str, dict[str, Any]] = {}
+
+    def add(self, phase: Phase, result: Result, folder: Path) -> None:
+        result.save(folder / PHASES / phase.name)
+        self._transforms[phase.name], self._reports[phase.name] = geometry_of(result).fixed_to_moving, result.report
+
+    def finish(self, folder: Path, facts: dict[str, Any], progress: Progress) -> dict[str, Any]:
+        """Write everything that needs all phases, and return the summary."""
+        write_transform_sequence(list(self._transforms.values()), self._cycle.index, folder / FILES["transforms"])
+        self._write_contours(folder, progress.part(0.2, 0.7))
+        places, grid = None, self._reference.volume.grid
+        if self._points:
+            places = trajectories(self._points, self._transforms, grid)
+            write_trajectories(self._points, list(self._transforms), places, folder / FILES["trajectories"])
+        rows = [self._row(phase) for phase in self._cycle.phases]
+        usable = {row["name"]: self._transforms[row["name"]] for row in rows if row["status"] != "failed"}
+        breath = ventilation(usable, self._lungs) if self._lungs and len(usable) > 1 else None
+        if breath:
+            write_image(breath.change, folder / FILES["ventilation"])
+        progress.reach(0.8)
+        summary = {
+            "format_version": FORMAT_VERSION,
+            "version": __version__,
+            "status": min((row["status"] for row in rows), key=_WORST_FIRST.index),
+            "warnings": self._warnings(),
+            "reference": self._reference.name,
+            **facts,
+            "phases": rows,
+            "contours": self._contours.rows if self._contours else [],
+            "ventilation": breath and breath.described(),
+        }
+        change = breath and Volume(np.where(breath.lungs.array, breath.change.array, np.nan), grid)
+        motion = None if self._points is None or places is None else places - self._points.coordinates[:, None]
+        draw_sequence(folder / FILES["picture"], summary, self._reference.volume, self._transforms, change, motion)
+        summary["files"] = {key: name if (folder / name).exists() else None for key, name in FILES.items()}
+        write_report(summary, folder / SUMMARY)
+        return summary
+
+    def _write_contours(self, folder: Path, progress: Progress) -> None:
+        if self._contours is None:
+            return
+        for done, phase in enumerate(self._cycle.phases, 1):
+            (own := folder / PHASES / phase.name).mkdir(exist_ok=True)
+            self._contours.write_phase(phase, self._transforms[phase.name], *(own / name for name in PHASE_CONTOURS))
+            progress.reach(done / len(self._cycle.phases))
+        self._contours.write_union(folder / FILES["union"], folder / FILES["union_labels"])
+
+    def _row(self, phase: Phase) -> dict[str, Any]:
+        row = {"name": phase.name, "path": phase.path}
+        if phase is self._reference:
+            unmoved = {"started_from": None, "similarity": None, "jacobian": None, "largest_motion": 0.0}
+            return row | {"result": None, "status": "ok", **unmoved}
+        report = self._reports[phase.name]
+        return row | {
+            "result": f"{PHASES}/{phase.name}",
+            **{key: report[key] for key in ("status", "started_from", "jacobian", "largest_motion")},
+            "similarity": {when: report["similarity"][when] for when in ("before", "after")},
+        }
+
+    def _warnings(self) -> list[str]:
+        grid, notes = self._reference.volume.grid, list(self._cycle.notes)
+        for phase in self._cycle.phases:
+            if not phase.volume.grid.matches(grid):
+                notes.append(f"Phase {phase.name} has other voxels than the reference. Check that it is of this scan.")
+            notes += [f"Phase {phase.name}: {text}" for text in self._reports.get(phase.name, {}).get("warnings", [])]
+        if self._points:
+            notes += outside_warning(self._points.coordinates, grid, "reference")
+        for row in self._contours.rows if self._contours else []:
+            if missing := [name for name, volume in row["volume_ml"].items() if not volume]:
+                notes.append(f"The contour {row['name']} covers no voxel in phase {', '.join(missing)}.")
+        return notes

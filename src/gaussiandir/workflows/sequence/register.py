@@ -1,0 +1,73 @@
+"""Registering a sequence, from its phases to the folder of results."""
+
+import os
+import warnings
+from dataclasses import replace
+from typing import Any
+
+from gaussiandir.compiled.kernels import limited_threads
+from gaussiandir.errors import InputError, RegistrationWarning
+from gaussiandir.gaussian.plan import resolved
+from gaussiandir.io.atomic import check_writable_folder, whole_folder
+from gaussiandir.io.dicom.series import split_series
+from gaussiandir.io.images import ImageSource
+from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
+from gaussiandir.workflows.configure import SettingsSource, configured
+from gaussiandir.workflows.inputs import check_scan
+from gaussiandir.workflows.point_pairs import PointSource
+from gaussiandir.workflows.sequence.chain import Chain
+from gaussiandir.workflows.sequence.folder import OWNED, SequenceFolder
+from gaussiandir.workflows.sequence.phases import SequenceSource, listed, read_cycle
+
+
+def register_sequence(
+    phases: SequenceSource,
+    out: str | os.PathLike[str],
+    *,
+    reference: str | int | os.PathLike[str] | None = None,
+    preset: str | None = None,
+    settings: SettingsSource | None = None,
+    mask: ImageSource | None = None,
+    contours: ImageSource | None = None,
+    points: PointSource | None = None,
+    lungs: ImageSource | None = None,
+    closed: bool = True,
+    slices_are_phases: bool = False,
+    overwrite: bool = False,
+    progress: ProgressCallback | None = None,
+    cancel: CancelCallback | None = None,
+    **changes: Any,
+) -> dict[str, Any]:
+    """Register every phase to the `reference` phase (by name; the first unless given), and write the folder `out`.
+
+    `phases` is a 4D file or image, a folder that holds all phases, or a list of paths or SimpleITK images.
+    `mask` (where to compare), `contours` (a label map, a .seg.nrrd or an RTSTRUCT), `points` and `lungs` (where to map
+    ventilation; found in CT unless given) all belong to the reference phase.
+    `closed` says that the first phase follows the last. `slices_are_phases` reads a 3D image as 2D frames.
+    Settings, `progress` and `cancel` are those of `register`, but there is no linear stage.
+    Returns what `out`/sequence.json holds, whose paths are relative to `out`.
+    """
+    preset, chosen = configured(preset, settings, changes)
+    if "prealign" in changes and chosen.prealign != "none":
+        raise InputError("The phases of one scan are aligned already. Leave prealign out.")
+    sources = listed(phases)
+    given = [*sources, settings, mask, contours, points, lungs]
+    files = [split_series(each)[0] for each in given if isinstance(each, str | os.PathLike)]
+    check_writable_folder(out, overwrite=overwrite, owned=OWNED, inputs=files)
+    job = Progress(progress, cancel)
+    with limited_threads(chosen.threads):
+        cycle = read_cycle(sources, slices_are_phases, job.part(0, 0.1, "Reading the phases"))
+        fixed = cycle.named(reference)
+        for phase in cycle.phases:
+            check_scan(phase.volume, f"phase {phase.name}")
+        chosen = resolved(replace(chosen, prealign="none"), fixed.volume.grid)
+        folder = SequenceFolder(cycle, fixed, contours, points, lungs)
+        with whole_folder(out, overwrite=overwrite, owned=OWNED) as staging:
+            chain = Chain(cycle.phases, fixed, preset, chosen, mask)
+            for phase, result in chain.results(closed, job.part(0.1, 0.9)):
+                folder.add(phase, result, staging)
+            summary = folder.finish(staging, {"closed": closed, "preset": preset}, job.part(0.9, 1, "Writing"))
+            job.part(1, 1, "Done")
+    for message in summary["warnings"]:
+        warnings.warn(message, RegistrationWarning, stacklevel=2)
+    return summary

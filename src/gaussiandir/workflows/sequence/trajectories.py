@@ -1,0 +1,42 @@
+"""Where points of the reference phase lie in every phase."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from gaussiandir.errors import InputError
+from gaussiandir.geometry.grid import Grid
+from gaussiandir.geometry.transform import Transform
+from gaussiandir.io.points import PointList, read_points
+from gaussiandir.io.spreadsheet import write_spreadsheet
+from gaussiandir.workflows.point_pairs import PointSource
+from gaussiandir.workflows.warp import carried_points
+
+
+def read_starts(source: PointSource, grid: Grid) -> PointList:
+    given = read_points(source, grid=grid) if isinstance(source, str | os.PathLike) else None
+    unmoved = Transform.linear(np.eye(4), grid)
+    points = carried_points(given.coordinates if given else source, unmoved, grid).reshape(-1, grid.dimension)
+    if not len(points):
+        raise InputError("There are no points to follow. Give some, or leave them out.")
+    return given or PointList(points, ("",) * len(points))
+
+
+def trajectories(starts: PointList, reference_to_phases: Mapping[str, Transform], grid: Grid) -> np.ndarray:
+    """Shaped (points, phases, coordinates)."""
+    return np.stack([carried_points(starts.coordinates, each, grid) for each in reference_to_phases.values()], axis=1)
+
+
+def write_trajectories(starts: PointList, phases: list[str], places: np.ndarray, path: Path) -> None:
+    axes = list("xyz"[: places.shape[-1]])
+    columns = ["point", "name", "phase", *axes, *(f"d{axis}" for axis in axes), "distance"]
+    motion = places - starts.coordinates[:, None]
+    numbers = np.round(np.dstack([places, motion, np.linalg.norm(motion, axis=-1)]), 4) + 0.0  # without -0.0
+    rows = (
+        dict(zip(columns, [point, name, phase, *values.tolist()], strict=True))
+        for point, (name, trajectory) in enumerate(zip(starts.names, numbers, strict=True), 1)
+        for phase, values in zip(phases, trajectory, strict=True)
+    )
+    write_spreadsheet(rows, columns, path)
