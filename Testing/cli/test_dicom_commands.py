@@ -167,5 +167,5 @@ def test_popi_against_dciodvfy_and_plastimatch(tmp_path, monkeypatch, run):
     theirs = gaussiandir.load(next(Path("theirs").iterdir()), fixed="popi/10", moving="popi/60")
     field = field_transform(sitk.ReadImage("field.mha"))
     misses.append(np.linalg.norm(theirs.fixed_to_moving(points) - moved_by(field, points), axis=1).max())
-    print(f"Largest differences in mm: {misses}")
+    print("Largest differences in mm:", *misses)
     assert max(misses) < 0.2

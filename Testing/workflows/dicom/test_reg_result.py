@@ -114,6 +114,8 @@ def test_a_direction_that_cannot_be_checked_is_said(scans, deformable):
     assert "no DICOM scan was given" in gaussiandir.load(deformable()).warnings[0]
     result = gaussiandir.load(deformable(frame=scans.frame), fixed=scans.fixed, moving=scans.phase)
     assert "share one frame" in result.warnings[0]
+    result = gaussiandir.load(deformable(frame=scans.frame, images=scans.phase), fixed=scans.phase, moving=scans.phase)
+    assert "share one frame" in result.warnings[0]
 
 
 def test_nothing_is_made_up_where_vectors_are_undefined(scans, deformable, tmp_path):

@@ -57,7 +57,7 @@ def test_choice_by_number_or_description(mixed, choice, expected):
     ],
 )
 def test_no_clear_choice_lists_them(mixed, choice, message):
-    with pytest.raises(InputError, match=rf"(?s){message}.*1: CT 'Lung 0%', 4 files.*3: CT 'Gappy'"):
+    with pytest.raises(InputError, match=rf"{message}.*#1 CT 'Lung 0%', 4 files.*#3 CT 'Gappy'"):
         read_image(f"{mixed}{choice}", "image")
 
 

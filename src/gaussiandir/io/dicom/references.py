@@ -10,7 +10,8 @@ from gaussiandir.io.dicom.slices import Slice
 
 def item(**attributes: object) -> Dataset:
     dataset = Dataset()
-    dataset.update(attributes)
+    for keyword, value in attributes.items():
+        setattr(dataset, keyword, value)
     return dataset
 
 

@@ -149,18 +149,18 @@ def _chosen(source: str | os.PathLike[str]) -> Series:
         raise UnusableImage(f"is a folder with no DICOM images. Give {remedy}.")
     if choice is not None:
         fitting = _named(found, choice.strip())
-        fault = f"has {len(fitting) or 'no'} DICOM series that {choice!r} could mean"
+        fault = f"has {len(fitting) or 'no'} DICOM series that {choice!r} could mean. It holds"
     else:
         # A scan in the folder itself goes before those in folders below it, such as a result's.
-        fitting = [each for each in found if each.folder == folder.absolute() and len(each.slices) > 1] or found
-        if len(found) > 1 and any(each.path.parent != folder for each in fitting[0].slices):
+        fitting = [each for each in found if each.folder == folder.absolute()] or found
+        if len(fitting[0].slices) == 1 or any(each.path.parent != folder for each in fitting[0].slices):
             fitting = found
         if damaged and len(found) == 1:
             raise damaged_file(damaged[0])
         fault = f"holds {len(found)} DICOM series"
     if len(fitting) == 1:
         return fitting[0]
-    raise UnusableImage(f"{fault}. Name one by its number here, as in {folder}#1:\n{_listed(found)}")
+    raise UnusableImage(f"{fault}: {_listed(found)}. Name one, as in {folder}#1.")
 
 
 def _named(found: list[Series], choice: str) -> list[Series]:
@@ -178,8 +178,8 @@ def _named(found: list[Series], choice: str) -> list[Series]:
 
 
 def _listed(found: list[Series]) -> str:
-    lines = [
-        f"  {number}: {each.modality} {each.description!r}, {len(each.slices)} file{'s' * (len(each.slices) > 1)}"
+    entries = [
+        f"#{number} {each.modality} {each.description!r}, {len(each.slices)} file{'s' * (len(each.slices) > 1)}"
         for number, each in enumerate(found[:_MOST_LISTED], 1)
     ]
-    return "\n".join(lines + ["  and more: see `gaussiandir dicom list`"] * (len(found) > _MOST_LISTED))
+    return "; ".join(entries + ["for more, see `gaussiandir dicom list`"] * (len(found) > _MOST_LISTED))

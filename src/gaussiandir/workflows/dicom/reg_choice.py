@@ -68,7 +68,9 @@ def _doubts(
                 f"The REG file was made for another series than the {role} one, in the same frame of reference. "
                 "Check that it is the right phase."
             )
-    named_either = _names(item, moving) or any(_names(each, fixed) for each in targets)
+    named_either = (_names(item, moving) and not _names(item, fixed)) or any(
+        _names(each, fixed) and not _names(each, moving) for each in targets
+    )
     if not (fixed or moving) or (item.frame in (registration.frame, "") and not named_either):
         cause = "both scans share one frame of reference" if fixed or moving else "no DICOM scan was given with it"
         doubts.append(

@@ -126,7 +126,7 @@ def load_registration(path: Path, fixed: ImageSource | None, moving: ImageSource
     item, start, notes = chosen_item(
         registration, *(scan if scan and scan.frame_of_reference else None for scan in scans)
     )
-    nodes = item.offsets and item.offsets.grid
+    nodes = item.offsets.grid if item.offsets else None
     (fixed_entry, grid), (moving_entry, _) = _described(fixed, "fixed", nodes), _described(moving, "moving", None)
     transform, domain = transform_of(item.affine, item.offsets, grid)
     report: dict[str, Any] = {"format_version": FORMAT_VERSION, "method": REG_METHOD}
