@@ -161,7 +161,7 @@ def test_the_command(made, here, capsys):
         (["--out", "page.pdf"], r".html"),
         (["--overwrite", "--distrust-map", "map.nrrd"], "no distrust map"),
         (["--overwrite", "--distrust-map", "result/warped.nii.gz"], "also an input"),
-        (["--overwrite", "--fixed-points", "points.csv"], "moving"),
+        (["--overwrite", "--fixed-points", "points.csv"], "Give both"),
         (["--overwrite", "--swapped", "result"], "the other way round"),
     ):
         assert main(command + extra) == 2 and cause in capsys.readouterr().err

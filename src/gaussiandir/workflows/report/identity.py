@@ -14,7 +14,7 @@ WITHHELD = "[withheld]"
 _OUR_WORDS = {"fixed", "moving", "image", "mask", "result", "transform", "registration", "scans", "patients"}
 # Whatever is quoted, a path or a file's name with the rest of its clause (it may hold spaces), and a UID.
 _SUSPECT = re.compile(
-    r"""(?<!\w)'.*?'(?!\w)|".*?"|(?<![\w.])(?:[A-Za-z]:[\\/]|\\\\|~?/)[^\s/].*?(?=[,;:.](?:\s|$)|$)"""
+    r"""(?<!\w)'.*?'(?!\w)|".*?"|(?<![\w.<])(?:[A-Za-z]:[\\/]|\\\\|~?/)[^\s/].*?(?=[,;:.](?:\s|$)|$)"""
     r"|\S+\.(?:nii|nrrd|nhdr|mh[ad]|dcm|tiff?|zarr|h5|tfm|csv|json|png|jpe?g)\b(?:\.gz)?|\b\d+(?:\.\d+){4,}",
     re.IGNORECASE,
 )
