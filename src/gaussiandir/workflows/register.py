@@ -67,7 +67,7 @@ def register(
     refine: Result | TransformSource | None = None,
     progress: ProgressCallback | None = None,
     cancel: CancelCallback | None = None,
-    _fit: Callable[..., engine.Fit] = engine.fit,  # not public: a sequence starts each fit from the last
+    _fit: Callable[..., engine.Fit] | None = None,  # not public: a sequence starts each fit from the last
     **changes: Any,
 ) -> Result:
     """Find the transform from `fixed` points to `moving` points. Images are paths or SimpleITK images.
@@ -100,7 +100,7 @@ def register(
         placed = initial.applied(inputs) if initial else inputs
         guides = replace(initial.undone(pairs), local=bool(earlier)) if pairs and initial else pairs
         fitting = whole.part(0.05, 0.9, "Preparing the images")
-        fit = _fit(
+        fit = (_fit or engine.fit)(
             placed.fixed,
             placed.moving,
             placed.fixed_mask,
