@@ -31,12 +31,6 @@ class Method:
     matcher: str | None = None
     voxel_size: tuple[float, ...] | None = None  # in micrometres
 
-    @property
-    def uses_torch(self) -> bool:
-        if isinstance(self.settings, Settings):
-            return self.settings.backend in ("torch", "triton")
-        return self.name != "retina"
-
     def for_photographs(self) -> "Method":
         if self.name != "gaussian":
             return self

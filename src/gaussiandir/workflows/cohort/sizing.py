@@ -10,10 +10,13 @@ import dask.system
 from distributed import get_worker
 from PIL import Image
 
+from gaussiandir.gaussian.backends.choice import plan_backends
 from gaussiandir.io.large_images import open_grid
 from gaussiandir.io.manifest import split_part
 from gaussiandir.io.stack_formats import is_stack
 from gaussiandir.retina.settings import RetinaSettings
+from gaussiandir.settings import Settings
+from gaussiandir.workflows.cohort.method import Method
 from gaussiandir.workflows.cohort.pair import Pair
 from gaussiandir.workflows.cohort.sources import files_of
 from gaussiandir.workflows.large.budget import in_units
@@ -40,7 +43,7 @@ def local_workers(pairs: Sequence[Pair], wanted: int | None, memory: int | None,
     cores, budget = dask.system.CPU_COUNT, memory or int(_USABLE * free_memory())
     threads = pairs[0].method.settings.threads
     count = min(cores // min(threads or 1, cores), len(pairs), cores if wanted is None else wanted)
-    if wanted is None and count > 1 and _on_a_gpu(pairs[0]):
+    if wanted is None and count > 1 and any(map(_on_a_gpu, {pair.method for pair in pairs})):
         count = 1
     if count > 1:
         count = max(1, min(count, budget // max(estimated_bytes(pair, out) for pair in pairs)))
@@ -78,10 +81,11 @@ def _value_count(pair: Pair, source: Path, out: Path) -> int:
         return 0
 
 
-def _on_a_gpu(pair: Pair) -> bool:
-    device = pair.method.settings.device
-    if device != "auto" or not pair.method.uses_torch:
-        return device == "cuda"
+def _on_a_gpu(method: Method) -> bool:
+    if isinstance(method.settings, Settings):
+        return plan_backends(method.settings).candidates[0].device == "cuda"
+    if method.name == "retina":
+        return method.settings.device == "cuda"
     from gaussiandir.dense.device import chosen_device
 
-    return chosen_device(device).type == "cuda"
+    return chosen_device(method.settings.device).type == "cuda"

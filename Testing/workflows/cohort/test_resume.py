@@ -1,0 +1,117 @@
+import itertools
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from cohort_support import Study, did, known_pair, row, statuses, write_pair
+
+from gaussiandir import Cancelled
+from gaussiandir.workflows.cohort.sources import identity, unchanged
+
+
+def test_a_copied_study_with_a_new_row_registers_only_that(study, tmp_path):
+    study.run()
+    table = study.table()
+    shutil.copytree(study.folder, tmp_path / "copy")
+    copy = Study(tmp_path / "copy").lists(row("c"), row("a"), row("b"))
+    assert did(copy.run(threads=1)) == {"kept": 2, "registered": 1}
+    assert [line["dice"] for line in copy.table()[1:]] == [line["dice"] for line in table]
+
+
+def test_an_image_that_changes_under_its_old_size_and_date_is_noticed(study):
+    study.run()
+    before = (changed := study.folder / "a_fixed.nrrd").stat()
+    write_pair(study.folder, "a", like="c")
+    os.utime(changed, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert changed.stat().st_size == before.st_size
+    assert did(study.run()) == {"kept": 1, "registered": 1}
+    assert study.error("a", like="c") < 1 < study.error("a")
+
+
+def test_changed_settings_are_noticed_and_the_users_files_are_kept(study):
+    study.lists(row("a")).run()
+    (study.out / "a/notes.txt").write_text("looks fine")
+    summary = study.run(steps=41)
+    assert did(summary) == {"registered": 1}
+    assert '"steps": 41' in (study.out / "a/report.json").read_text()
+    assert "older than this result: notes.txt" in summary["pairs"][0]["message"]
+
+
+def test_changed_ground_truth_is_scored_again_without_registering(study):
+    study.lists(row("a")).run()
+    written = study.written_at("a")
+    np.savetxt(study.folder / "a_moving.csv", known_pair("a").points, delimiter=",", header="x,y,z", comments="")
+    summary = study.run()
+    assert (did(summary), study.written_at("a")) == ({"scored": 1}, written)
+    assert summary["pairs"][0]["landmark_error"] > 1
+    assert "further apart" in summary["pairs"][0]["message"]
+
+
+@pytest.mark.parametrize("member", ["transform.h5", "report.json", "warped.nii.gz"])
+def test_a_damaged_result_is_made_again(study, member):
+    study.lists(row("a")).run()
+    (study.out / "a" / member).write_bytes(b"")
+    assert did(study.run()) == {"registered": 1}
+    assert (study.out / "a" / member).stat().st_size and study.error("a") < 1
+
+
+def test_a_result_that_is_not_current_leaves_its_place_but_is_not_lost(study):
+    study.run()
+    written = study.written_at("a")
+    assert statuses(study.lists("a,typo.nrrd,a_moving.nrrd", row("b")).run()) == ["error", "ok"]
+    assert not (study.out / "a").exists()
+    with pytest.raises(Cancelled):
+        study.lists(row("a"), row("b")).run(seed=1, cancel=lambda: not (study.out / "b").exists())
+    assert not list(study.out.glob("*/transform.h5"))
+    assert (did(study.run()), study.written_at("a")) == ({"kept": 2}, written)
+
+
+@pytest.mark.slow
+def test_a_stop_at_any_rename_is_mended_by_the_next_run(study, monkeypatch):
+    class Killed(BaseException):
+        pass
+
+    def failing_at(step, calls, move):
+        def moved(*arguments):
+            if next(calls) >= step:
+                raise Killed
+            return move(*arguments)
+
+        return moved
+
+    study.lists(row("a")).run()
+    (study.out / "a/notes.txt").touch()
+    for step, like in enumerate(itertools.cycle("ca")):
+        write_pair(study.folder, "a", like)
+        calls = itertools.count()
+        try:
+            with monkeypatch.context() as patch:
+                for name in ("rename", "replace"):
+                    patch.setattr(Path, name, failing_at(step, calls, getattr(Path, name)))
+                study.run()
+        except Killed:
+            assert statuses(study.run()) == ["ok"]
+            assert study.error("a", like) < 1
+        else:
+            break
+    assert step > 10
+
+
+@pytest.mark.parametrize(
+    ("source", "part"), [("image.mhd", "image.raw"), ("scans", "scans/inner/1"), ("scans#CT 1/2", "scans/inner/1")]
+)
+def test_a_change_in_any_file_of_a_source_is_noticed(tmp_path, source, part):
+    sitk.WriteImage(known_pair("a").fixed, tmp_path / "image.mhd")
+    (tmp_path / "scans/inner").mkdir(parents=True)
+    (tmp_path / "scans/inner/1").write_text("slice")
+    sources, out = {"fixed": tmp_path / source}, tmp_path / "scans/out"
+    known = identity(sources, out)
+    out.mkdir()
+    for harmless in (out / "summary.csv", tmp_path / "scans/.DS_Store", tmp_path / part):
+        harmless.touch()
+    assert unchanged(known, sources, out)
+    (tmp_path / part).write_text("another")
+    assert not unchanged(known, sources, out)
