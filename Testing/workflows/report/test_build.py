@@ -178,6 +178,13 @@ def test_landmarks_are_judged_by_the_largest_voxel_side(here, miss, verdict):
     assert f"5.39 {miss:.2f} ≤ 3.00 {verdict}" in page.text
 
 
+def test_a_result_that_is_worse_than_none_does_not_pass_on_coarse_voxels(here):
+    labels = image_of(Volume(ball(GRID, GRID.centre, 20).astype(np.uint8), GRID))
+    truth = {"fixed_points": POINTS, "moving_points": POINTS, "fixed_labels": labels, "moving_labels": labels}
+    measures, _ = report_of([2, 0, 0], **truth)
+    assert measures["verdict"] == "doubtful" and len(measures["warnings"]) == 2
+
+
 def test_a_wrong_but_consistent_result_does_not_pass(here):
     measures, _ = report_of(-SHIFT, swapped=shifted_result(GRID, GRID, SHIFT + np.array([0.3, 0, 0.4])))
     assert measures["inverse_consistency"]["mean"] == pytest.approx(0.5, abs=1e-4)

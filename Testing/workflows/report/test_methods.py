@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from report_support import Page, outcomes, skip_the_pictures
+from report_support import Page, outcomes, shifted_result, skip_the_pictures
 from support import oblique_grid
 from synthetic import QUICK, KnownPair
 
@@ -52,6 +52,14 @@ def test_a_start_is_undone_for_the_swapped_registration(flat, page, tmp_path):
     start.unlink()
     measures = quality_report(result, page, fixed=flat.fixed, moving=far, overwrite=True)
     assert measures["inverse_consistency"] is None and "no longer where it was" in Page.at(page).text
+
+
+@pytest.mark.parametrize("history", [{"refined": True}, {"started_from": "20"}, {"initial_transform": True}])
+def test_what_cannot_be_run_again_is_not_assessed(flat, page, history):
+    grid = flat.fixed_grid
+    result = shifted_result(grid, grid, [1, 0, 0], method="gaussian", **history)
+    measures = quality_report(result, page, **flat.images)
+    assert measures["disagreement"] is None and "--swapped" in Page.at(page).text
 
 
 def test_a_large_result_is_drawn_from_its_preview(page, tmp_path, monkeypatch):

@@ -45,6 +45,7 @@ def method_rows(report: Mapping[str, Any]) -> list[Row]:
         rows.append(("Model", f"{model['architecture']}, checksum {model['checksum']}"))
     history = {
         "started from an initial transform": report.get("initial_transform"),
+        "a phase of a sequence, started from its neighbour": report.get("started_from"),
         "refines an earlier result": report.get("refined"),
         f"guided by {len(report['fixed'].get('guidance', []))} point pairs": report["fixed"].get("guidance"),
         "the computed inverse of a registration in the other direction": report.get("inverted"),

@@ -67,7 +67,7 @@ def measured(
     patients = [fact for series in subject.series.values() for fact in patient_facts(series)]
     for role, labels in zip(ROLES, (truth.fixed_labels, truth.moving_labels), strict=True):
         if is_structure_set(labels):
-            patients += checked_patient(labels, role, subject.series, subject.notes)
+            patients += checked_patient(labels, role, subject)
     measures |= _against_truth(subject, truth, scoring)
     notes = measures["warnings"]
     region = Region.of(subject.drawn, subject.scans, subject.masks["fixed"], is_flat)
@@ -95,6 +95,10 @@ def _against_truth(subject: Subject, truth: Truth, progress: Progress) -> dict[s
         masks = {result.report[role].get("mask") for role in ROLES} - {None}
         if masks & {path_of(truth.fixed_labels), path_of(truth.moving_labels)}:
             notes.append("The structures were also the registration's masks, so their overlap flatters it.")
+    if "landmark_error" in scores and scores["landmark_error"]["mean"] > scores["landmark_error_before"]["mean"]:
+        notes.append("On average, the landmarks lie further apart than they did before registration.")
+    if sum(each["after"]["dice"] - each["before"]["dice"] for each in structures) < 0:
+        notes.append("On average, the structures overlap less than they did before registration.")
     return {
         "status": result.status,
         "warnings": notes,

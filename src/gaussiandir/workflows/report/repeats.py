@@ -46,6 +46,8 @@ def why_not_repeated(report: Mapping[str, Any]) -> str | None:
         return "This method cannot be run again from what its result records."
     if report.get("refined"):
         return "A refinement builds on an earlier result, so it cannot be run again from the images alone."
+    if report.get("started_from"):
+        return "A phase of a sequence builds on its neighbour, so it cannot be run again from two images alone."
     if report.get("initial_transform") is True:
         return "It started from a transform that was not kept as a file."
     return None
