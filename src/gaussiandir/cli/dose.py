@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=float,
         nargs="+",
         metavar="X",
-        help="a factor for each dose, then each --also, then each --add",
+        help="a factor for each dose, then each --also and --add",
     )
     parser.add_argument("--structures", type=Path, metavar="RTSTRUCT", help="of either scan, for the histograms")
     parser.add_argument("--structures-on", choices=("fixed", "moving"), help="their scan, if the headers cannot tell")
@@ -49,9 +49,7 @@ def execute(options: argparse.Namespace) -> int:
         print(f"Dose {number}: {dose['weight']:g} x {dose['path']}, {'carried' if dose['carried'] else 'added'}")
     if summary["histograms"]:
         _show_histograms(summary["histograms"])
-    print(
-        f"Wrote {options.out}, on the {summary['to']} scan. The highest dose is {summary['max']:.4g} {summary['unit']}."
-    )
+    print(f"Wrote {options.out}, on the {summary['to']} scan, with at most {summary['max']:.4g} {summary['unit']}.")
     return console.show_warnings(summary["status"], summary["warnings"])
 
 

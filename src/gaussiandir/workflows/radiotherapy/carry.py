@@ -44,7 +44,7 @@ def carried_structure(
     share = float(np.isfinite(pair.carried(probes, source)[:, 0]).mean())
     if share < 1 - _NOTABLE_LOSS:
         notes.append(
-            f"{100 * (1 - share):.0f}% of {structure.name} is cut off: it lies or lands beyond a scan, "
+            f"About {100 * (1 - share):.0f}% of {structure.name} is cut off: it lies or lands beyond a scan, "
             "or where the registration is undefined."
         )
     tracer, planes = _tracer(solid, pair, source), {}

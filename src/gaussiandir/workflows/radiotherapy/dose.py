@@ -85,10 +85,8 @@ def accumulate_dose(
 
     with whole_folder(out, overwrite=overwrite, owned=_OWNED) as staging:
         files = staging / FILES["table"], staging / FILES["picture"]
-        counting, accumulation = (
-            job.part(0.4, 0.9, "Histograms" * bool(stacks)),
-            Accumulation(terms, parts, total, record),
-        )
+        counting = job.part(0.4, 0.9, "Histograms" if stacks else "Carrying")
+        accumulation = Accumulation(terms, parts, total, record)
         content["histograms"] = stacks and write_histograms(stacks, drawn_in, accumulation, unit, files, counting)
         job.part(0.9, 1, "Writing")
         write_image(total, staging / FILES["image"])

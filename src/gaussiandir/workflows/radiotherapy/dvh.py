@@ -29,7 +29,8 @@ def write_histograms(
         part = progress.part(index / len(structures), (index + 1) / len(structures))
         histograms, share = accumulation.histograms(stack, space, part)
         own = [
-            {"structure": name, "dose": key[0], "stage": key[1], **each.summary()} for key, each in histograms.items()
+            {"structure": name, "dose": number, "stage": stage, **histogram.summary()}
+            for (number, stage), histogram in histograms.items()
         ]
         notes += _cautions(name, share, own)
         rows += own

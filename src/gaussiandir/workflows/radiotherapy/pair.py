@@ -15,9 +15,8 @@ from gaussiandir.io.dicom.series import Series
 from gaussiandir.io.images import ImageSource, read_grid
 from gaussiandir.io.report import described_grid
 from gaussiandir.workflows.dicom.export import _same_place as same_place
-from gaussiandir.workflows.dicom.reg_result import RegResult
 from gaussiandir.workflows.dicom.series import patient_warning, series_behind
-from gaussiandir.workflows.result import Result, files_behind, load, mapping_of, registered_files
+from gaussiandir.workflows.result import Result, files_behind, load, mapping_of, registered_files, undefined_at
 
 Registration = Result | str | os.PathLike[str]
 OTHER = {"fixed": "moving", "moving": "fixed"}
@@ -80,8 +79,7 @@ class Pair:
 
     def _where_known(self, points: np.ndarray, mapped: np.ndarray, start: str) -> np.ndarray:
         known = self.scans[start].grid.contains(points) & self.scans[OTHER[start]].grid.contains(mapped)
-        if isinstance(self.result, RegResult):
-            known[known] = ~self.result._undefined_at((points if start == "fixed" else mapped)[known])
+        known[known] = ~undefined_at(self.result, (points if start == "fixed" else mapped)[known])
         mapped[~known] = np.nan
         return mapped
 

@@ -68,9 +68,7 @@ def read_terms(
         notes += doubts
     assert to
     if not all(pair.scans[to].is_same(pairs[0].scans[to]) for pair in pairs):
-        raise InputError(
-            f"The registrations do not share their {to} scan, so the doses cannot be added. Use one for all."
-        )
+        raise InputError(f"The registrations do not share their {to} scan. Register every scan to the same one.")
     terms = [Term(*each) for each in zip(read, factors, ways, strict=True)]
     return terms, Record(pairs, to, notes + sum_warnings(read))
 
