@@ -18,7 +18,8 @@ from gaussiandir.geometry.unfold import covering_lattice
 from gaussiandir.io.conversion import image_of, volume_of
 from gaussiandir.io.dicom.derived import read_dataset
 from gaussiandir.io.dicom.series import open_series
-from gaussiandir.io.radiotherapy.masks import read_masks
+from gaussiandir.io.radiotherapy.masks import box_around, read_masks
+from gaussiandir.io.radiotherapy.structure_reader import read_structure_set
 from gaussiandir.io.report import describe_grid
 from gaussiandir.io.segmentation import read_segments
 
@@ -50,12 +51,18 @@ def compare_contours(result, drawn, grids, folder):
     ours = gaussiandir.carry_contours(result, drawn, folder / "contours")["files"]
     assert dciodvfy_errors(ours["rtstruct"]) == []
     plastimatch("convert --xor-contours", input=drawn, fixed=folder / "moving.mha", output_prefix=folder / "source")
+    # plastimatch warps voxels, not outlines. On the scan's own pixels it would first move them by up to half of one.
+    outlines = [outline for structure in read_structure_set(drawn).structures for outline in structure.outlines]
+    start, counts = box_around(grids["moving"].world_to_index(np.concatenate(outlines)), grids["moving"], 2)
+    fine = grids["moving"].lattice(start + np.array([0, 1, 1]) / 8, (1, 1 / 4, 1 / 4), counts * (1, 4, 4))
+    sitk.WriteImage(image_of(Volume(np.zeros(fine.shape, np.uint8), fine)), folder / "fine.mha")
+    plastimatch("convert --xor-contours", input=drawn, fixed=folder / "fine.mha", output_prefix=folder / "fine")
     plastimatch("convert", input=ours["rtstruct"], fixed=folder / "fixed.mha", output_prefix=folder / "reread")
     scores, sources = {}, read_masks(drawn, grids["moving"], "set")
     for name, mask in read_segments(ours["segmentation"], "labels").items():
         source, warped = folder / f"source/{name}.mha", folder / f"{name}.mha"
         flags = {"xf": folder / "field.mha", "fixed": folder / "fixed.mha", "interpolation": "nn"}
-        plastimatch("warp", input=source, output_img=warped, **flags)
+        plastimatch("warp", input=folder / f"fine/{name}.mha", output_img=warped, **flags)
         theirs = voxels(warped) > 0
         centres = (grids["fixed"].index_to_world(np.argwhere(each).mean(0)) for each in (mask.array, theirs))
         scores[name] = {

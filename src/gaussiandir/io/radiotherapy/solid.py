@@ -32,11 +32,15 @@ def subdivisions(pixels: float) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Solid:
-    """`layers` hold distances, positive inside, at the rising `heights`. The first index of `frame` is the height."""
+    """`layers` hold distances, positive inside, at the rising `heights`, which span so many `slabs`.
+
+    The first index of `frame` is the height.
+    """
 
     frame: Grid
     heights: np.ndarray
     layers: np.ndarray
+    slabs: int
 
     @classmethod
     def of(cls, stack: ContourStack) -> Self:
@@ -52,7 +56,7 @@ class Solid:
             for plane in stack.planes
         ]
         heights, layers = zip(*_layers(stack, planes, spacing), strict=True)
-        return cls(frame, np.array(heights), np.stack(layers))
+        return cls(frame, np.array(heights), np.stack(layers), max(round(np.ptp(heights) / stack.thickness), 1))
 
     @property
     def extent(self) -> np.ndarray:
@@ -69,6 +73,8 @@ class Solid:
     def box(self, step: float) -> Grid:
         """The centres of cells, at most `step` millimetres wide, that fill the box around it."""
         counts = np.ceil(self.extent / step)
+        # Each slab gets a whole number of layers. Otherwise some would count for a layer more than their neighbours.
+        counts[0] = np.ceil(counts[0] / self.slabs) * self.slabs
         steps = self.extent / counts / self.frame.spacing
         return self.frame.lattice(steps / 2 + (self.heights[0], 0, 0), steps, counts)
 
