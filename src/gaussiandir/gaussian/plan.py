@@ -88,6 +88,7 @@ def shortened(settings: Settings) -> Settings:
         steps=math.ceil(settings.steps / 3),
         coarse_steps=math.ceil(settings.coarse_steps / 2),
         batch_size=max(settings.batch_size // 2, min(settings.batch_size, 4096)),
+        neighbours=min(settings.neighbours, 16),
     )
 
 

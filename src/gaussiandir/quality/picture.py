@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy.optimize import linear_sum_assignment
 
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid, Volume
@@ -125,6 +124,8 @@ def before_after_figure(
 
 def _upright(array: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     """A view of the array whose axes run to the patient's left, back and feet, and its spacing."""
+    from scipy.optimize import linear_sum_assignment  # slow to load, and most pictures do without it
+
     directions = grid.axes / grid.spacing
     order = linear_sum_assignment(np.abs(directions), maximize=True)[1]
     backwards = np.flatnonzero(np.diag(directions[:, order]) * (1, 1, -1) < 0)

@@ -14,7 +14,7 @@ from gaussiandir.geometry.transform import Transform
 from gaussiandir.quality.picture import brightness, name_view, thinned, windows
 from gaussiandir.quality.planes import Plane, planes_through
 
-_MOST_TICKS, _MOST_POINTS = 12, 100
+_MOST_TICKS, _MOST_POINTS, _PROBES = 12, 100, 20_000
 
 
 def draw_sequence(
@@ -44,13 +44,14 @@ def _draw_map(
 ) -> None:
     grid, window = reference.grid, windows(reference.array, reference.array)[0]
     sparse, step = thinned(reference.array)
-    anatomy = grid.index_to_world(np.argwhere(brightness(sparse, window) > 0.1) * step)
+    marked = np.isfinite(thinned(ventilation.array)[0]) if ventilation else brightness(sparse, window) > 0.1
+    anatomy = grid.index_to_world(np.argwhere(marked | ~marked.any()) * step)
     if ventilation:
-        lungs = grid.index_to_world(np.argwhere(np.isfinite(thinned(ventilation.array)[0])) * step)
         # A quarter of the way across, as the middle is between the lungs.
-        middle = np.percentile(lungs, [25, 60, 50], axis=0).diagonal() if len(lungs) else grid.centre
+        middle = np.percentile(anatomy, [25, 60, 50], axis=0).diagonal()
     else:
-        middle = anatomy[np.argmax(_reach(anatomy, transforms) ** 2 * brightness(_at(reference, anatomy), window))]
+        probes = anatomy[:: len(anatomy) // _PROBES + 1]
+        middle = probes[np.argmax(_reach(probes, transforms))]
     planes = planes_through(middle, grid, anatomy)
     values = [_at(ventilation, each.points) if ventilation else _reach(each.points, transforms) for each in planes]
     known = np.abs(np.concatenate(values))

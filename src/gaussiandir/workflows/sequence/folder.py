@@ -13,10 +13,10 @@ from gaussiandir.io.result_members import PHASE_CONTOURS, PHASES
 from gaussiandir.io.sequence_transforms import write_transform_sequence
 from gaussiandir.progress import Progress
 from gaussiandir.quality.sequence_picture import draw_sequence
+from gaussiandir.settings import Settings
 from gaussiandir.version import __version__
 from gaussiandir.workflows.point_pairs import PointSource
 from gaussiandir.workflows.result import Result, geometry_of
-from gaussiandir.workflows.sequence.contours import Propagation, read_contours
 from gaussiandir.workflows.sequence.phases import Cycle, Phase
 from gaussiandir.workflows.sequence.trajectories import read_starts, trajectories, write_trajectories
 from gaussiandir.workflows.sequence.ventilation import lungs_in, ventilation
@@ -46,12 +46,17 @@ class SequenceFolder:
         contours: ImageSource | None,
         points: PointSource | None,
         lungs: ImageSource | None,
+        settings: Settings,
     ) -> None:
         self._cycle, self._reference, grid = cycle, reference, reference.volume.grid
-        drawn = None if contours is None else read_contours(contours, reference, cycle.phases)
-        self._contours = Propagation(drawn, grid) if drawn else None
+        self._contours = None
+        if contours is not None:
+            from gaussiandir.workflows.sequence.contours import Propagation, read_contours  # these load SciPy
+
+            self._contours = Propagation(read_contours(contours, reference, cycle.phases), grid)
         self._points = None if points is None else read_starts(points, grid)
-        self._lungs = lungs_in(reference.volume, lungs)
+        assert settings.spacing
+        self._lungs, self._blur = lungs_in(reference.volume, lungs), settings.spacing
         self._transforms = {phase.name: Transform.linear(np.eye(4), grid) for phase in cycle.phases}
         self._reports: dict[str, dict[str, Any]] = {}
 
@@ -69,7 +74,7 @@ class SequenceFolder:
             write_trajectories(self._points, list(self._transforms), places, folder / FILES["trajectories"])
         rows = [self._row(phase) for phase in self._cycle.phases]
         usable = {row["name"]: self._transforms[row["name"]] for row in rows if row["status"] != "failed"}
-        breath = ventilation(usable, self._lungs) if self._lungs and len(usable) > 1 else None
+        breath = ventilation(usable, self._lungs, self._blur) if self._lungs and len(usable) > 1 else None
         if breath:
             write_image(breath.change, folder / FILES["ventilation"])
         progress.reach(0.8)

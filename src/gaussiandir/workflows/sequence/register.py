@@ -61,7 +61,7 @@ def register_sequence(
         for phase in cycle.phases:
             check_scan(phase.volume, f"phase {phase.name}")
         chosen = resolved(replace(chosen, prealign="none"), fixed.volume.grid)
-        folder = SequenceFolder(cycle, fixed, contours, points, lungs)
+        folder = SequenceFolder(cycle, fixed, contours, points, lungs, chosen)
         with whole_folder(out, overwrite=overwrite, owned=OWNED) as staging:
             chain = Chain(cycle.phases, fixed, preset, chosen, mask)
             for phase, result in chain.results(closed, job.part(0.1, 0.9)):

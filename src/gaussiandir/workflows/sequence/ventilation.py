@@ -9,6 +9,7 @@ import numpy as np
 from gaussiandir.errors import InputError
 from gaussiandir.gaussian.intensities import prepared
 from gaussiandir.gaussian.lungs import find_lungs
+from gaussiandir.geometry.filters import blurred
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.jacobian import jacobian_determinants
 from gaussiandir.geometry.resample import mask_on
@@ -27,12 +28,14 @@ class Ventilation:
     exhale: str
     inhale: str
     lung_ml: dict[str, float]
+    blur: float
 
     def described(self) -> dict[str, Any]:
         values = self.change.array[self.lungs.array]
         percentiles = dict(zip(("p5", "median", "p95"), np.percentile(values, [5, 50, 95]).tolist(), strict=True))
         tidal = self.lung_ml[self.inhale] - self.lung_ml[self.exhale]
-        return {"exhale": self.exhale, "inhale": self.inhale, "tidal_ml": tidal, **percentiles, "lung_ml": self.lung_ml}
+        breath = {"exhale": self.exhale, "inhale": self.inhale, "tidal_ml": tidal, "lung_ml": self.lung_ml}
+        return breath | {"blur_mm": self.blur, **percentiles}
 
 
 def lungs_in(reference: Volume, given: ImageSource | None) -> Volume | None:
@@ -47,18 +50,22 @@ def lungs_in(reference: Volume, given: ImageSource | None) -> Volume | None:
     return Volume(marked, reference.grid)
 
 
-def ventilation(reference_to_phases: Mapping[str, Transform], lungs: Volume) -> Ventilation:
-    """Exhale and inhale are the phases in which the lungs are smallest and largest, whichever is the reference."""
+def ventilation(reference_to_phases: Mapping[str, Transform], lungs: Volume, blur: float) -> Ventilation:
+    """Exhale and inhale are the phases in which the lungs are smallest and largest, whichever is the reference.
+
+    Both volumes are summed over the lung within about `blur` millimetres, as a single voxel's is mostly noise.
+    """
     box = np.array([np.flatnonzero(lungs.array.any(axis=others))[[0, -1]] for others in ((1, 2), (0, 2), (0, 1))])
     low, high = np.maximum(box[:, 0] - 1, 0), np.minimum(box[:, 1] + 2, lungs.grid.shape)
     around, inside = lungs.grid.lattice(low, 1, high - low), lungs.array[tuple(map(slice, low, high))]
 
     def volumes(name: str) -> np.ndarray:
-        return jacobian_determinants(reference_to_phases[name], around).array[inside]
+        return jacobian_determinants(reference_to_phases[name], around).array * inside
 
     voxel_ml = abs(np.linalg.det(lungs.grid.axes)) / 1000
     lung_ml = {name: float(volumes(name).sum(dtype=float) * voxel_ml) for name in reference_to_phases}
     exhale, inhale = min(lung_ml, key=lung_ml.__getitem__), max(lung_ml, key=lung_ml.__getitem__)
     change = np.zeros(lungs.grid.shape, np.float32)
-    change[lungs.array] = volumes(inhale) / volumes(exhale) - 1
-    return Ventilation(Volume(change, lungs.grid), lungs, exhale, inhale, lung_ml)
+    inhaled, exhaled = (blurred(Volume(volumes(name), around), blur).array[inside] for name in (inhale, exhale))
+    change[lungs.array] = inhaled / exhaled - 1
+    return Ventilation(Volume(change, lungs.grid), lungs, exhale, inhale, lung_ml, blur)
