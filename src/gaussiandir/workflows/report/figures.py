@@ -45,7 +45,7 @@ def drawn(
         np.where(counts[:, None], there - plane.points - shift, np.nan)
         for plane, there, counts in zip(planes, moved, inside, strict=True)
     ]
-    figures = {
+    figures: dict[str, Any] = {
         "centre": centre[: grid.dimension],
         "has_planes": len(planes) > 1,
         "shift": shift[: grid.dimension] if shift.any() else None,

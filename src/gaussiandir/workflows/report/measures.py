@@ -89,7 +89,7 @@ def _against_truth(subject: Subject, truth: Truth, progress: Progress) -> dict[s
         result, fixed_points=truth.fixed_points, moving_points=truth.moving_points, voxel_indices=truth.voxel_indices
     )
     notes = scores["warnings"] + subject.notes
-    structures, unpaired = [], []
+    structures, unpaired = list[dict[str, Any]](), list[str]()
     if has_labels:
         structures, unpaired = scored_structures(result, truth.fixed_labels, truth.moving_labels, progress)
         masks = {result.report[role].get("mask") for role in ROLES} - {None}

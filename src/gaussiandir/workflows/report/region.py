@@ -30,7 +30,7 @@ class Region:
     @classmethod
     def of(cls, result: Result, scans: Mapping[str, Scan | None], mask: Volume | None, is_flat: bool) -> "Region":
         """A photograph, which `is_flat`, shows nothing outside its field of view."""
-        fixed, moving = (scan and scan.shown for scan in scans.values())
+        fixed, moving = (scan.shown if scan else None for scan in scans.values())
         choices = [cls(result, "the fixed mask", mask)] * bool(mask)
         choices += [cls(result, "the fixed anatomy", fixed, moving if is_flat else None)] * bool(fixed)
         return next((choice for choice in choices if len(choice.points)), cls(result, "the whole fixed image"))
@@ -82,4 +82,4 @@ def on_every_voxel(measure: PointValues, grid: Grid, least_unknown: float, reach
     for where, piece, _ in slabs(grid):
         array[where] = measure(piece.points().reshape(-1, 3)).reshape(piece.shape)
         reach(where.stop / grid.shape[0])
-    return Volume(np.nan_to_num(array, copy=False, nan=max(np.nanmax(array), least_unknown)), grid)
+    return Volume(np.nan_to_num(array, copy=False, nan=max(float(np.nanmax(array)), least_unknown)), grid)

@@ -142,7 +142,7 @@ def _registration(
         return partial(register_retina, *(scans[role].source for role in order))
     images = [image_of(scans[role].image) for role in order]
     if report["method"] == "dense":
-        return partial(_dense, *images, report["model"])
+        return partial(_dense, images[0], images[1], report["model"])
     from gaussiandir.workflows.register import register
 
     inputs: dict[str, Any] = {"initial_transform": _start(report.get("initial_transform"), is_swapped)}

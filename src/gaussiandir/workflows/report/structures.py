@@ -76,7 +76,7 @@ def _packed(masks: Masks, names: Sequence[str], progress: Progress) -> tuple[Vol
 
 
 def _by_name(result: Result, fixed: Masks, moving: Masks, progress: Progress) -> Scored:
-    partners, rows = _partners(list(fixed), list(moving)), []
+    partners, rows = _partners(list(fixed), list(moving)), list[dict[str, Any]]()
     # A segmentation's own grid may be cropped to it, and would hide what lands beside it.
     grid = described_grid(result.report["fixed"])
     for start in range(0, len(partners), _AT_ONCE):

@@ -56,5 +56,5 @@ class Subject:
             drawn.report["preview"] = True
         scans = {role: find_scan(drawn, role, given[role], folder, notes) for role in ROLES}
         found = {role: find_mask(result.report, role, mask) for role, mask in zip(ROLES, masks, strict=True)}
-        series = {role: scan and scan.series for role, scan in scans.items()}
+        series = {role: scan.series if scan else None for role, scan in scans.items()}
         return cls(result, drawn, sources, scans, found, series, notes)
