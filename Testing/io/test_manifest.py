@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from gaussiandir.errors import InputError
@@ -76,3 +78,14 @@ def test_a_bad_row_is_kept_with_its_line_and_the_rest_are_read(read, row, proble
 def test_a_file_that_is_no_manifest_is_refused(read, text, options, message):
     with pytest.raises(InputError, match=message):
         read(text, **options)
+
+
+def test_a_cell_may_choose_a_series_or_a_channel(read):
+    (only,) = read("name,fixed,moving\nx,scans#CT 1/2,b.jpg#2\n")
+    assert only.problem is None
+
+
+def test_a_name_that_the_file_system_cannot_spell_is_a_bad_row(read, monkeypatch):
+    monkeypatch.setattr(sys, "getfilesystemencoding", lambda: "ascii")
+    bad, good = read("name,fixed,moving\nZoë,b.jpg,b.jpg\nZoe,b.jpg,b.jpg\n")
+    assert "folder's name" in bad.problem and good.problem is None

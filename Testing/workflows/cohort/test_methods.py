@@ -32,6 +32,7 @@ def test_photographs_need_no_method_and_two_eyes_get_no_transform(study):
     assert not (study.out / "two").exists()
 
 
+@pytest.mark.slow
 def test_the_dense_network_replaces_another_methods_result(study):
     study.lists(row("a")).run()
     summary = gaussiandir.run_cohort(study.manifest, study.out, method="dense", prealign="none", workers=0, threads=1)

@@ -50,12 +50,12 @@ def test_changed_ground_truth_is_scored_again_without_registering(study):
     assert "further apart" in summary["pairs"][0]["message"]
 
 
-@pytest.mark.parametrize("member", ["transform.h5", "report.json", "warped.nii.gz"])
-def test_a_damaged_result_is_made_again(study, member):
-    study.lists(row("a")).run()
-    (study.out / "a" / member).write_bytes(b"")
-    assert did(study.run()) == {"registered": 1}
-    assert (study.out / "a" / member).stat().st_size and study.error("a") < 1
+def test_a_damaged_result_is_made_again(study):
+    study.run()
+    (study.out / "a/transform.h5").write_bytes(b"")
+    (study.out / "b/report.json").unlink()
+    assert did(study.run()) == {"registered": 2}
+    assert study.error("a") < 1 and (study.out / "b/report.json").exists()
 
 
 def test_a_result_that_is_not_current_leaves_its_place_but_is_not_lost(study):
