@@ -88,7 +88,7 @@ class Entry:
         messages = [self.error or "", *figures.get("warnings", ()), *scores.get("notes", ())]
         if record and self.folder and (older := self.folder.older_files()):
             messages.append(f"Its folder holds files that are older than this result: {', '.join(older[:5])}.")
-        values = {
+        values: dict[str, Any] = {
             **figures,
             **scores,
             "name": row.name,
