@@ -25,7 +25,7 @@ from scipy import ndimage
 import gaussiandir
 from gaussiandir import InputError, carry_contours
 from gaussiandir.cli.main import main
-from gaussiandir.geometry.grid import Volume
+from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.io.radiotherapy.masks import read_masks
 from gaussiandir.io.radiotherapy.structure_reader import read_structure_set
 from gaussiandir.io.segmentation import read_segments
@@ -244,3 +244,17 @@ def test_cancelling_leaves_nothing(scans, tmp_path):
         options = {"progress": lambda done, _: seen.append(done), "cancel": lambda: seen[-1] >= 0.9}
         carry_contours(scans.result, drawn, tmp_path / "out", **options)
     assert [path.name for path in tmp_path.iterdir()] == ["RS"]
+
+
+def test_a_scan_with_gantry_tilt_and_falling_slices(tmp_path):
+    axes = FIXED_GRID.axes @ [[-1, 0, 0], [0.3, 1, 0], [0, 0, 1]]
+    scene = Scene(tmp_path, fixed=Grid(FIXED_GRID.shape, axes, CENTRE - axes @ np.array(FIXED_GRID.shape) / 2))
+    drawn = write_rtstruct(tmp_path / "RS", scene.moving, {"Ball": sphere(MOVING_GRID, CENTRE, 14)})
+    files = carry_contours(scene.result, drawn, tmp_path / "out")["files"]
+    vertices = np.concatenate(read_structure_set(files["rtstruct"]).structures[0].outlines)
+    mask = read_segments(files["segmentation"], "labels")["Ball"]
+    true, half_a_slice = depth(fixed_to_moving(mask.grid.points()), CENTRE, 14), MOVING_GRID.spacing[0] / 2
+    assert np.abs(depth(fixed_to_moving(vertices), CENTRE, 14)).max() < half_a_slice
+    assert np.abs(true[mask.array != (true > 0)]).max() < half_a_slice
+    levels = scene.grids["fixed"].world_to_index(vertices)[:, 0]
+    np.testing.assert_allclose(levels, np.rint(levels), atol=1e-3)

@@ -11,6 +11,7 @@ from radiotherapy_support import (
     MOVING_GRID,
     fixed_to_moving,
     in_sphere,
+    item,
     moving_to_fixed,
     read_rtdose,
     sphere,
@@ -179,3 +180,20 @@ def test_a_dose_counted_twice_or_of_another_patient_is_warned_of(scans, tmp_path
     assert summary["max"] == pytest.approx(4)
     assert "different patients" in summary["warnings"][0] and "counted twice" in summary["warnings"][1]
     assert "TWO PATIENTS" in pydicom.dcmread(summary["files"]["rtdose"]).SeriesDescription
+
+
+def test_beams_of_one_plan_and_doses_of_none_give_valid_files(scans, tmp_path):
+    def beam(number):
+        group = item(ReferencedFractionGroupNumber=1, ReferencedBeamSequence=[item(ReferencedBeamNumber=number)])
+        plan = item(ReferencedSOPClassUID=pydicom.uid.RTPlanStorage, ReferencedSOPInstanceUID="1.2.3.5")
+        plan.ReferencedFractionGroupSequence = [group]
+        tags = {"DoseSummationType": "BEAM", "ReferencedRTPlanSequence": [plan]}
+        return write_rtdose(tmp_path / f"beam{number}", scans.moving, DOSE_GRID, ramp, **tags)
+
+    beams = accumulate_dose(scans.result, [beam(1), beam(2)], tmp_path / "beams")
+    group = pydicom.dcmread(beams["files"]["rtdose"]).ReferencedRTPlanSequence[0].ReferencedFractionGroupSequence[0]
+    assert [each.ReferencedBeamNumber for each in group.ReferencedBeamSequence] == [1, 2] and not beams["warnings"]
+    planless = write_rtdose(tmp_path / "RD", scans.moving, DOSE_GRID, ramp, ReferencedRTPlanSequence=None)
+    alone = accumulate_dose(scans.result, planless, tmp_path / "alone")
+    assert "names its plan" in alone["warnings"][0]
+    assert dciodvfy_errors(beams["files"]["rtdose"]) + dciodvfy_errors(alone["files"]["rtdose"]) == []

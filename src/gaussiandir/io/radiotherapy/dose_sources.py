@@ -47,6 +47,8 @@ def sum_warnings(doses: Sequence[Dose]) -> list[str]:
 def describe_sum(headers: Sequence[Dataset]) -> tuple[str, list[Dataset]]:
     """The sum's DoseSummationType and ReferencedRTPlanSequence."""
     plans = {uid: plan for header in headers for uid, plan in _plans(header).items()}
+    if not plans:  # Each term that the standard defines requires a plan, but it allows others.
+        return "OTHER", []
     kinds = set(map(summation_type, headers))
     if len(plans) == 1 and len(kinds) == 1 and not kinds & _WHOLE and (merged := _merged_beams(headers)):
         return kinds.pop(), [merged]

@@ -55,7 +55,9 @@ def _cautions(name: str, share: float, rows: Sequence[dict[str, Any]]) -> list[s
         return [f"{name} is too thin to sample, so it has no histogram."]
     cautions = []
     if share < _WHOLE:
-        cautions.append(f"{100 * (1 - share):.0f}% of {name} cannot be carried, and is not in its histograms after.")
+        cautions.append(
+            f"About {100 * (1 - share):.0f}% of {name} cannot be carried, and is only in its histogram before."
+        )
     if (least := min(row["covered_percent"] for row in rows)) < 100 * _WHOLE:
         cautions.append(
             f"Up to {100 - least:.0f}% of {name} lies beyond a dose's grid or where the motion is not known. "
