@@ -91,7 +91,7 @@ class SequenceFolder:
         }
         change = breath and Volume(np.where(breath.lungs.array, breath.change.array, np.nan), grid)
         motion = None if self._points is None or places is None else places - self._points.coordinates[:, None]
-        draw_sequence(folder / FILES["picture"], summary, self._reference.volume, self._transforms, change, motion)
+        draw_sequence(folder / FILES["picture"], summary, self._reference.volume, usable, change, motion)
         summary["files"] = {key: name if (folder / name).exists() else None for key, name in FILES.items()}
         write_report(summary, folder / SUMMARY)
         return summary

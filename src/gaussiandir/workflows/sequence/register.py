@@ -64,7 +64,7 @@ def register_sequence(
         folder = SequenceFolder(cycle, fixed, contours, points, lungs, chosen)
         with whole_folder(out, overwrite=overwrite, owned=OWNED) as staging:
             chain = Chain(cycle.phases, fixed, preset, chosen, mask)
-            for phase, result in chain.results(closed, job.part(0.1, 0.9)):
+            for phase, result in chain.results(closed, job.part(0.1, 0.9, "Registering")):
                 folder.add(phase, result, staging)
             summary = folder.finish(staging, {"closed": closed, "preset": preset}, job.part(0.9, 1, "Writing"))
             job.part(1, 1, "Done")
