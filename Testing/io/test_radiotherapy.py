@@ -134,3 +134,15 @@ def test_segments_come_back_whole(tmp_path, gap):
         np.testing.assert_array_equal(found[name].array, voxels)
         assert found[name].grid.matches(GRID)
     assert read_segments(tmp_path / "a.nrrd", "label map") is None
+
+
+def test_contours_that_make_no_solid_are_left_out_by_name(scan, tmp_path):
+    square = rectangle(GRID, 5, (2.5, 9.5), (3.5, 9.5))
+    shapes = {
+        "Good": [square],
+        "Vast": [rectangle(GRID, 5, (0, 9), (0, 5000))],
+        "Bent": [square, GRID.index_to_world([(1, 1, 1), (5, 9, 1), (9, 1, 9)])],
+    }
+    with pytest.warns(UserWarning) as said:
+        assert list(read_masks(write_rtstruct(tmp_path / "RS", scan, shapes), GRID, "set")) == ["Good"]
+    assert "Vast" in str(said[0].message) and "parallel planes" in str(said[1].message)

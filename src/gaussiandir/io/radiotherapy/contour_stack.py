@@ -14,6 +14,7 @@ from gaussiandir.io.radiotherapy import polygons
 _SAME_PLANE = 0.11
 _NEXT_SLICE = 1.5
 _LONGEST_SKIP = 16.0
+_WIDEST_PIXELS = 4096
 
 
 class NotAStack(ValueError):
@@ -83,6 +84,8 @@ def stack_of(outlines: Sequence[np.ndarray], grid: Grid) -> ContourStack:
     """Contours on the slices of `grid` take its thickness. Others were drawn on another grid, and take their own."""
     frame, step = _frame_for(outlines, grid)
     placed = sorted((frame.world_to_index(outline) for outline in outlines), key=lambda each: each[:, 0].mean())
+    if np.ptp(np.concatenate(placed)[:, 1:], axis=0).max() > _WIDEST_PIXELS:
+        raise NotAStack(f"span more than {_WIDEST_PIXELS:,} pixels")
     levels = np.array([each[:, 0].mean() for each in placed])
     groups = np.split(np.arange(len(placed)), np.flatnonzero(np.diff(levels) > min(_SAME_PLANE, step / 4)) + 1)
     heights = np.array([levels[group].mean() for group in groups])

@@ -34,7 +34,7 @@ class Labels:
         if layer == len(self._layers):
             self._layers.append(np.zeros(self._grid.shape, self._type))
         self._layers[layer][box][own] = number + 1
-        self._places.append((layer, box, np.count_nonzero(own)))
+        self._places.append((layer, box, int(own.sum())))
         fields = {
             "ID": f"Segment_{number + 1}",
             "Name": "".join(letter if letter.isprintable() else " " for letter in name).replace("\\", "\\\\"),

@@ -94,7 +94,7 @@ def scans_of(result: Result, fixed: ImageSource | None, moving: ImageSource | No
                 cause = str(error) if recorded else f"The {role} image did not come from a file."
                 raise InputError(f"{cause} Name the {role} DICOM series with --{role}.") from error
             raise
-        if (key and key != series.key) or not _same_place(series.grid, grid):
+        if (key and key != series.key) or not same_place(series.grid, grid):
             raise InputError(f"The {role} series is not the one that was registered. Give that one with --{role}.")
         scans.append(series)
     return scans[0], scans[1]
@@ -122,7 +122,7 @@ def write_dicom(result: Result, fixed: Series, moving: Series, folder: Path) -> 
     write_warped_series(warped, transform, fixed, moving, registration, f"{caution}Warped", folder / WARPED_SERIES)
 
 
-def _same_place(series: Grid, registered: Grid) -> bool:
+def same_place(series: Grid, registered: Grid) -> bool:
     """Whether both have the same voxels in any order, as converters flip and swap axes."""
     if sorted(series.shape) != sorted(registered.shape):
         return False

@@ -63,7 +63,9 @@ def carry_contours(
     for index, (structure, stack) in enumerate(drawn):
         part = job.part(0.05 + 0.85 * index / len(drawn), 0.05 + 0.85 * (index + 1) / len(drawn), "Carrying")
         each = carried_structure(structure, stack, pair, source, part)
-        place = each.stack and labels.add(structure.name, structure.colour, mask_of(each.stack, record.target.grid))
+        place = None
+        if each.stack:
+            place = labels.add(structure.name, structure.colour, mask_of(each.stack, record.target.grid))
         rows.append(_row(each, stack, place))
         carried.append(each.structure)
         record.notes.extend(each.warnings)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -32,8 +32,6 @@ FILES = {"rtdose": "dose.dcm", "image": "dose.nrrd", "table": "dvh.csv", "pictur
 SUMMARY = "dose.json"
 _OWNED = (*FILES.values(), SUMMARY)
 _NOTABLE_LOSS_PERCENT = 1
-
-_T = TypeVar("_T")
 
 
 def accumulate_dose(
@@ -96,8 +94,8 @@ def accumulate_dose(
     return announced(summary, Path(out))
 
 
-def _listed(given: _T | Sequence[_T]) -> list[_T]:
-    return list(given) if isinstance(given, list | tuple) else [given]  # type: ignore[list-item]
+def _listed(given: object) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [given]
 
 
 def _stacks(

@@ -14,7 +14,7 @@ from gaussiandir.io.dicom.derived import read_dataset
 from gaussiandir.io.dicom.series import Series
 from gaussiandir.io.images import ImageSource, read_grid
 from gaussiandir.io.report import described_grid
-from gaussiandir.workflows.dicom.export import _same_place as same_place
+from gaussiandir.workflows.dicom.export import same_place
 from gaussiandir.workflows.dicom.series import patient_warning, series_behind
 from gaussiandir.workflows.result import Result, files_behind, load, mapping_of, registered_files, undefined_at
 
