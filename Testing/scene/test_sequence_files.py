@@ -1,16 +1,20 @@
 """Slicer's own libraries write the sequence that goes in, and load and play the one that comes out."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
 import slicer
 import vtk
 from sequence_support import BRIEF, Breathing, plane_grid
+from support import oblique_grid
 
 import gaussiandir
 from gaussiandir.workflows.sequence import folder
 
 RAS = np.array([-1.0, -1, 1])
+GRID = oblique_grid((26, 34, 44), (2.8, 2.4, 2.2))
 TIMES = ["0", "12.5", "25"]
 
 
@@ -29,10 +33,12 @@ def saved_sequence(scene, volumes, path):
     return sequence
 
 
-@pytest.mark.parametrize("grid", [{}, {"grid": plane_grid()}], ids=["volume", "plane"])
+@pytest.mark.parametrize(
+    "grid", [GRID, replace(GRID, axes=GRID.axes * [-1, 1, 1]), plane_grid()], ids=["oblique", "mirrored", "2D"]
+)
 def test_the_transforms_play_in_step_with_the_phases(windowless, tmp_path, monkeypatch, grid):
     monkeypatch.setattr(folder, "draw_sequence", lambda *_: None)
-    scene, breathing = windowless.scene, Breathing(depths=(0, 0.5, 1), **grid)
+    scene, breathing = windowless.scene, Breathing(grid, (0, 0.5, 1))
     phases = saved_sequence(scene, breathing.volumes, tmp_path / "in.seq.nrrd")
     gaussiandir.register_sequence(tmp_path / "in.seq.nrrd", tmp_path, reference="12.5", **BRIEF)
     logic = slicer.app.applicationLogic().GetModuleLogic("Sequences")

@@ -134,6 +134,24 @@ def test_starting_from_the_neighbour_reaches_motion_that_a_start_from_rest_does_
     assert np.linalg.norm(alone.fixed_to_moving(middle) - truth) > 5
 
 
+def test_the_heart_is_found_by_the_phase_that_differs_most(tmp_path, no_picture):
+    grid = Grid((1, 50, 180), np.diag([2.0, 2, 1])[:, ::-1], np.zeros(3), dimension=2)
+    heart, elsewhere = np.array([60.0, 50, 0]), np.array([300.0, 50, 0])
+
+    def frame(beat, twitch):
+        return image_of(
+            Volume(
+                texture(grid.points() - heart - [beat, 0, 0]) + texture(grid.points() - elsewhere - [twitch, 0, 0]),
+                grid,
+            )
+        )
+
+    frames = [frame(0, 0), frame(0, 1), frame(5, 0)]
+    gaussiandir.register_sequence(frames, tmp_path, preset="cardiac-mri", **BRIEF)
+    gaussians = gaussiandir.load(tmp_path / "phases/1").gaussians
+    assert np.linalg.norm(gaussians.centres[gaussians.parts == "heart"].mean(axis=0) - heart) < 25
+
+
 def test_the_command_takes_a_cine_and_names_a_phase_that_fails(cine, tmp_path, capfd):
     frames = np.concatenate([volume.array for volume in cine.volumes])
     frames[1] = np.random.default_rng(0).uniform(0, 900, frames[1].shape)

@@ -48,9 +48,8 @@ def _parts(fixed: Scan, moving: Scan, settings: Settings, find_region: bool, nei
         return [Part("lungs", *windowed_pair(fixed, moving, settings), lungs, settings)]
     if settings.region == "heart" and find_region:
         assert settings.resolution
-        return heart_and_body(
-            fixed, moving, settings, neighbour and prepared(neighbour.farthest, None, settings.resolution)
-        )
+        farthest = prepared(neighbour.farthest, None, settings.resolution) if neighbour else None
+        return heart_and_body(fixed, moving, settings, farthest)
     return whole_image(fixed, moving, settings)
 
 

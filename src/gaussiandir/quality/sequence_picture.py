@@ -27,7 +27,8 @@ def draw_sequence(
 ) -> None:
     """`ventilation` is NaN outside the lungs. Without it, the map shows how far each place moves at most."""
     figure = Figure((12, 7.6))
-    top, bottom = figure.subfigures(2, 1, height_ratios=[3, 2])
+    rows = figure.add_gridspec(2, 1, height_ratios=[3, 2])
+    top, bottom = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
     _draw_map(top, summary, reference, reference_to_phases, ventilation)
     _draw_curves(bottom, summary, point_motion)
     title = f"{len(summary['phases'])} phases on reference phase {summary['reference']}: {summary['status']}"

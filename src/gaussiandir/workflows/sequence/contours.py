@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -124,7 +125,9 @@ class Propagation:
     def __init__(self, contours: list[Contour], reference: Grid) -> None:
         self._contours, self._grid = contours, reference
         self._unions = [np.packbits(np.zeros(reference.shape, bool)) for _ in contours]
-        self.rows = [{"name": each.name, "label": each.label, "volume_ml": {}} for each in contours]
+        self.rows: list[dict[str, Any]] = [
+            {"name": each.name, "label": each.label, "volume_ml": {}} for each in contours
+        ]
 
     def write_phase(self, phase: Phase, reference_to_phase: Transform, segments: Path, labels: Path) -> None:
         files = _Files(phase.volume.grid, self._contours)
@@ -153,8 +156,9 @@ class _Files:
         self._sizes: dict[int, int] = {}
 
     def add(self, contour: Contour, mask: np.ndarray) -> None:
-        self._layers.add(contour.name, colormaps["tab10"](len(self._sizes) % 10, bytes=True)[:3], mask)
-        size, held = np.count_nonzero(mask), self._flat.array[mask]
+        colour = colormaps["tab10"](len(self._sizes) % 10)[:3]
+        self._layers.add(contour.name, tuple(round(255 * part) for part in colour), mask)
+        size, held = int(np.count_nonzero(mask)), self._flat.array[mask]
         smaller = [label for label, other in self._sizes.items() if other < size]
         self._flat.array[mask] = np.where(np.isin(held, smaller), held, contour.label)
         self._sizes[contour.label] = size

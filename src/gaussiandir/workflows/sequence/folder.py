@@ -89,7 +89,7 @@ class SequenceFolder:
             "contours": self._contours.rows if self._contours else [],
             "ventilation": breath and breath.described(),
         }
-        change = breath and Volume(np.where(breath.lungs.array, breath.change.array, np.nan), grid)
+        change = Volume(np.where(breath.lungs.array, breath.change.array, np.nan), grid) if breath else None
         motion = None if self._points is None or places is None else places - self._points.coordinates[:, None]
         draw_sequence(folder / FILES["picture"], summary, self._reference.volume, usable, change, motion)
         summary["files"] = {key: name if (folder / name).exists() else None for key, name in FILES.items()}

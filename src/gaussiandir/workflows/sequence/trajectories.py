@@ -16,12 +16,15 @@ from gaussiandir.workflows.warp import carried_points
 
 
 def read_starts(source: PointSource, grid: Grid) -> PointList:
-    given = read_points(source, grid=grid) if isinstance(source, str | os.PathLike) else None
+    names: tuple[str, ...] = ()
+    if isinstance(source, str | os.PathLike):
+        given = read_points(source, grid=grid)
+        source, names = given.coordinates, given.names
     unmoved = Transform.linear(np.eye(4), grid)
-    points = carried_points(given.coordinates if given else source, unmoved, grid).reshape(-1, grid.dimension)
+    points = carried_points(source, unmoved, grid).reshape(-1, grid.dimension)
     if not len(points):
         raise InputError("There are no points to follow. Give some, or leave them out.")
-    return given or PointList(points, ("",) * len(points))
+    return PointList(points, names or ("",) * len(points))
 
 
 def trajectories(starts: PointList, reference_to_phases: Mapping[str, Transform], grid: Grid) -> np.ndarray:
