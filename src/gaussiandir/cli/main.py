@@ -10,7 +10,22 @@ from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any, NoReturn
 
-from gaussiandir.cli import demo, dense, doctor, evaluate, export, register, retina, warp
+from gaussiandir.cli import (
+    cohort,
+    contours,
+    demo,
+    dense,
+    dicom,
+    doctor,
+    dose,
+    evaluate,
+    export,
+    register,
+    report,
+    retina,
+    sequence,
+    warp,
+)
 from gaussiandir.cli.console import BAD_INPUT, INTERRUPTED, say
 from gaussiandir.errors import InputError, RegistrationWarning
 from gaussiandir.version import __version__
@@ -20,6 +35,12 @@ _COMMANDS = {
     "warp": warp,
     "export": export,
     "evaluate": evaluate,
+    "report": report,
+    "dicom": dicom,
+    "contours": contours,
+    "dose": dose,
+    "sequence": sequence,
+    "cohort": cohort,
     "dense": dense,
     "retina": retina,
     "demo": demo,
