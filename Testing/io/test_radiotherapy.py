@@ -7,6 +7,7 @@ from support import oblique_grid
 
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Volume
+from gaussiandir.io.images import read_image
 from gaussiandir.io.radiotherapy.dose_reader import read_dose
 from gaussiandir.io.radiotherapy.labels import Labels
 from gaussiandir.io.radiotherapy.masks import is_structure_set, read_masks
@@ -146,3 +147,8 @@ def test_contours_that_make_no_solid_are_left_out_by_name(scan, tmp_path):
     with pytest.warns(UserWarning) as said:
         assert list(read_masks(write_rtstruct(tmp_path / "RS", scan, shapes), GRID, "set")) == ["Good"]
     assert "Vast" in str(said[0].message) and "parallel planes" in str(said[1].message)
+
+
+def test_a_structure_set_given_as_an_image_names_its_commands(scan, tmp_path):
+    with pytest.raises(InputError, match=r"is an RTSTRUCT, not an image.*gaussiandir contours"):
+        read_image(write_rtstruct(tmp_path / "RS", scan, {}), "label map")

@@ -102,3 +102,10 @@ def test_different_patients(tmp_path, tags, differ):
     name = {"PatientName": "Müller^Anna"}
     folders = write_series(FIRST, tmp_path / "a", **name), write_series(FIRST, tmp_path / "b", **name | tags)
     assert len(patient_warning(*(open_series(folder, "scan") for folder in folders))) == differ
+
+
+def test_a_description_in_latin_1_can_be_chosen(tmp_path):
+    volume = Volume(np.zeros((2, 3, 4)), oblique_grid((2, 3, 4)))
+    for description in ("Schädel", "Thorax"):
+        write_series(volume, tmp_path, SeriesDescription=description, SpecificCharacterSet="ISO_IR 100")
+    assert open_series(f"{tmp_path}#schädel", "image").description == "Schädel"

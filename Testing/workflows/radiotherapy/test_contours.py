@@ -258,3 +258,15 @@ def test_a_scan_with_gantry_tilt_and_falling_slices(tmp_path):
     assert np.abs(true[mask.array != (true > 0)]).max() < half_a_slice
     levels = scene.grids["fixed"].world_to_index(vertices)[:, 0]
     np.testing.assert_allclose(levels, np.rint(levels), atol=1e-3)
+
+
+@pytest.mark.parametrize(("level", "warnings"), [(14, 1), (16, 0)])
+def test_a_cavity_that_falls_between_two_slices_is_named(tmp_path, level, warnings):
+    grid = MOVING_GRID.lattice((10, 8, 8), 1, (13, 16, 16))
+    scene = Scene(tmp_path, fixed=MOVING_GRID.lattice((8, 8, 8), (4, 1, 1), (5, 16, 16)), moving=grid)
+    block = [rectangle(MOVING_GRID, index, (10.5, 20.5), (10.5, 20.5)) for index in range(11, 22)]
+    cavity = [rectangle(MOVING_GRID, level, (13.5, 17.5), (13.5, 17.5))]
+    drawn = write_rtstruct(tmp_path / "RS", scene.moving, {"Block": block + cavity})
+    summary = carry_contours(scene.shifted((0, 0, 0)), drawn, tmp_path / "out")
+    assert read_segments(summary["files"]["segmentation"], "labels")["Block"].array[:, 7, 7].sum() == 2 + warnings
+    assert ["Block loses 1 cavity" in warning for warning in summary["warnings"]] == [True] * warnings

@@ -1,6 +1,7 @@
 """Reports on DICOM: REG files, structure sets and patients."""
 
 import json
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -127,7 +128,8 @@ def test_structure_sets_must_belong_to_their_scans(case):
 def test_contours_that_we_carried_are_no_evidence(case):
     labels = case.labels | {"fixed_labels": changed(case.labels["fixed_labels"], "c.dcm", Manufacturer="GaussianDIR")}
     measures = quality_report(shifted_result(GRID, GRID, SHIFT), "page.html", **case.scans, **labels)
-    assert measures["verdict"] == "doubtful" and "no independent evidence" in measures["warnings"][0]
+    patients, carried = measures["warnings"]
+    assert measures["verdict"] == "doubtful" and "no independent evidence" in carried and "patients" in patients
 
 
 def test_another_series_on_the_same_grid_is_refused(case):
@@ -135,3 +137,29 @@ def test_another_series_on_the_same_grid_is_refused(case):
     result.report["fixed"]["series"] = open_series(case.scans["fixed"], "fixed").key
     with pytest.raises(InputError, match="fixed series is not the one"):
         quality_report(result, "page.html", fixed=case.scans["moving"])
+
+
+def test_a_scans_folder_gives_its_structure_set_and_never_its_grey_values(case):
+    folders = {}
+    for role, scan in case.scans.items():
+        folders[f"{role}_labels"] = shutil.copytree(scan, role)
+    with pytest.raises(InputError, match="fixed scan itself"):
+        quality_report(case.reg, "page.html", **case.scans, **folders)
+    for key, path in case.labels.items():
+        shutil.copy(path, folders[key])
+    (box,) = quality_report(case.reg, "page.html", **case.scans, **folders)["structures"]
+    assert box["after"]["dice"] == 1
+
+
+def test_structures_that_cannot_be_scored_are_named_and_those_of_another_frame_are_not_scored(case):
+    labels = {}
+    for (role, scan), centre in zip(case.scans.items(), (GRID.centre, GRID.centre + SHIFT), strict=True):
+        dataset = pydicom.dcmread(write_boxes(centre, ["PTVMüller", "On PET", "Twisted"], scan, Path(role)))
+        dataset.StructureSetROISequence[1].ReferencedFrameOfReferenceUID = "1.2.3"
+        dataset.ROIContourSequence[2].ContourSequence[0].ContourData[2] += 4
+        dataset.save_as(role)
+        labels[f"{role}_labels"] = role
+    measures = quality_report(case.reg, "page.html", **case.scans, **labels)
+    assert [each["name"] for each in measures["structures"]] == ["PTV[withheld]"]
+    text = Page.at(Path("page.html")).text
+    assert "On PET is left out, as it is in another frame" in text and "Twisted is left out, as its contours" in text

@@ -12,10 +12,11 @@ from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.io import itk_images, nifti, text_headers
 from gaussiandir.io.atomic import write_failure
 from gaussiandir.io.dicom import series
-from gaussiandir.io.dicom.tags import is_dicom
+from gaussiandir.io.dicom.tags import is_dicom, sop_class
 from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage, spatial_size
 from gaussiandir.io.image_errors import explaining_failures
 from gaussiandir.io.image_writer import write_volume
+from gaussiandir.io.radiotherapy.kinds import SOP_CLASSES
 from gaussiandir.io.stack_formats import find_stack
 
 ImageSource: TypeAlias = str | os.PathLike[str] | sitk.Image
@@ -100,6 +101,9 @@ def _reader_for(path: Path) -> _Reader:
     if suffix := _suffix(path):
         return _READERS[suffix]
     if is_dicom(path):
+        if kind := next((name for name, uid in SOP_CLASSES.items() if uid == sop_class(path)), None):
+            commands = "dose`" if kind == "RTDOSE" else "contours` or `gaussiandir report`"
+            raise UnusableImage(f"is an {kind}, not an image. Give it to `gaussiandir {commands}.")
         raise UnusableImage("is a single DICOM file. Give the folder that holds its series.")
     raise UnusableImage(
         f"is not in a known format. Give a file ending in {', '.join(_READERS)} or .tif, or a folder of DICOM files, "

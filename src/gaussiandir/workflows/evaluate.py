@@ -17,6 +17,7 @@ from gaussiandir.io.report import described_grid, is_guidance, scan_grid
 from gaussiandir.io.result_members import LARGE_STORAGE, OVERLAY, PREVIEW, REG_METHOD
 from gaussiandir.io.stack import split_channel
 from gaussiandir.quality.landmarks import landmark_error, snap_to_voxels
+from gaussiandir.workflows.dicom.registered import recorded_source
 from gaussiandir.workflows.point_pairs import PointSource, both_or_neither, read_pairs
 from gaussiandir.workflows.result import Result, folding_of, geometry_of, is_retina
 from gaussiandir.workflows.warp import outside_warning, warped_volume
@@ -127,7 +128,7 @@ def draw_result(
         )
     geometry, volumes = geometry_of(result), []
     for role, source, grid in (("fixed", fixed, geometry.fixed), ("moving", moving, geometry.moving)):
-        recorded = result.report[role].get("path")
+        recorded = recorded_source(result.report, role) if source is None else None
         if source is None and not (recorded and split_series(split_channel(recorded)[0])[0].exists()):
             raise InputError(
                 f"The picture needs the {role} image, which is not where it was registered from. Give --{role}."

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -29,6 +30,7 @@ from gaussiandir.io.result_members import (
     GAUSSIANS,
     LARGE_STORAGE,
     MEMBERS_KEY,
+    PHASES,
     PICTURES,
     REPORT,
     RESULT_FILES,
@@ -40,6 +42,7 @@ from gaussiandir.io.result_members import (
 )
 from gaussiandir.io.transforms import read_transform, to_itk, write_transform
 from gaussiandir.workflows.large.transform import AnyTransform
+from gaussiandir.workflows.upright import upright
 from gaussiandir.workflows.warp import carried_points, warped_volume
 
 Space = Literal["fixed", "moving"]
@@ -106,7 +109,7 @@ class Result:
 
     @property
     def warped(self) -> sitk.Image:
-        """The moving image on the fixed grid."""
+        """The moving image on the fixed grid. If that is sheared, a loaded result has it on an orthogonal one."""
         if self._warped is None:
             raise InputError("This result does not hold its moving image. Pass that to warp_image.")
         return image_of(self._warped())
@@ -171,7 +174,7 @@ class Result:
         write_report(self.report | members, staging / REPORT)
 
     def _write_warped(self, warped: Volume, path: Path) -> None:
-        write_image(warped, path)
+        write_image(upright(warped), path)
 
     def _swapped_report(self) -> dict[str, Any]:
         inverted = not self.report.get("inverted", False)
@@ -250,6 +253,16 @@ def check_scans_apply(folder: Path, fixed: object, moving: object) -> None:
         raise InputError("--fixed and --moving are for a DICOM REG file; a result knows its scans. Leave them out.")
 
 
+def _check_not_above_results(folder: Path) -> None:
+    """As a cohort's folder is, or a sequence's."""
+    if os.path.lexists(folder / REPORT):
+        return
+    with suppress(OSError):
+        inner = sorted(path.parent for place in (folder, folder / PHASES) for path in place.glob(f"[!.]*/{REPORT}"))
+        if inner:
+            raise InputError(f"{folder} holds no result of its own. Give one of those in it, such as {inner[0]}.")
+
+
 def load(
     folder: str | os.PathLike[str], *, fixed: ImageSource | None = None, moving: ImageSource | None = None
 ) -> Result:
@@ -267,6 +280,7 @@ def load(
         raise InputError(
             f"The job in {folder} is unfinished. If it is no longer running, run the same command again to resume it."
         )
+    _check_not_above_results(folder)
     report = read_report(folder / REPORT)
     report.pop(MEMBERS_KEY, None)
     if report.get("storage") == LARGE_STORAGE:

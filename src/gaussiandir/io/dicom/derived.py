@@ -90,10 +90,12 @@ def write_dataset(dataset: Dataset, path: str | os.PathLike[str]) -> None:
         raise write_failure(Path(path), error) from error
 
 
+def patient_of(dataset: Dataset) -> list[str]:
+    return [str(dataset.get(keyword) or "") for keyword in ("PatientID", "PatientName", "PatientBirthDate")]
+
+
 def different_patients(a: Dataset, b: Dataset) -> bool:
-    """Whether the ID, the name or the birth date differs, of those that both state."""
-    keywords = ("PatientID", "PatientName", "PatientBirthDate")
-    return patients_differ(*([str(each.get(keyword) or "") for keyword in keywords] for each in (a, b)))
+    return patients_differ(patient_of(a), patient_of(b))
 
 
 def copy_valid(source: Dataset, target: Dataset, keywords: Iterable[str], *, or_empty: bool = False) -> None:

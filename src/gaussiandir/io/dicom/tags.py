@@ -9,6 +9,7 @@ from gaussiandir.io import itk_images
 from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage
 
 _TAGS = {
+    "character_set": "0008|0005",
     "image_type": "0008|0008",
     "class": "0008|0016",
     "instance": "0008|0018",
@@ -65,7 +66,10 @@ def _read_tags(path: Path, _version: tuple[int, ...]) -> dict[str, str]:
             reader.ReadImageInformation()
     except UnusableImage:
         return {}
-    return {name: printable(reader.GetMetaData(tag)) for name, tag in _TAGS.items() if reader.HasMetaDataKey(tag)}
+    tags = {name: reader.GetMetaData(tag) for name, tag in _TAGS.items() if reader.HasMetaDataKey(tag)}
+    if tags.get("character_set", "").strip() == "ISO_IR 100":  # ITK takes every text for UTF-8.
+        tags = {name: text.encode(errors="surrogateescape").decode("latin-1") for name, text in tags.items()}
+    return {name: printable(text) for name, text in tags.items()}
 
 
 def printable(text: str) -> str:

@@ -22,7 +22,7 @@ def is_structure_set(path: object) -> bool:
 
 
 def read_masks(path: str | os.PathLike[str], grid: Grid, role: str) -> Mapping[str, Volume]:
-    """An RTSTRUCT's closed structures by unique name, as boolean volumes. Each is drawn whenever it is looked up.
+    """An RTSTRUCT's closed structures by unique name, as boolean volumes. Frames of reference are not checked.
 
     `role`, such as "fixed structure set", names the file in messages.
     """
@@ -40,10 +40,12 @@ def read_masks(path: str | os.PathLike[str], grid: Grid, role: str) -> Mapping[s
             stacks[structure.name] = stack_of(structure.outlines, grid)
         except NotAStack as error:
             warnings.warn(f"{structure.name} of the {role} is left out, as its contours {error}.", stacklevel=2)
-    return _Masks(stacks, grid)
+    return Masks(stacks, grid)
 
 
-class _Masks(Mapping[str, Volume]):
+class Masks(Mapping[str, Volume]):
+    """Each is drawn whenever it is looked up."""
+
     def __init__(self, stacks: dict[str, ContourStack], grid: Grid) -> None:
         self._stacks, self._grid = stacks, grid
 

@@ -4,14 +4,10 @@ import os
 import warnings
 from pathlib import Path
 
-import numpy as np
-
 from gaussiandir import extras
 from gaussiandir.errors import InputError
-from gaussiandir.geometry.grid import Grid
 from gaussiandir.io.atomic import check_writable_folder, whole_folder
-from gaussiandir.io.dicom.series import Series, split_series
-from gaussiandir.io.dicom.slices import corners
+from gaussiandir.io.dicom.series import Series
 from gaussiandir.io.images import ImageSource, read_grid
 from gaussiandir.io.result_members import (
     DICOM,
@@ -22,7 +18,8 @@ from gaussiandir.io.result_members import (
     RESULT_FILES,
     WARPED_SERIES,
 )
-from gaussiandir.workflows.dicom.series import patient_warning, series_behind
+from gaussiandir.workflows.dicom.registered import registered_series
+from gaussiandir.workflows.dicom.series import caution, patient_warning, series_behind
 from gaussiandir.workflows.result import Result, geometry_of, is_retina, registered_files, write_members
 from gaussiandir.workflows.warp import warped_volume
 
@@ -82,21 +79,12 @@ def scans_of(result: Result, fixed: ImageSource | None, moving: ImageSource | No
         raise InputError("This result was read from a DICOM registration. Use that file as it is.")
     if is_retina(result.report) or result.report.get("storage") == LARGE_STORAGE:
         raise InputError("Photographs and large results cannot be written as DICOM. Use `gaussiandir export`.")
-    geometry, scans = geometry_of(result), []
-    for role, given, grid in (("fixed", fixed, geometry.fixed), ("moving", moving, geometry.moving)):
-        recorded, key = result.report[role].get("path"), result.report[role].get("series")
-        if recorded and key:  # The folder may have gained series since.
-            recorded = f"{split_series(recorded)[0]}#{key}" if split_series(recorded)[0].is_dir() else recorded
-        try:
-            series = exportable_series(recorded if given is None else given, role)
-        except InputError as error:
-            if given is None:
-                cause = str(error) if recorded else f"The {role} image did not come from a file."
-                raise InputError(f"{cause} Name the {role} DICOM series with --{role}.") from error
-            raise
-        if (key and key != series.key) or not same_place(series.grid, grid):
-            raise InputError(f"The {role} series is not the one that was registered. Give that one with --{role}.")
-        scans.append(series)
+    scans = []
+    for role, given in (("fixed", fixed), ("moving", moving)):
+        series = registered_series(result.report, role, given)
+        if series is None and given is None:
+            raise InputError(f"The {role} image is not a DICOM series. Name the {role} DICOM series with --{role}.")
+        scans.append(exportable_series(series.source if series else given, role))
     return scans[0], scans[1]
 
 
@@ -106,25 +94,15 @@ def write_dicom(result: Result, fixed: Series, moving: Series, folder: Path) -> 
     from gaussiandir.io.dicom.series_writer import IMAGE_CLASSES, write_warped_series
 
     transform = geometry_of(result).fixed_to_moving
-    # Whoever imports these files sees neither the report nor its warnings.
-    caution = "" if result.status == "ok" else f"{result.status.upper()} "
-    if mixed := patient_warning(fixed, moving):
-        caution += "TWO PATIENTS "
-        if mixed[0] not in result.warnings:
-            warnings.warn(mixed[0], stacklevel=3)
-    registration = registration_dataset(transform, fixed, moving, f"{caution}GaussianDIR registration")
+    mixed = patient_warning(fixed, moving)
+    if mixed and mixed[0] not in result.warnings:
+        warnings.warn(mixed[0], stacklevel=3)
+    front = caution(result.status, bool(mixed))
+    registration = registration_dataset(transform, fixed, moving, f"{front}GaussianDIR registration")
     folder.mkdir(exist_ok=True)
     write_dataset(registration, folder / REGISTRATION)
     if moving.modality not in IMAGE_CLASSES:
         warnings.warn(f"Only CT and MR are written as a warped series, so there is just {REGISTRATION}.", stacklevel=3)
         return
     warped = warped_volume(moving.read(), fixed.grid, transform, must_overlap=False)
-    write_warped_series(warped, transform, fixed, moving, registration, f"{caution}Warped", folder / WARPED_SERIES)
-
-
-def same_place(series: Grid, registered: Grid) -> bool:
-    """Whether both have the same voxels in any order, as converters flip and swap axes."""
-    if sorted(series.shape) != sorted(registered.shape):
-        return False
-    first, second = corners(series), corners(registered)
-    return bool(np.linalg.norm(first[:, None] - second, axis=-1).min(axis=1).max() < 0.1 * series.spacing.min())
+    write_warped_series(warped, transform, fixed, moving, registration, f"{front}Warped", folder / WARPED_SERIES)

@@ -31,6 +31,11 @@ def patient_warning(fixed: Series | None, moving: Series | None) -> list[str]:
     return ["The two scans name different patients in their DICOM headers. Check that this is intended."]
 
 
+def caution(status: str, two_patients: bool) -> str:
+    """For the front of a DICOM description, since whoever imports the file sees none of our warnings."""
+    return f"{status.upper()} " * (status != "ok") + "TWO PATIENTS " * two_patients
+
+
 def _entry(number: int, series: Series) -> dict[str, Any]:
     entry = {name: getattr(series, name) for name in ("modality", "description", "date", "uid", "source")}
     entry = {"number": number, **entry, "files": len(series.slices), "size": None, "spacing": None, "problem": None}

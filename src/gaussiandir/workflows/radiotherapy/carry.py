@@ -51,13 +51,19 @@ def carried_structure(
     for done, index in enumerate(tracer.slices):
         planes[index] = tracer.polygons(index)
         progress.reach(done / len(tracer.slices))
-    if kept := sum(tracer.keep(planes, island) for island in _islands(stack, pair, source)):
+    mask = mask_of(stack, pair.scans[source].grid)
+    if kept := sum(tracer.keep(planes, island) for island in _thin_parts(mask, pair, source)):
         notes.append(
             f"{structure.name} has {kept} part{'s' * (kept > 1)} that would fall between two slices. "
             "Each is drawn on the nearer one, which makes it thicker."
         )
     if (traced := tracer.stack(planes)) is None:
         return Carried(carried, None, 0.0, [*notes, f"Nothing of {structure.name} arrives, so it is left empty."])
+    if cavities := list(_thin_parts(_holes(mask), pair, source)):
+        mask = mask_of(traced, tracer.grid)
+        if closed := sum(_is_buried(cavity, mask) for cavity in cavities):
+            count = "1 cavity" if closed == 1 else f"{closed} cavities"
+            notes.append(f"{structure.name} loses {count}, too thin for the {OTHER[source]} scan's voxels.")
     outlines = [outline for plane in traced.outlines() for outline in plane]
     return Carried(replace(carried, outlines=outlines), traced, share, notes)
 
@@ -75,10 +81,9 @@ def _tracer(solid: Solid, pair: Pair, source: str) -> Tracer:
     return Tracer(distances, grid, *box_around(reached, grid, 2 * step))
 
 
-def _islands(stack: ContourStack, pair: Pair, source: str) -> Iterator[np.ndarray]:
+def _thin_parts(mask: np.ndarray, pair: Pair, source: str) -> Iterator[np.ndarray]:
     """For each separate part that is small enough to be missed, where its voxels land in the other scan's grid."""
     grid, onto = pair.scans[source].grid, pair.scans[OTHER[source]].grid
-    mask = mask_of(stack, grid)
     for box in ndimage.find_objects(mask.view(np.uint8)):
         parts = ndimage.label(mask[box], np.ones((3, 3, 3)))[0]
         for number, inner in enumerate(ndimage.find_objects(parts), 1):
@@ -87,3 +92,18 @@ def _islands(stack: ContourStack, pair: Pair, source: str) -> Iterator[np.ndarra
                 landed = pair.carried(grid.index_to_world(np.argwhere(parts[inner] == number) + corner), source)
                 if len(landed := landed[np.isfinite(landed[:, 0])]):
                     yield onto.world_to_index(landed)
+
+
+def _holes(mask: np.ndarray) -> np.ndarray:
+    """What a structure encloses within each slice."""
+    holes = np.zeros_like(mask)
+    for box in ndimage.find_objects(mask.view(np.uint8)):
+        for plane, found in zip(mask[box], holes[box], strict=True):
+            around = ndimage.label(~np.pad(plane, 1))[0]
+            found[:] = around[1:-1, 1:-1] > 1
+    return holes
+
+
+def _is_buried(indices: np.ndarray, mask: np.ndarray) -> bool:
+    """Whether every voxel around these places is inside."""
+    return bool(ndimage.map_coordinates(mask, indices.T, np.float32, order=1, mode="nearest").min() > 0.999)

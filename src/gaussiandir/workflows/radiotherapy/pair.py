@@ -14,8 +14,8 @@ from gaussiandir.io.dicom.derived import read_dataset
 from gaussiandir.io.dicom.series import Series
 from gaussiandir.io.images import ImageSource, read_grid
 from gaussiandir.io.report import described_grid
-from gaussiandir.workflows.dicom.export import same_place
-from gaussiandir.workflows.dicom.series import patient_warning, series_behind
+from gaussiandir.workflows.dicom.registered import check_registered, registered_series, same_place
+from gaussiandir.workflows.dicom.series import patient_warning
 from gaussiandir.workflows.result import Result, files_behind, load, mapping_of, registered_files, undefined_at
 
 Registration = Result | str | os.PathLike[str]
@@ -103,16 +103,8 @@ def _scan(result: Result, role: str, given: ImageSource | None) -> Scan:
         raise InputError("A REG file does not hold its scans. Give both, with --fixed and --moving.")
     if grid.dimension != 3 or not grid.free_axes.all():
         raise InputError("This is a registration of 2D images. Contours and doses need one of two volumes.")
-    source = entry.get("path") if given is None else given
-    try:
-        series = series_behind(source, f"{role} image")
-        found = series.grid if series else grid if given is None else read_grid(given, f"{role} image")
-    except InputError as error:
-        if given is None:
-            raise InputError(f"{error}\nName the {role} DICOM series with --{role}.") from error
-        raise
-    if series is None and given is None and "series" in entry:
-        raise InputError(f"The {role} DICOM series is no longer at {source}. Say where it is with --{role}.")
-    if (series and entry.get("series", series.key) != series.key) or not same_place(found, grid):
-        raise InputError(f"The {role} scan is not the one that was registered. Give that one with --{role}.")
-    return Scan(found, series)
+    if series := registered_series(result.report, role, given):
+        return Scan(series.grid, series)
+    if given is not None:
+        check_registered(result.report, role, grid := read_grid(given, f"{role} image"))
+    return Scan(grid, None)

@@ -12,6 +12,7 @@ from gaussiandir.errors import RegistrationWarning
 from gaussiandir.io.dicom.derived import different_patients
 from gaussiandir.io.report import write_report
 from gaussiandir.version import __version__
+from gaussiandir.workflows.dicom.series import caution
 from gaussiandir.workflows.radiotherapy.pair import Pair, Scan
 
 FORMAT_VERSION = 1
@@ -35,10 +36,9 @@ class Record:
         return min((pair.result.status for pair in self.pairs), key=_WORST_FIRST.index)
 
     def caution(self, sources: Iterable[Dataset]) -> str:
-        """For the front of a DICOM description, since whoever imports the file sees none of our warnings."""
         headers = [*sources, *(scan.header for pair in self.pairs for scan in pair.scans.values() if scan.header)]
         is_mixed = any(different_patients(header, self.target.header or header) for header in headers)
-        return f"{self.status.upper()} " * (self.status != "ok") + "TWO PATIENTS " * is_mixed
+        return caution(self.status, is_mixed)
 
     def note_no_dicom(self, kind: str) -> None:
         self.notes.append(

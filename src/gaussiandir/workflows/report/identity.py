@@ -11,6 +11,7 @@ from gaussiandir.io.dicom.series import Series
 
 WITHHELD = "[withheld]"
 
+_RARE_LETTERS = 5
 _OUR_WORDS = {"fixed", "moving", "image", "mask", "result", "transform", "registration", "scans", "patients"}
 # Whatever is quoted, a path or a file's name with the rest of its clause (it may hold spaces), and a UID.
 _SUSPECT = re.compile(
@@ -53,7 +54,10 @@ def without_patient(text: str, facts: Iterable[str]) -> str:
     """For a name that a user chose, such as a structure's. `facts` are patients' IDs, names and dates of birth."""
     words = {word for fact in facts for word in (fact, *re.split(r"[\^=, ]+", fact))}
     for word in sorted(filter(_is_telling, words), key=len, reverse=True):
-        text = re.sub(rf"(?<![^\W\d_]){re.escape(word)}(?![^\W\d_])", WITHHELD, text, flags=re.IGNORECASE)
+        # Names get joined to other words, as in "PTVSmith", but a short one is part of many a word by chance.
+        is_rare = len(word) >= _RARE_LETTERS and not any(word.casefold() in own for own in _OUR_WORDS)
+        pattern = re.escape(word) if is_rare else rf"(?<![^\W\d_]){re.escape(word)}(?![^\W\d_])"
+        text = re.sub(pattern, WITHHELD, text, flags=re.IGNORECASE)
     return text
 
 

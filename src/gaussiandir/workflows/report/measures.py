@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from gaussiandir.io.images import ImageSource
-from gaussiandir.io.radiotherapy.masks import is_structure_set
 from gaussiandir.io.report import described_grid
 from gaussiandir.progress import Progress
 from gaussiandir.quality.consistency import Comparison, distance_summary, worst_places
@@ -15,10 +14,8 @@ from gaussiandir.workflows.evaluate import evaluate
 from gaussiandir.workflows.inputs import path_of
 from gaussiandir.workflows.point_pairs import PointSource, both_or_neither
 from gaussiandir.workflows.report.defined import DefinedMapping
-from gaussiandir.workflows.report.identity import patient_facts
 from gaussiandir.workflows.report.region import Region
 from gaussiandir.workflows.report.repeats import ROLES, SUPPLY, Repeats, repeated, why_not_repeated
-from gaussiandir.workflows.report.structure_sets import checked_patient
 from gaussiandir.workflows.report.structures import scored_structures
 from gaussiandir.workflows.report.subject import ResultSource, Subject, opened
 from gaussiandir.workflows.report.swapped import supplied
@@ -64,10 +61,6 @@ def measured(
     measures: dict[str, Any] = {"format_version": FORMAT_VERSION, "tolerance": tolerance}
     measures["unit"] = "px" if is_flat else "mm"
     scoring = progress.part(0, 0.15, "Scoring")
-    patients = [fact for series in subject.series.values() for fact in patient_facts(series)]
-    for role, labels in zip(ROLES, (truth.fixed_labels, truth.moving_labels), strict=True):
-        if is_structure_set(labels):
-            patients += checked_patient(labels, role, subject)
     measures |= _against_truth(subject, truth, scoring)
     notes = measures["warnings"]
     region = Region.of(subject.drawn, subject.scans, subject.masks["fixed"], is_flat)
@@ -79,7 +72,7 @@ def measured(
     checks = checks_of(measures, reason)
     verdict = verdict_of(checks, result.status, notes)
     measures |= {"checks": checks, "verdict": verdict, "headline": headline(verdict, checks, result.status)}
-    return Findings(measures, region, comparison, reason, patients)
+    return Findings(measures, region, comparison, reason, subject.patients)
 
 
 def _against_truth(subject: Subject, truth: Truth, progress: Progress) -> dict[str, Any]:
@@ -88,10 +81,11 @@ def _against_truth(subject: Subject, truth: Truth, progress: Progress) -> dict[s
     scores = evaluate(
         result, fixed_points=truth.fixed_points, moving_points=truth.moving_points, voxel_indices=truth.voxel_indices
     )
-    notes = scores["warnings"] + subject.notes
     structures, unpaired = list[dict[str, Any]](), list[str]()
     if has_labels:
-        structures, unpaired = scored_structures(result, truth.fixed_labels, truth.moving_labels, progress)
+        structures, unpaired = scored_structures(subject, truth.fixed_labels, truth.moving_labels, progress)
+    notes = scores["warnings"] + subject.notes
+    if has_labels:
         masks = {result.report[role].get("mask") for role in ROLES} - {None}
         if masks & {path_of(truth.fixed_labels), path_of(truth.moving_labels)}:
             notes.append("The structures were also the registration's masks, so their overlap flatters it.")

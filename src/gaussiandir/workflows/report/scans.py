@@ -15,12 +15,15 @@ from gaussiandir.io.conversion import volume_of
 from gaussiandir.io.dicom.series import Series, split_series
 from gaussiandir.io.images import ImageSource, read_image
 from gaussiandir.io.large_images import open_image
+from gaussiandir.io.nifti import without_shear
 from gaussiandir.io.report import described_grid
 from gaussiandir.io.result_members import PREVIEW_IMAGES, REG_METHOD, REPORT
 from gaussiandir.io.stack import split_channel
 from gaussiandir.quality.picture import brightness, thinned, windows
-from gaussiandir.workflows.dicom.series import series_behind
+from gaussiandir.workflows.dicom.registered import recorded_source, registered_series
 from gaussiandir.workflows.result import Result, geometry_of, is_retina
+from gaussiandir.workflows.upright import upright
+from gaussiandir.workflows.warp import warped_volume
 
 _BACKGROUND = 0.12
 _PROBES = 20_000
@@ -61,7 +64,7 @@ def find_scan(
         notes.append(f"The {role} image {lost}, so the images could not be compared. Give it with --{role}.")
         return None
     try:
-        scan = _checked_scan(result, role, recorded)
+        scan = _checked_scan(result, role, recorded_source(result.report, role))
     except InputError:
         notes.append(f"The {role} image has changed since it was registered, and is left out. Give it with --{role}.")
         return None
@@ -91,9 +94,7 @@ def _checked_scan(result: Result, role: str, source: ImageSource) -> Scan:
     stored = open_image(source, f"{role} image", grid.spacing[::-1] * 1000)
     if not stored.grid.matches(grid):
         raise InputError(f"The {role} image is not on the grid that was registered. Give the right one with --{role}.")
-    series = series_behind(source, f"{role} image")
-    if series and result.report[role].get("series", series.key) != series.key:
-        raise InputError(f"The {role} series is not the one that was registered. Give that one with --{role}.")
+    series = registered_series(result.report, role, source)
     image = Volume(np.ascontiguousarray(stored.read().array, np.float32), stored.grid)
     if role == "moving" and result.report.get("method") != REG_METHOD and not _gives_the_saved_warp(result, image):
         raise InputError("The moving image is not the one that was registered. Give the right one with --moving.")
@@ -105,8 +106,12 @@ def _gives_the_saved_warp(result: Result, moving: Volume) -> bool:
         saved = volume_of(result.warped)
     except InputError:
         return True  # There is none to compare with.
-    indices = np.random.default_rng(0).integers(saved.grid.shape, size=(_PROBES, 3))
-    again = sampled(moving, geometry_of(result).fixed_to_moving.map_points(saved.grid.index_to_world(indices)))
+    geometry, indices = geometry_of(result), np.random.default_rng(0).integers(saved.grid.shape, size=(_PROBES, 3))
+    if saved.grid.matches(without_shear(geometry.fixed)):
+        again = sampled(moving, geometry.fixed_to_moving.map_points(geometry.fixed.index_to_world(indices)))
+    else:  # A tilted scan's was interpolated twice.
+        warped = warped_volume(moving, geometry.fixed, geometry.fixed_to_moving, must_overlap=False)
+        again = sampled(upright(warped), saved.grid.index_to_world(indices))
     differences = np.abs(again - saved.array[tuple(indices.T)])
     differences = differences[np.isfinite(differences)] - (0.5 if saved.array.dtype.kind != "f" else 0)
     low, high = windows(saved.array, saved.array)[0]

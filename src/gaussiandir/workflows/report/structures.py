@@ -10,12 +10,13 @@ from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.resample import resampled
 from gaussiandir.io.conversion import image_of, volume_of
 from gaussiandir.io.images import ImageSource
-from gaussiandir.io.radiotherapy.masks import is_structure_set, read_masks
 from gaussiandir.io.report import described_grid
 from gaussiandir.io.segmentation import read_segments
 from gaussiandir.progress import Progress
 from gaussiandir.quality.overlap import mask_overlap
 from gaussiandir.workflows.evaluate import evaluate
+from gaussiandir.workflows.report.structure_sets import drawn_structures
+from gaussiandir.workflows.report.subject import Subject
 from gaussiandir.workflows.result import Result
 
 Masks = Mapping[str, Volume]
@@ -24,12 +25,14 @@ Scored = tuple[list[dict[str, Any]], list[str]]
 _AT_ONCE = 32  # Structures may overlap, so each takes one bit of the volume that is warped.
 
 
-def scored_structures(result: Result, fixed: ImageSource, moving: ImageSource, progress: Progress) -> Scored:
+def scored_structures(subject: Subject, fixed: ImageSource, moving: ImageSource, progress: Progress) -> Scored:
     """The scores of the structures that are on both images, and the names of the others."""
-    first, second = _named(result, fixed, "fixed"), _named(result, moving, "moving")
+    result, sources = subject.result, {"fixed": fixed, "moving": moving}
+    drawn = {role: drawn_structures(source, role, subject) for role, source in sources.items()}
+    first, second = (drawn[role] or read_segments(source, f"{role} segmentation") for role, source in sources.items())
     if first is not None and second is not None:
         return _by_name(result, first, second, progress)
-    if is_structure_set(fixed) or is_structure_set(moving):
+    if any(drawn.values()):
         raise InputError(
             "An RTSTRUCT's structures pair up by name, but the other file has only numbers. "
             "Give an RTSTRUCT or a Slicer .seg.nrrd for both images."
@@ -38,12 +41,6 @@ def scored_structures(result: Result, fixed: ImageSource, moving: ImageSource, p
     before, after = scores["overlap_before"]["labels"], scores["overlap"]["labels"]
     rows = [{"name": f"Label {label}", "before": before[label], "after": after[label]} for label in after]
     return rows, [f"Label {label:.0f}" for label in scores["unpaired_labels"]]
-
-
-def _named(result: Result, source: Any, role: str) -> Masks | None:
-    if is_structure_set(source):
-        return read_masks(source, described_grid(result.report[role]), f"{role} structure set")
-    return read_segments(source, f"{role} segmentation")
 
 
 def _partners(fixed: Sequence[str], moving: Sequence[str]) -> dict[str, str]:

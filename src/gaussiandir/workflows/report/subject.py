@@ -10,6 +10,8 @@ from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.dicom.series import Series
 from gaussiandir.io.images import ImageSource
 from gaussiandir.io.result_members import LARGE_STORAGE, PREVIEW
+from gaussiandir.workflows.dicom.series import patient_warning
+from gaussiandir.workflows.report.identity import patient_facts
 from gaussiandir.workflows.report.repeats import ROLES
 from gaussiandir.workflows.report.scans import Scan, find_mask, find_scan
 from gaussiandir.workflows.result import Result, is_registration_file, load
@@ -33,7 +35,10 @@ def opened(source: ResultSource, fixed: ImageSource | None, moving: ImageSource 
 
 @dataclass(frozen=True)
 class Subject:
-    """`drawn` is the result itself or, of a large one, its preview, to which `scans` then belong."""
+    """`drawn` is the result itself or, of a large one, its preview, to which `scans` then belong.
+
+    `notes` and `patients`, the names, IDs and dates of birth that the inputs state, grow as more is read.
+    """
 
     result: Result
     drawn: Result
@@ -42,6 +47,7 @@ class Subject:
     masks: dict[str, Volume | None]
     series: dict[str, Series | None]
     notes: list[str]
+    patients: list[str]
 
     @classmethod
     def of(cls, result: Result, folder: Path | None, images: Sides, masks: Sides) -> Self:
@@ -57,4 +63,6 @@ class Subject:
         scans = {role: find_scan(drawn, role, given[role], folder, notes) for role in ROLES}
         found = {role: find_mask(result.report, role, mask) for role, mask in zip(ROLES, masks, strict=True)}
         series = {role: scan.series if scan else None for role, scan in scans.items()}
-        return cls(result, drawn, sources, scans, found, series, notes)
+        notes += [note for note in patient_warning(*series.values()) if note not in result.warnings]
+        patients = [fact for each in series.values() for fact in patient_facts(each)]
+        return cls(result, drawn, sources, scans, found, series, notes, patients)

@@ -7,6 +7,7 @@ import numpy as np
 
 from gaussiandir.errors import InputError
 from gaussiandir.io.report import described_grid
+from gaussiandir.io.result_members import REG_METHOD
 from gaussiandir.quality.consistency import Comparison
 from gaussiandir.workflows.report.defined import DefinedMapping
 from gaussiandir.workflows.report.repeats import ROLES, Repeats, swapped_failure
@@ -17,7 +18,7 @@ _NUMERICAL = 0.01  # of a voxel: no second registration comes this close at half
 
 def supplied(result: Result, swapped: Result, points: np.ndarray, notes: list[str]) -> Repeats:
     """`points` lie in the fixed anatomy."""
-    _check_direction(result.report, swapped.report)
+    notes += _checked_direction(result.report, swapped.report)
     if result.report.get("method") != swapped.report.get("method"):
         return Repeats(
             reason="The swapped registration comes from another method, so it is no evidence about this one."
@@ -34,12 +35,19 @@ def supplied(result: Result, swapped: Result, points: np.ndarray, notes: list[st
     return Repeats(moving_to_fixed=back)
 
 
-def _check_direction(own: Mapping[str, Any], other: Mapping[str, Any]) -> None:
+def _checked_direction(own: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:
+    """What is left in doubt. The phases of one scan share a grid, so that alone does not tell."""
     paths, others = ([report[role].get("path") for role in ROLES] for report in (own, other))
     is_same_way = paths == others and all(paths) and paths[0] != paths[1]
-    grids = zip(ROLES, ROLES[::-1], strict=True)
-    if is_same_way or not all(described_grid(own[a]).matches(described_grid(other[b])) for a, b in grids):
+    sides = [(own[role], other[opposite]) for role, opposite in zip(ROLES, ROLES[::-1], strict=True)]
+    is_other_series = any(a["series"] != b["series"] for a, b in sides if a.get("series") and b.get("series"))
+    if is_same_way or is_other_series or not all(described_grid(a).matches(described_grid(b)) for a, b in sides):
         raise InputError(
             "The swapped registration does not join the same two images the other way round. "
             "Give one whose fixed image is this result's moving image."
         )
+    files = [(a.get("path"), b.get("path")) for a, b in sides if not (a.get("series") and b.get("series"))]
+    is_in_doubt = other.get("method") != REG_METHOD and any(a and b and a != b for a, b in files)
+    return [
+        "The swapped registration was made from other files. Check that they are the same two images."
+    ] * is_in_doubt
