@@ -126,8 +126,16 @@ def test_dicom_phases_go_by_percentage_and_other_series_are_left_out(tmp_path):
 
 
 def test_percentages_of_depth_go_by_series_number(tmp_path):
-    write_phases(tmp_path, ["25% In", "100% In", "50% Ex"], (1, 2, 3))
-    assert names_of(tmp_path, frames()) == ["25_In", "100_In", "50_Ex"]
+    write_phases(tmp_path, ["25% In", "100% In", "25% Ex"], (1, 2, 3))
+    assert names_of(tmp_path, frames()) == ["25_In", "100_In", "25_Ex"]
+
+
+def test_two_reconstructions_are_not_taken_for_one_cycle(tmp_path):
+    for kernel in ("B30f", "B70f"):
+        write_phases(tmp_path, [f"{kernel} {percent}%" for percent in (0, 30, 60)])
+    with pytest.raises(InputError, match="same phase twice"):
+        cycle_of(tmp_path)
+    assert names_of(f"{tmp_path}#B70f", frames()) == ["0", "30", "60"]
 
 
 def test_one_dicom_series_with_all_phases(tmp_path):

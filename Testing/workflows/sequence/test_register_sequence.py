@@ -3,10 +3,13 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import pydicom
 import pytest
 import SimpleITK as sitk
-from dicom_support import unpacked
+from dicom_support import dciodvfy_errors, unpacked, write_series
 from image_support import read_with_itk
+from matplotlib.path import Path as Polygon
+from radiotherapy_support import slices_of, sphere, write_rtstruct
 from sequence_support import BRIEF, Breathing, plane_grid
 from synthetic import texture
 
@@ -166,6 +169,55 @@ def test_the_command_takes_a_cine_and_names_a_phase_that_fails(cine, tmp_path, c
     assert [row["status"] for row in summary["phases"]] == ["ok", "failed", "ok", "ok", "ok", "ok"]
     assert summary["phases"][2]["started_from"] == "0" and summary["ventilation"] is None
     assert max(cine.error(transform_of(tmp_path / "out", str(phase)), 0, phase) for phase in range(2, 6)) < 0.25
+
+
+def test_a_failed_phase_is_left_out_of_the_union_and_marked_in_the_trajectories(cine, tmp_path, no_picture):
+    noise = np.random.default_rng(0).uniform(0, 900, cine.grid.shape)
+    frames = [cine.images[0], image_of(Volume(noise, cine.grid)), cine.images[2]]
+    ball = image_of(Volume(cine.ball(0, 0, 20).astype(np.uint8), cine.grid))
+    with pytest.warns(gaussiandir.RegistrationWarning):
+        summary = gaussiandir.register_sequence(frames, tmp_path, contours=ball, points=cine.points[:1, :2], **BRIEF)
+    first, failed, last = (read_with_itk(tmp_path / f"phases/{phase}/labels.nrrd").array for phase in range(3))
+    assert (failed > (first | last)).any()
+    np.testing.assert_array_equal(read_with_itk(tmp_path / "union-labels.nrrd").array, first | last)
+    assert any("lacks phase 1" in warning for warning in summary["warnings"])
+    with (tmp_path / "trajectories.csv").open() as file:
+        assert [row["status"] for row in csv.DictReader(file)] == ["ok", "failed", "ok"]
+
+
+@pytest.fixture(scope="module")
+def union_set(breathing, tmp_path_factory):
+    """A ball drawn on the phase at rest, and its union with the deepest breath."""
+    scan, grid, frame = tmp_path_factory.mktemp("scan"), breathing.grid, pydicom.uid.generate_uid()
+    for name, phase in (("00", 2), ("50", 5)):
+        write_series(breathing.volumes[phase], scan / name, FrameOfReferenceUID=frame)
+    drawn = write_rtstruct(scan / "rs.dcm", scan / "50", {"GTV": sphere(grid, grid.centre, 11)})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(folder, "draw_sequence", lambda *_: None)
+        summary = gaussiandir.register_sequence(scan, scan / "out", reference=50, contours=drawn, **BRIEF)
+    return scan, scan / "out" / summary["files"]["union_rtstruct"]
+
+
+def test_the_union_of_an_rtstruct_is_an_rtstruct_of_the_reference(breathing, union_set):
+    grid, written = breathing.grid, pydicom.dcmread(union_set[1])
+    assert [region.ROIName for region in written.StructureSetROISequence] == ["GTV union"]
+    slices = {each.SOPInstanceUID for each in slices_of(union_set[0] / "50")}
+    found = truth = 0
+    for contour in written.ROIContourSequence[0].ContourSequence:
+        assert contour.ContourImageSequence[0].ReferencedSOPInstanceUID in slices
+        indices = grid.world_to_index(np.reshape(contour.ContourData, (-1, 3)))
+        fine = grid.lattice((round(indices[0, 0]), 0, 0), (1, 0.25, 0.25), (1, 4 * grid.shape[1], 4 * grid.shape[2]))
+        points = fine.points().reshape(-1, 3)
+        inside = Polygon(indices[:, 1:]).contains_points(grid.world_to_index(points)[:, 1:])
+        at_rest, inhaled = (np.linalg.norm(breathing.at_rest(points, p) - grid.centre, axis=1) for p in (5, 2))
+        assert inside[at_rest < 10.7].all() and inside[inhaled < 10.2].all()
+        found, truth = found + inside.sum(), truth + (np.minimum(at_rest, inhaled) < 11).sum()
+    assert found == pytest.approx(truth, rel=0.04)
+    assert found * grid.spacing.prod() / 16 > 1.25 * 4 / 3 * np.pi * 11**3
+
+
+def test_the_union_is_valid_dicom(union_set):
+    assert not dciodvfy_errors(union_set[1])
 
 
 def test_a_folder_is_replaced_whole_or_not_at_all_and_a_users_file_is_never_lost(cine, tmp_path, no_picture):

@@ -129,12 +129,15 @@ class Propagation:
             {"name": each.name, "label": each.label, "volume_ml": {}} for each in contours
         ]
 
-    def write_phase(self, phase: Phase, reference_to_phase: Transform, segments: Path, labels: Path) -> None:
+    def write_phase(
+        self, phase: Phase, reference_to_phase: Transform, joins_union: bool, segments: Path, labels: Path
+    ) -> None:
         files = _Files(phase.volume.grid, self._contours)
         for contour, union, row in zip(self._contours, self._unions, self.rows, strict=True):
             mask = Volume(carried(contour.mask, reference_to_phase, phase.volume.grid), phase.volume.grid)
             files.add(contour, mask.array)
-            union |= np.packbits(mask_on(mask, self._grid))
+            if joins_union:
+                union |= np.packbits(mask_on(mask, self._grid))
             row["volume_ml"][phase.name] = millilitres(mask.array, mask.grid)
         files.write(segments, labels)
 

@@ -25,6 +25,7 @@ def dicom_phases(source: str | os.PathLike[str]) -> tuple[dict[str, Series], lis
     if len(gated := [each for each in kept if re.search(_PERCENT, each.description)]) > 2:
         kept = gated
     _check_one_scan(kept, str(folder))
+    _check_one_cycle(kept, str(folder))
     notes = [f"The series {each.description!r} is left out, as it is no phase." for each in found if each not in kept]
     return _ordered(kept), notes
 
@@ -40,6 +41,17 @@ def _check_one_scan(found: list[Series], folder: str) -> None:
                 f"Choose the phases by words in their description, as in {folder}#Gated, or name them one by one. "
                 "`gaussiandir dicom list` shows them all."
             )
+
+
+def _check_one_cycle(found: list[Series], folder: str) -> None:
+    """Two reconstructions of one scan share its grid, and would pass for a cycle of twice the length."""
+    marks = [tuple(re.findall(rf"{_PERCENT}|(?<![a-z])(in|ex)", each.description.casefold())) for each in found]
+    if len(set(marks)) > 2 and (twice := next((mark for mark in marks if marks.count(mark) > 1), None)):
+        first, second, *_ = (each.description for each, mark in zip(found, marks, strict=True) if mark == twice)
+        raise InputError(
+            f"{folder} holds the same phase twice: {first!r} and {second!r}. Choose one set by words in its "
+            f"description, as in {folder}#TEXT, or name the phases one by one. `gaussiandir dicom list` shows them all."
+        )
 
 
 def _ordered(found: list[Series]) -> dict[str, Series]:

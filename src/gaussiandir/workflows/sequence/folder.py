@@ -1,5 +1,6 @@
 """What a sequence's folder holds."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from gaussiandir.progress import Progress
 from gaussiandir.quality.sequence_picture import draw_sequence
 from gaussiandir.settings import Settings
 from gaussiandir.version import __version__
+from gaussiandir.workflows.dicom.series import patient_warning
 from gaussiandir.workflows.point_pairs import PointSource
 from gaussiandir.workflows.result import Result, geometry_of
 from gaussiandir.workflows.sequence.phases import Cycle, Phase
@@ -28,6 +30,7 @@ FILES = {
     "transforms": "transforms.seq.nrrd",
     "union": "union.seg.nrrd",
     "union_labels": "union-labels.nrrd",
+    "union_rtstruct": "union.dcm",
     "trajectories": "trajectories.csv",
     "ventilation": "ventilation.nrrd",
     "picture": "sequence.png",
@@ -50,10 +53,15 @@ class SequenceFolder:
     ) -> None:
         self._cycle, self._reference, grid = cycle, reference, reference.volume.grid
         self._contours = None
+        self._structure_set: str | os.PathLike[str] | None = None
         if contours is not None:
-            from gaussiandir.workflows.sequence.contours import Propagation, read_contours  # these load SciPy
+            # These load SciPy.
+            from gaussiandir.io.radiotherapy.masks import is_structure_set
+            from gaussiandir.workflows.sequence.contours import Propagation, read_contours
 
             self._contours = Propagation(read_contours(contours, reference, cycle.phases), grid)
+            if isinstance(contours, str | os.PathLike) and is_structure_set(contours):
+                self._structure_set = contours
         self._points = None if points is None else read_starts(points, grid)
         assert settings.spacing
         self._lungs, self._blur = lungs_in(reference.volume, lungs), settings.spacing
@@ -67,13 +75,16 @@ class SequenceFolder:
     def finish(self, folder: Path, facts: dict[str, Any], progress: Progress) -> dict[str, Any]:
         """Write everything that needs all phases, and return the summary."""
         write_transform_sequence(list(self._transforms.values()), self._cycle.index, folder / FILES["transforms"])
-        self._write_contours(folder, progress.part(0.2, 0.7))
+        rows = [self._row(phase) for phase in self._cycle.phases]
+        statuses = {row["name"]: row["status"] for row in rows}
+        status = min(statuses.values(), key=_WORST_FIRST.index)
+        usable = {name: self._transforms[name] for name in statuses if statuses[name] != "failed"}
+        self._write_contours(folder, usable, progress.part(0.2, 0.5))
+        self._write_union_set(folder, usable, status, progress.part(0.5, 0.7))
         places, grid = None, self._reference.volume.grid
         if self._points:
             places = trajectories(self._points, self._transforms, grid)
-            write_trajectories(self._points, list(self._transforms), places, folder / FILES["trajectories"])
-        rows = [self._row(phase) for phase in self._cycle.phases]
-        usable = {row["name"]: self._transforms[row["name"]] for row in rows if row["status"] != "failed"}
+            write_trajectories(self._points, statuses, places, folder / FILES["trajectories"])
         breath = ventilation(usable, self._lungs, self._blur) if self._lungs and len(usable) > 1 else None
         if breath:
             write_image(breath.change, folder / FILES["ventilation"])
@@ -81,8 +92,8 @@ class SequenceFolder:
         summary = {
             "format_version": FORMAT_VERSION,
             "version": __version__,
-            "status": min((row["status"] for row in rows), key=_WORST_FIRST.index),
-            "warnings": self._warnings(),
+            "status": status,
+            "warnings": self._warnings([name for name in statuses if name not in usable]),
             "reference": self._reference.name,
             **facts,
             "phases": rows,
@@ -96,14 +107,25 @@ class SequenceFolder:
         write_report(summary, folder / SUMMARY)
         return summary
 
-    def _write_contours(self, folder: Path, progress: Progress) -> None:
+    def _write_contours(self, folder: Path, usable: dict[str, Transform], progress: Progress) -> None:
         if self._contours is None:
             return
         for done, phase in enumerate(self._cycle.phases, 1):
             (own := folder / PHASES / phase.name).mkdir(exist_ok=True)
-            self._contours.write_phase(phase, self._transforms[phase.name], *(own / name for name in PHASE_CONTOURS))
+            files = (own / name for name in PHASE_CONTOURS)
+            self._contours.write_phase(phase, self._transforms[phase.name], phase.name in usable, *files)
             progress.reach(done / len(self._cycle.phases))
         self._contours.write_union(folder / FILES["union"], folder / FILES["union_labels"])
+
+    def _write_union_set(self, folder: Path, usable: dict[str, Transform], status: str, progress: Progress) -> None:
+        if self._structure_set is None or (series := self._reference.series) is None:
+            return
+        from gaussiandir.workflows.sequence.union_set import write_union_set  # this needs pydicom
+
+        is_mixed = any(patient_warning(series, phase.series) for phase in self._cycle.phases)
+        caution = f"{status.upper()} " * (status != "ok") + "TWO PATIENTS " * is_mixed
+        path = folder / FILES["union_rtstruct"]
+        write_union_set(self._structure_set, series, list(usable.values()), caution, path, progress)
 
     def _row(self, phase: Phase) -> dict[str, Any]:
         row = {"name": phase.name, "path": phase.path}
@@ -117,7 +139,7 @@ class SequenceFolder:
             "similarity": {when: report["similarity"][when] for when in ("before", "after")},
         }
 
-    def _warnings(self) -> list[str]:
+    def _warnings(self, failed: list[str]) -> list[str]:
         grid, notes = self._reference.volume.grid, list(self._cycle.notes)
         for phase in self._cycle.phases:
             if not phase.volume.grid.matches(grid):
@@ -125,6 +147,8 @@ class SequenceFolder:
             notes += [f"Phase {phase.name}: {text}" for text in self._reports.get(phase.name, {}).get("warnings", [])]
         if self._points:
             notes += outside_warning(self._points.coordinates, grid, "reference")
+        if self._contours and failed:
+            notes.append(f"The union lacks phase {', '.join(failed)}, which failed, so it may be too small.")
         for row in self._contours.rows if self._contours else []:
             if missing := [name for name, volume in row["volume_ml"].items() if not volume]:
                 notes.append(f"The contour {row['name']} covers no voxel in phase {', '.join(missing)}.")

@@ -32,14 +32,15 @@ def trajectories(starts: PointList, reference_to_phases: Mapping[str, Transform]
     return np.stack([carried_points(starts.coordinates, each, grid) for each in reference_to_phases.values()], axis=1)
 
 
-def write_trajectories(starts: PointList, phases: list[str], places: np.ndarray, path: Path) -> None:
+def write_trajectories(starts: PointList, statuses: Mapping[str, str], places: np.ndarray, path: Path) -> None:
+    """`statuses` are by phase."""
     axes = list("xyz"[: places.shape[-1]])
-    columns = ["point", "name", "phase", *axes, *(f"d{axis}" for axis in axes), "distance"]
+    columns = ["point", "name", "phase", *axes, *(f"d{axis}" for axis in axes), "distance", "status"]
     motion = places - starts.coordinates[:, None]
     numbers = np.round(np.dstack([places, motion, np.linalg.norm(motion, axis=-1)]), 4) + 0.0  # without -0.0
     rows = (
-        dict(zip(columns, [point, name, phase, *values.tolist()], strict=True))
+        dict(zip(columns, [point, name, phase, *values.tolist(), statuses[phase]], strict=True))
         for point, (name, trajectory) in enumerate(zip(starts.names, numbers, strict=True), 1)
-        for phase, values in zip(phases, trajectory, strict=True)
+        for phase, values in zip(statuses, trajectory, strict=True)
     )
     write_spreadsheet(rows, columns, path)
