@@ -56,6 +56,12 @@ def test_colours_in_separate_planes_are_never_scrambled(tmp_path):
         read_photograph(tmp_path / "rgb16.tif", "photograph")
 
 
+@pytest.mark.parametrize("kind", ["grey8", "grey16"])
+def test_a_tiff_in_which_zero_is_white_is_no_negative(tmp_path, kind):
+    tifffile.imwrite(tmp_path / "a.tif", ~KINDS[kind], photometric="miniswhite")
+    check(tmp_path / "a.tif", KINDS[kind])
+
+
 def test_a_jpeg_is_read_as_stored_whatever_its_orientation(tmp_path):
     exif = Image.Exif()
     exif[274] = 6

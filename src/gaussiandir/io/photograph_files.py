@@ -13,7 +13,7 @@ from gaussiandir.io.itk_images import silenced
 MAX_PIXELS, MIN_SIDE = 64_000_000, 64
 SAVE_AS_PNG = "Save it as a PNG file and give that."
 _TOO_LARGE = f"more than the limit of {MAX_PIXELS:,} pixels. Make it smaller."
-_SUBFILE_TYPE, _BITS, _ORIENTATION, _PLANES = 254, 258, 274, 284
+_SUBFILE_TYPE, _BITS, _PHOTOMETRIC, _ORIENTATION, _PLANES = 254, 258, 262, 274, 284
 _PNG_BITS_AT = 24
 
 
@@ -38,7 +38,10 @@ def decoded(path: Path, *, palette_indices: bool) -> np.ndarray:
             with Image.open(file) as image:
                 if _bits(image, start) > 8 and len(image.getbands()) > 1:
                     return _deep_colour(path, image)
-                return np.array(image.convert(_plain_mode(image.mode, palette_indices)))
+                pixels = np.array(image.convert(_plain_mode(image.mode, palette_indices)))
+                # Where zero is white, Pillow turns only 8 bits the right way round.
+                is_negative = image.mode.startswith("I;16") and getattr(image, "tag_v2", {}).get(_PHOTOMETRIC) == 0
+                return ~pixels if is_negative else pixels
         except Image.DecompressionBombError as error:
             raise UnusableImage(f"has {_TOO_LARGE}") from error
         except Image.UnidentifiedImageError as error:
