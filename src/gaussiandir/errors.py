@@ -25,3 +25,8 @@ class NoReliableMatch(InputError):
             f"There is no reliable match: {self.reason}. Check that both photographs show the same eye, that they "
             "overlap, and that vessels can be seen in both."
         )
+
+
+def cause_in_words(error: Exception) -> str:
+    """For a table's row, where one pair's failure must not stop the rest."""
+    return str(error) if isinstance(error, InputError) else f"Unexpected {type(error).__name__}: {error}"

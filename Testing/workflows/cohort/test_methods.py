@@ -40,3 +40,13 @@ def test_the_dense_network_replaces_another_methods_result(study):
     assert study.error("a") == pytest.approx(summary["pairs"][0]["landmark_error"], abs=1e-3)
     assert study.error("a") < 0.5 * summary["pairs"][0]["landmark_error_before"]
     assert not (study.out / "a/gaussians.npz").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["dense", "geoformer"])
+def test_a_mistyped_model_leaves_the_earlier_run_as_it_was(study, method):
+    study.lists(row("a")).run()
+    table = study.table()
+    with pytest.raises(gaussiandir.InputError, match="typo"):
+        gaussiandir.run_cohort(study.manifest, study.out, method=method, model="typo.safetensors", workers=0)
+    assert study.table() == table and study.error("a") < 1

@@ -45,7 +45,7 @@ def test_a_users_cluster_does_the_work_within_its_threads(study):
     ) as cluster:
         assert did(study.run(workers=None, scheduler=cluster.scheduler_address)) == {"registered": 2}
         (worker,) = cluster.workers.values()
-        assert (worker.state.executed_count, worker.status.name) == (2, "running")
+        assert (worker.state.executed_count, worker.status.name) == (3, "running")  # the check and two pairs
     assert study.error("a") < 1 and study.error("b") < 1
     assert gaussiandir.load(study.out / "a").report["threads"] == 1
 

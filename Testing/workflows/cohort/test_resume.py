@@ -8,7 +8,8 @@ import pytest
 import SimpleITK as sitk
 from cohort_support import Study, did, known_pair, row, statuses, write_pair
 
-from gaussiandir import Cancelled
+from gaussiandir import Cancelled, InputError
+from gaussiandir.workflows.cohort import sources as cohort_sources
 from gaussiandir.workflows.cohort.sources import identity, unchanged
 
 
@@ -115,3 +116,34 @@ def test_a_change_in_any_file_of_a_source_is_noticed(tmp_path, source, part):
     assert unchanged(known, sources, out)
     (tmp_path / part).write_text("another")
     assert not unchanged(known, sources, out)
+
+
+def test_a_quality_report_stays_and_leaves_with_its_result(study):
+    study.lists(row("a")).run()
+    (page := study.out / "a/report.html").write_text('<body id="gaussiandir-quality-report">')
+    study.lists("a,typo.nrrd,a_moving.nrrd").run()
+    assert not page.exists()
+    assert did(study.lists(row("a")).run()) == {"kept": 1} and page.exists()
+    assert statuses(study.run(seed=1)) == ["ok"] and not page.exists()
+
+
+def test_a_dicom_export_leaves_with_its_result_but_never_with_a_users_file(study):
+    study.lists(row("a")).run()
+    (exported := study.out / "a/dicom").mkdir()
+    (exported / "registration.dcm").write_bytes(b"\x08\0\x70\0\x0c\0\0\0GaussianDIR ")
+    (mine := exported / "notes.txt").write_text("mine")
+    assert "notes.txt would be lost" in study.run(seed=1)["pairs"][0]["message"]
+    with pytest.raises(InputError, match="Line 3 takes"):
+        study.lists(row("a"), "next,b_fixed.nrrd,out/a/dicom").run(seed=1)
+    mine.unlink()
+    assert statuses(study.lists(row("a")).run(seed=1)) == ["ok"] and not exported.exists()
+
+
+def test_rows_that_choose_from_one_export_read_it_once(tmp_path, monkeypatch):
+    (tmp_path / "export").mkdir()
+    (tmp_path / "export/1").write_text("slice")
+    read, checksum = [], cohort_sources.checksum
+    monkeypatch.setattr(cohort_sources, "checksum", lambda file: read.append(file) or checksum(file))
+    rows = [{"fixed": tmp_path / "export#1", "moving": tmp_path / f"export#{number}"} for number in (2, 3, 4)]
+    assert len({identity(sources, tmp_path / "out")["contents"] for sources in rows}) == 3
+    assert len(read) == 1

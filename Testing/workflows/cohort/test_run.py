@@ -114,6 +114,7 @@ def test_a_second_run_in_the_same_folder_is_refused(study):
         ({"stepz": 3}, "stepz"),
         ({"model": "mine.safetensors"}, "does not take a model"),
         ({"method": "dense", "preset": "lung-ct"}, "Presets belong"),
+        ({"backend": "numba", "shape": "rotated"}, "only isotropic"),
         ({"workers": -1}, "workers"),
         ({"memory": "lots"}, "amount of memory"),
         ({"scheduler": "nonsense"}, "its own workers"),

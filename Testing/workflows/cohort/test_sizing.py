@@ -1,5 +1,8 @@
 import dask.system
 import pytest
+from dicom_support import write_series
+from image_support import noise_volume
+from support import oblique_grid
 
 from gaussiandir.workflows.cohort import sizing
 from gaussiandir.workflows.cohort.method import chosen_method
@@ -49,3 +52,14 @@ def test_workers_fit_the_cores_and_the_memory(sized, options, workers_and_thread
 def test_more_workers_than_cores_are_not_started(sized):
     with pytest.warns(UserWarning, match="16 of the 40 workers"):
         assert sized(workers=40) == (16, 1)
+
+
+def test_a_series_chosen_from_an_export_is_not_reckoned_as_all_of_it(tmp_path):
+    for _ in range(3):
+        write_series(noise_volume(oblique_grid((3, 9, 12))), tmp_path / "export")
+    method, out = chosen_method(None, None, None, {}), tmp_path / "out"
+    chosen, whole = (
+        sizing.largest_need([Pair(method, {"fixed": source, "moving": source}, {})], out) - (700 << 20)
+        for source in (tmp_path / "export#2", tmp_path / "export")
+    )
+    assert chosen == pytest.approx(whole / 3, rel=0.05)

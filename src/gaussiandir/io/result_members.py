@@ -22,6 +22,7 @@ RETINA_KIND = "retina"
 REG_METHOD = "dicom-reg"
 UNFINISHED = ".unfinished"
 QUALITY_PAGE = "report.html"
+LITTER = ".DS_Store", "Thumbs.db", "desktop.ini"
 
 _OUR_MANUFACTURER = b"\x08\0\x70\0\x0c\0\0\0GaussianDIR "
 

@@ -15,7 +15,7 @@ from gaussiandir.version import __version__
 from gaussiandir.workflows.cohort.folder import CohortFolder
 from gaussiandir.workflows.cohort.method import Method
 from gaussiandir.workflows.cohort.pair import Pair, pair_of
-from gaussiandir.workflows.cohort.sources import identity, unchanged
+from gaussiandir.workflows.cohort.sources import Seen, identity, unchanged
 
 
 def models_of(method: Method, out: Path) -> list[str | None]:
@@ -48,14 +48,14 @@ class Entry:
         except InputError as error:
             self.error = str(error)
 
-    def take_stock(self, models: list[str | None], voxel_indices: bool) -> None:
+    def take_stock(self, models: list[str | None], voxel_indices: bool, seen: Seen) -> None:
         """Keep an earlier result that is still current, and set aside any other."""
         if self.folder is None:
             return
         try:
             if self.pair:
                 self._recipe = _recipe(self.pair.method, models)
-                if self._keeps_its_result(self.pair, voxel_indices):
+                if self._keeps_its_result(self.pair, voxel_indices, seen):
                     return
             self.folder.set_aside()
             if self.pair:
@@ -100,13 +100,13 @@ class Entry:
         }
         return {column: values.get(column) for column in COLUMNS}
 
-    def _keeps_its_result(self, pair: Pair, voxel_indices: bool) -> bool:
+    def _keeps_its_result(self, pair: Pair, voxel_indices: bool, seen: Seen) -> bool:
         assert self.folder is not None
         record, out = self.folder.record, self._cohort.out
         inputs = truth = None
         with suppress(InputError):  # A worker will say why a file cannot be read.
-            inputs = record.get("recipe") == self._recipe and unchanged(record["inputs"], pair.inputs, out)
-            truth = inputs and unchanged(record.get("truth"), pair.truth, out)
+            inputs = record.get("recipe") == self._recipe and unchanged(record["inputs"], pair.inputs, out, seen)
+            truth = inputs and unchanged(record.get("truth"), pair.truth, out, seen)
         if not (inputs and self.folder.restore()):
             return False
         self.folder.note({"inputs": inputs, "truth": truth or record.get("truth")})

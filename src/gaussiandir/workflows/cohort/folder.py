@@ -34,7 +34,7 @@ class CohortFolder:
         for row in rows:
             for file in (Path(os.path.realpath(file)) for file in row.files.values() if os.path.lexists(file)):
                 name, member, *_ = *(file.relative_to(self.out).parts if self.out in file.parents else ()), "", ""
-                if name in names and member in self.pair(name).record.get("members", ()):
+                if name in names and member in self.pair(name).members_in(self.out / name):
                     raise InputError(
                         f"Line {row.line} takes {file} as an input, but this cohort may replace it. "
                         "Choose another folder for the results."

@@ -12,8 +12,8 @@ from gaussiandir.errors import InputError
 from gaussiandir.io.atomic import move_result, whole_file
 from gaussiandir.io.manifest import folded_name
 from gaussiandir.io.report import read_report
-from gaussiandir.io.result_members import REPORT, RESULT_FILES, TRANSFORM
-from gaussiandir.workflows.cohort.sources import LITTER, checksum
+from gaussiandir.io.result_members import LITTER, REPORT, RESULT_FILES, TRANSFORM, foreign_entry, listed_members
+from gaussiandir.workflows.cohort.sources import checksum
 
 RESULT, THUMBNAIL, _RECORD = "result", "thumbnail.jpg", "record.json"
 _RECORD_KEYS = {"name", "recipe", "inputs", "members", "figures"}
@@ -54,13 +54,21 @@ class PairFolder:
         self._show()
         return True
 
+    def members_in(self, folder: Path) -> set[str]:
+        """With a quality report or a DICOM export made from the result, which would pass for the next one's."""
+        return {*self.record["members"], *listed_members(folder)} if self.record else set()
+
     def set_aside(self) -> None:
         # The name may since have changed its letter case.
         folder = self.shown.with_name(self.record.get("name", self.shown.name))
         if not self.record or folder.is_symlink() or self._holds_another_result(folder):
             return
+        members = sorted(self.members_in(folder), key=lambda name: (name != TRANSFORM, name))
+        for member in (folder / name for name in members):
+            if member.is_dir() and not member.is_symlink() and (foreign := foreign_entry(member)):
+                raise InputError(f"{foreign} would be lost with the earlier result. Move it.")
         self._aside.mkdir(exist_ok=True)
-        for name in sorted(self.record["members"], key=lambda name: name != TRANSFORM):
+        for name in members:
             if os.path.lexists(folder / name) and not os.path.lexists(self._aside / name):
                 (folder / name).rename(self._aside / name)
         with suppress(OSError):

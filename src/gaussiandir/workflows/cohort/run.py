@@ -17,8 +17,9 @@ from gaussiandir.workflows.cohort.folder import PAGE, SUMMARY_FILES, open_cohort
 from gaussiandir.workflows.cohort.method import chosen_method
 from gaussiandir.workflows.cohort.pair import is_photograph
 from gaussiandir.workflows.cohort.sizing import local_workers
+from gaussiandir.workflows.cohort.sources import Seen
 from gaussiandir.workflows.cohort.summary import Summary
-from gaussiandir.workflows.cohort.task import Task
+from gaussiandir.workflows.cohort.task import Task, check_method
 from gaussiandir.workflows.configure import SettingsSource
 from gaussiandir.workflows.large.budget import parse_memory
 from gaussiandir.workflows.large.cluster import Workers, open_workers
@@ -63,19 +64,25 @@ def run_cohort(
         raise InputError("A scheduler has its own workers and memory. Leave out --workers and --memory.")
     manifest = Path(manifest, MANIFEST if os.path.isdir(manifest) else "").absolute()  # noqa: PTH112
     rows = read_manifest(manifest, reserved=SUMMARY_FILES)
+    needed = chosen
     if chosen.name == "gaussian" and {is_photograph(row.files["fixed"]) for row in rows if not row.problem} == {True}:
         chosen.check_suits_photographs()
+        needed = chosen.for_photographs()
     whole = Progress(progress, cancel).part(0, 1, "Looking for finished pairs")
     with ExitStack() as stack:
+        pool = Workers()
         if scheduler is not None:
             pool = stack.enter_context(open_workers(scheduler=scheduler, count=0, threads=1, memory=_A_WHOLE_WORKER))
+        # Before anything is set aside, and on the cluster, which may have the GPU that this machine lacks.
+        list(pool.as_completed(check_method, [needed], Progress(None, cancel)))
         cohort = stack.enter_context(open_cohort(Path(out), manifest))
         cohort.check_inputs_are_safe(rows)
         entries, models = [Entry(row, chosen, cohort) for row in rows], models_of(chosen, cohort.out)
         cohort.remove_summary()
+        seen: Seen = {}
         for entry in entries:
             whole.reach(0)
-            entry.take_stock(models, voxel_indices)
+            entry.take_stock(models, voxel_indices, seen)
         summary = Summary(cohort, entries, manifest, chosen)
         count, share = 0, None
         try:

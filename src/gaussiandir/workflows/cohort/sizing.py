@@ -2,8 +2,9 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 import dask.system
@@ -11,6 +12,7 @@ from distributed import get_worker
 from PIL import Image
 
 from gaussiandir.gaussian.backends.choice import plan_backends
+from gaussiandir.io.dicom.series import find_series
 from gaussiandir.io.large_images import open_grid
 from gaussiandir.io.manifest import split_part
 from gaussiandir.io.stack_formats import is_stack
@@ -46,7 +48,7 @@ def local_workers(pairs: Sequence[Pair], wanted: int | None, memory: int | None,
     if wanted is None and count > 1 and any(map(_on_a_gpu, {pair.method for pair in pairs})):
         count = 1
     if count > 1:
-        count = max(1, min(count, budget // max(estimated_bytes(pair, out) for pair in pairs)))
+        count = max(1, min(count, budget // largest_need(pairs, out)))
     if wanted and count < min(wanted, len(pairs)):
         warnings.warn(
             f"{count} of the {wanted} workers will run, to stay within {cores} cores and {in_units(budget)} of memory.",
@@ -61,21 +63,33 @@ def share_of_this_worker(most_threads: int | None) -> Share:
     return Share(min(most_threads or threads, threads), int(_USABLE * limit) if limit else _WITHOUT_A_LIMIT)
 
 
-def estimated_bytes(pair: Pair, out: Path) -> int:
-    each = _BYTES_PER_PIXEL if isinstance(pair.method.settings, RetinaSettings) else _BYTES_PER_VOXEL
-    values = sum(_value_count(pair, pair.inputs[role], out) for role in ("fixed", "moving"))
-    return _PROCESS_BYTES.get(pair.method.name, _NETWORK_PROCESS_BYTES) + each * values
+def largest_need(pairs: Sequence[Pair], out: Path) -> int:
+    """The estimated bytes of the pair that needs most."""
+    stored_bytes = cache(partial(_stored_bytes, out))
+
+    def need(pair: Pair) -> int:
+        each = _BYTES_PER_PIXEL if isinstance(pair.method.settings, RetinaSettings) else _BYTES_PER_VOXEL
+        values = sum(_value_count(pair, pair.inputs[role], stored_bytes) for role in ("fixed", "moving"))
+        return _PROCESS_BYTES.get(pair.method.name, _NETWORK_PROCESS_BYTES) + each * values
+
+    return max(map(need, pairs))
 
 
-def _value_count(pair: Pair, source: Path, out: Path) -> int:
-    path = split_part(source)[0]
+def _stored_bytes(out: Path, folder: Path, is_one_series: bool) -> int:
+    """Parsing DICOM is slow, so it is done only where a row chooses among series. The largest stands for them all."""
+    if is_one_series:
+        return max(sum(each.path.stat().st_size for each in series.slices) for series in find_series(folder))
+    return sum(file.stat().st_size for _, file in files_of(folder, out))
+
+
+def _value_count(pair: Pair, source: Path, stored_bytes: Callable[[Path, bool], int]) -> int:
+    path, part = split_part(source)
     try:
         if isinstance(pair.method.settings, RetinaSettings):
             with warnings.catch_warnings(action="ignore"), Image.open(path if path.is_file() else "") as photograph:
                 return math.prod(photograph.size)
         if path.is_dir() and not is_stack(source):
-            # Parsing DICOM is slow, and left to workers. Compressed without loss, a voxel takes about a byte.
-            return sum(file.stat().st_size for _, file in files_of(path, out))
+            return stored_bytes(path, part is not None)  # Compressed without loss, a voxel takes about a byte.
         return math.prod(open_grid(source, "image", pair.method.voxel_size).shape)
     except Exception:  # Its worker will say what is wrong with it.
         return 0

@@ -3,26 +3,32 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 
 from gaussiandir.io.image_errors import explaining_failures
 from gaussiandir.io.manifest import split_part
+from gaussiandir.io.result_members import LITTER
 from gaussiandir.io.text_headers import header_fields
 
 Identity = dict[str, str]
-LITTER = ".DS_Store", "Thumbs.db", "desktop.ini"
+Seen = dict[Path, str]  # The dates of the files and folders looked at so far, for rows that share one.
 
 
-def identity(sources: Mapping[str, Path], out: Path) -> Identity:
+def identity(sources: Mapping[str, Path], out: Path, seen: Seen | None = None) -> Identity:
     # Dates first: a file that changes in between is then looked at again.
-    return {"dates": _digest(sources, out, _dates), "contents": _digest(sources, out, checksum)}
+    seen = {} if seen is None else seen
+    dates = _dates_of(sources, out, seen)
+    return {"dates": dates, "contents": _joined(sources, lambda path: _contents(path, out, seen[path]))}
 
 
-def unchanged(known: Identity | None, sources: Mapping[str, Path], out: Path) -> Identity | None:
+def unchanged(
+    known: Identity | None, sources: Mapping[str, Path], out: Path, seen: Seen | None = None
+) -> Identity | None:
     """The sources' identity now, if their contents are still the known ones."""
-    if known is None or known["dates"] == _digest(sources, out, _dates):
+    if known is None or known["dates"] == _dates_of(sources, out, {} if seen is None else seen):
         return known
-    now = identity(sources, out)
+    now = identity(sources, out, seen)
     return now if now["contents"] == known["contents"] else None
 
 
@@ -55,12 +61,32 @@ def _dates(file: Path) -> str:
     return f"{file} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
-def _digest(sources: Mapping[str, Path], out: Path, describe: Callable[[Path], str]) -> str:
+def _dates_of(sources: Mapping[str, Path], out: Path, seen: Seen) -> str:
+    def dates(path: Path) -> str:
+        if path not in seen:
+            seen[path] = _digest(path, out, _dates)
+        return seen[path]
+
+    return _joined(sources, dates)
+
+
+@lru_cache(maxsize=256)
+def _contents(path: Path, out: Path, dates: str) -> str:
+    """Read once in a process while its `dates` stay, however many rows choose a series from it."""
+    return _digest(path, out, checksum)
+
+
+def _digest(path: Path, out: Path, describe: Callable[[Path], str]) -> str:
+    digest = hashlib.sha256()
+    for name, file in files_of(path, out):
+        digest.update(ascii((name, describe(file))).encode())
+    return digest.hexdigest()
+
+
+def _joined(sources: Mapping[str, Path], digest_of: Callable[[Path], str]) -> str:
     digest = hashlib.sha256()
     for column, source in sorted(sources.items()):
         path, part = split_part(source)
-        digest.update(ascii((column, part)).encode())
         with explaining_failures(source, f"{column} image" if column in ("fixed", "moving") else f"{column} file"):
-            for name, file in files_of(path, out):
-                digest.update(ascii((name, describe(file))).encode())
+            digest.update(ascii((column, part, digest_of(path))).encode())
     return digest.hexdigest()

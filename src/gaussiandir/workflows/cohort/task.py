@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -12,8 +12,8 @@ from typing import Any
 import SimpleITK as sitk
 
 from gaussiandir.compiled.kernels import limited_threads
-from gaussiandir.errors import Cancelled, InputError, NoReliableMatch, RegistrationWarning
-from gaussiandir.gaussian.backends.choice import choose_backend
+from gaussiandir.errors import Cancelled, InputError, NoReliableMatch, RegistrationWarning, cause_in_words
+from gaussiandir.gaussian.backends.choice import plan_backends
 from gaussiandir.progress import CancelCallback
 from gaussiandir.retina.settings import RetinaSettings
 from gaussiandir.settings import Settings
@@ -64,7 +64,7 @@ class Task:
             except MemoryError:
                 return None
             except Exception as error:
-                cause = str(error) if isinstance(error, InputError) else f"Unexpected {type(error).__name__}: {error}"
+                cause = cause_in_words(error)
                 entries["error"] = "It is registered, but not scored. " * bool(entries or pair.result) + cause
         return entries
 
@@ -87,28 +87,37 @@ class Task:
 @contextmanager
 def _on_threads(count: int, method: Method) -> Iterator[None]:
     """A method limits its own threads, but saving and scoring have to keep to the share too."""
-    libraries = [
-        (sitk.ProcessObject.GetGlobalDefaultNumberOfThreads(), sitk.ProcessObject.SetGlobalDefaultNumberOfThreads)
-    ]
-    if isinstance(method.settings, RetinaSettings):
-        import cv2
+    itk = sitk.ProcessObject
+    with ExitStack() as stack:
+        stack.callback(itk.SetGlobalDefaultNumberOfThreads, itk.GetGlobalDefaultNumberOfThreads())
+        itk.SetGlobalDefaultNumberOfThreads(count)
+        if isinstance(method.settings, RetinaSettings):
+            from gaussiandir.workflows.retina.threads import opencv_threads
 
-        libraries.append((cv2.getNumThreads(), cv2.setNumThreads))
-    try:
-        for _, set_threads in libraries:
-            set_threads(count)
-        with limited_threads(count):
-            yield
-    finally:
-        for before, set_threads in libraries:
-            set_threads(before)
+            stack.enter_context(opencv_threads(count))
+        stack.enter_context(limited_threads(count))
+        yield
+
+
+def check_method(method: Method) -> None:
+    """Refuse a device or a model that no pair could use. A network is tried on the CPU, to leave the GPU free."""
+    if method.name not in ("gaussian", "retina"):
+        from gaussiandir.dense.device import chosen_device
+
+        chosen_device(method.settings.device)
+        method = replace(method, settings=replace(method.settings, device="cpu"))
+    _registration(method)
 
 
 @lru_cache(maxsize=1)
 def _loaded(method: Method, run: Path) -> Registration:
     """A network is loaded once for each `run`, as its file may change between two."""
+    return _registration(method)
+
+
+def _registration(method: Method) -> Registration:
     if isinstance(method.settings, Settings):
-        choose_backend(method.settings, lambda _: None)
+        plan_backends(method.settings)
         return partial(_with_gaussians, method)
     if isinstance(method.settings, RetinaSettings):
         from gaussiandir.retina.pipelines import Choice, load_pipeline

@@ -12,7 +12,7 @@ from typing import Any
 from gaussiandir.errors import InputError
 from gaussiandir.io.atomic import check_writable_folder, whole_folder
 from gaussiandir.io.report import write_report
-from gaussiandir.io.result_members import REPORT, TRANSFORM
+from gaussiandir.io.result_members import LITTER, REPORT, TRANSFORM
 from gaussiandir.io.spreadsheet import write_spreadsheet
 from gaussiandir.quality.page import write_page
 from gaussiandir.quality.retina_benchmark import Groups
@@ -61,7 +61,7 @@ def _replaced_folders(folder: Path, methods: Collection[str]) -> list[Path]:
         if path.name not in listed or path.is_symlink() or not path.is_dir():
             raise InputError(f"{path} is in the way of the benchmark. Move it, or choose another folder.")
         for entry in path.rglob("*"):
-            if entry.relative_to(folder) not in ours and entry.name not in (".DS_Store", "Thumbs.db", "desktop.ini"):
+            if entry.relative_to(folder) not in ours and entry.name not in LITTER:
                 raise InputError(
                     f"{entry} would be lost with the earlier benchmark. Move it, or choose another folder."
                 )

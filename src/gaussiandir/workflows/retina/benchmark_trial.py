@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from scipy.ndimage import map_coordinates
 
-from gaussiandir.errors import Cancelled, InputError, NoReliableMatch, RegistrationWarning
+from gaussiandir.errors import Cancelled, NoReliableMatch, RegistrationWarning, cause_in_words
 from gaussiandir.io.report import write_report
 from gaussiandir.io.result_members import REPORT, TRANSFORM
 from gaussiandir.io.transforms import write_transform
@@ -69,10 +69,8 @@ class Contender:
             raise
         except NoReliableMatch as error:
             reason = f"No reliable match: {error.reason}."
-        except InputError as error:
-            reason = str(error)
         except Exception as error:
-            reason = f"Unexpected {type(error).__name__}: {error}"
+            reason = cause_in_words(error)
         return reason, round(time.perf_counter() - started, 3)
 
 

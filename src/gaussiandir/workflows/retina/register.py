@@ -7,8 +7,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from typing import Any
 
-import cv2
-
 from gaussiandir.compiled.kernels import limited_threads, on_compilation
 from gaussiandir.errors import RegistrationWarning
 from gaussiandir.io import report as report_file
@@ -25,6 +23,7 @@ from gaussiandir.workflows.inputs import path_of
 from gaussiandir.workflows.result import Result
 from gaussiandir.workflows.retina.pictures import Pictures
 from gaussiandir.workflows.retina.result import RetinaResult, folding, measuring_grid
+from gaussiandir.workflows.retina.threads import opencv_threads
 from gaussiandir.workflows.retina.warp import as_volume, warped_pixels
 from gaussiandir.workflows.stopwatch import Stopwatch
 
@@ -68,8 +67,8 @@ def _computing(settings: RetinaSettings) -> Iterator[dict[str, Any]]:
     """Limit every library's threads, and yield what the report says about the computation."""
     with ExitStack() as stack:
         threads = stack.enter_context(limited_threads(settings.threads))
-        stack.callback(cv2.setNumThreads, before := cv2.getNumThreads())
-        cv2.setNumThreads(threads if settings.threads else before)
+        if settings.threads:
+            stack.enter_context(opencv_threads(threads))
         backend, device = "numba", "cpu"
         if settings.method != "gaussian":
             from gaussiandir.dense.device import chosen_device, torch_threads
