@@ -2,6 +2,7 @@ import gzip
 import struct
 
 import numpy as np
+import pydicom
 import pytest
 import SimpleITK as sitk
 from dicom_support import write_series
@@ -167,3 +168,16 @@ def test_a_structure_set_must_be_of_the_reference_phase(tmp_path):
         read_contours(path, phases[0], phases)
     with pytest.raises(InputError, match="none of the phases"):
         read_contours(path, phases[0], phases[::2])
+
+
+def test_a_structure_of_another_frame_of_reference_is_left_out(tmp_path):
+    grid = oblique_grid((12, 20, 22))
+    for name, volume in zip("ab", frames(grid, 2), strict=True):
+        write_series(volume, tmp_path / name, FrameOfReferenceUID=FRAME)
+    ball = sphere(grid, grid.centre, 9)
+    written = pydicom.dcmread(write_rtstruct(path := tmp_path / "rs.dcm", tmp_path / "a", {"PET": ball, "CT": ball}))
+    written.StructureSetROISequence[0].ReferencedFrameOfReferenceUID = generate_uid()
+    written.save_as(path)
+    phases = cycle_of([tmp_path / name for name in "ab"]).phases
+    with pytest.warns(UserWarning, match="PET is left out"):
+        assert [contour.name for contour in read_contours(path, phases[0], phases)] == ["CT"]
