@@ -32,6 +32,10 @@ def folder(tmp_path_factory):
     network = transformers.LightGlueForKeypointMatching(config)
     # Untrained, it is sure of nothing. This makes it pair the descriptors that are most alike.
     network.match_assignment_layers[-1].final_projection.weight.data = 100 * torch.eye(32)
+    network.match_assignment_layers[-1].matchability.bias.data[:] = 10
+    for layer in network.transformer_layers:
+        for mlp in (layer.self_mlp, layer.cross_mlp):
+            mlp.fc2.weight.data[:] = 0
     network.save_pretrained(path := tmp_path_factory.mktemp("lightglue"))
     return path
 

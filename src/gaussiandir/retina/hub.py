@@ -33,9 +33,9 @@ class ModelFiles:
             return Path(self.source, name)
         if Path(self.source).exists():
             raise UnusableModel("it is a file, and the whole folder is needed")
-        if not companions and isinstance(cached := huggingface_hub.try_to_load_from_cache(self.source, name), str):
-            return Path(cached)
         try:
+            if not companions and isinstance(cached := huggingface_hub.try_to_load_from_cache(self.source, name), str):
+                return Path(cached)
             return Path(huggingface_hub.snapshot_download(self.source, allow_patterns=[name, *companions]), name)
         except Exception as error:  # The hub passes on the errors of whichever HTTP library it uses.
             raise UnusableModel(
@@ -58,7 +58,6 @@ class ModelFiles:
             None,
             config=architecture.config_class.from_dict(_plain(config)),
             state_dict=load_file(self.weights(f"{folder}model.safetensors")),
-            attn_implementation="sdpa",
             ignore_mismatched_sizes=True,
             output_loading_info=True,
         )

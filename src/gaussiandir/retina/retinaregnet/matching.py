@@ -18,6 +18,8 @@ def control_points(flat: np.ndarray, mask: np.ndarray, random: np.random.Generat
     for point in sift((128 + 32 * flat).clip(0, 255).astype(np.uint8), mask, 4 * _COUNT).points:
         if len(spread) < _COUNT and np.all(np.hypot(*(spread - point).T) > _SIFT_SPACING * len(mask)):
             spread = np.vstack([spread, point])
+    if not len(spread):  # Features also tell of their place in the frame, so blank photographs would match by that.
+        return spread
     inside = np.argwhere(mask)[:, ::-1]
     return np.vstack([spread, random.choice(inside, min(_COUNT, len(inside)), replace=False)])
 
@@ -47,12 +49,13 @@ def _likest_cells(wanted: np.ndarray, values: np.ndarray, inside: np.ndarray) ->
 
 
 def _peak_offsets(wanted: np.ndarray, values: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """Between cells, by a tent through the neighbouring cosines. Peaks are sharp, so a parabola clings to cells."""
+    """Between cells, by the mean of a tent and a parabola: the first suits sharp peaks, and the second round ones."""
     before, middle, after = (
         np.column_stack([(wanted * _at(values, cells + sign * axis)).sum(axis=1) for axis in np.eye(2, dtype=int)])
         for sign in (-1, 0, 1)
     )
-    return ((after - before) / np.maximum(2 * (middle - np.minimum(before, after)), 1e-6)).clip(-1, 1)
+    drops = np.maximum([middle - np.minimum(before, after), 2 * middle - before - after], 1e-6)
+    return ((after - before) / (2 * drops)).clip(-1, 1).mean(axis=0)
 
 
 def round_trip_matches(
