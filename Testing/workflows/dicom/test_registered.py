@@ -9,11 +9,14 @@ from dicom_support import write_series
 from radiotherapy_support import CENTRE, slices_of, write_rtstruct
 from report_support import shifted_result, skip_the_pictures
 from support import oblique_grid
+from synthetic import texture
 
 import gaussiandir
 from gaussiandir import InputError, quality_report
+from gaussiandir.cli.main import main
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.io.images import read_image
+from gaussiandir.workflows.report.identity import without_patient
 from gaussiandir.workflows.result import Result, geometry_of
 from gaussiandir.workflows.warp import warped_volume
 
@@ -92,3 +95,25 @@ def test_a_folder_of_results_names_one(tmp_path, inner):
     shifted_result(GRID, GRID, STILL).save(tmp_path / "all" / inner)
     with pytest.raises(InputError, match=f"holds no result of its own.*{inner.split('/')[-1]}"):
         quality_report("all")
+
+
+def test_our_warped_series_does_not_renumber_the_scans_beside_it(tmp_path):
+    fixed, moving = (scan(tmp_path / "export" / day, StudyDate=day) for day in ("20200102", "20200203"))
+    before = gaussiandir.list_series("export")
+    gaussiandir.export_dicom(between(fixed, moving), "export/dicom")
+    *after, warped = gaussiandir.list_series("export")
+    assert after == before and warped["description"].startswith("Warped")
+
+
+def test_a_part_of_a_joined_name_or_id_is_withheld():
+    facts = ["113_HM10395", "Lee-Roe^Ann"]
+    assert without_patient("HM10395 Roe Annulus", facts) == "[withheld] [withheld] Annulus"
+
+
+@pytest.mark.slow
+def test_register_names_its_series_though_the_warped_one_now_fits_the_same_word(tmp_path, capfd):
+    grid = oblique_grid((12, 20, 22), (3.0, 2.0, 1.8))
+    for description in ("Planning CT", "Weekly CT"):
+        write_series(Volume(texture(grid.points() - grid.centre), grid), "export", SeriesDescription=description)
+    assert main(["register", "export#planning", "export#weekly", "--out", "export/result", "--dicom", "--fast"]) == 0
+    assert "CT 'Weekly CT'" in capfd.readouterr().out

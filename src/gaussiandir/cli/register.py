@@ -47,7 +47,7 @@ def execute(options: argparse.Namespace) -> int:
 
     from gaussiandir.io.atomic import check_writable_folder
     from gaussiandir.workflows.dicom.export import WITH_DICOM, exportable_series, save_with_dicom
-    from gaussiandir.workflows.dicom.series import series_behind
+    from gaussiandir.workflows.dicom.registered import registered_series
     from gaussiandir.workflows.register import register
     from gaussiandir.workflows.result import RESULT_FILES, TRANSFORM
 
@@ -81,7 +81,7 @@ def execute(options: argparse.Namespace) -> int:
             result.save(options.out, overwrite=options.overwrite)
     # A number is the place in our list, which a user may mistake for the scanner's series number.
     for role, source in (("Fixed", fixed), ("Moving", moving)):
-        if "#" in source and (series := series_behind(source, "image")):
+        if "#" in source and (series := registered_series(result.report, role.lower(), None)):
             console.show_rows([(f"{role} series", f"{series.modality} {series.description!r}, {series.date}")])
     console.show_rows([*summary.report_rows(result.report), ("Saved in", str(options.out))])
     return console.show_warnings(result.status, result.warnings)

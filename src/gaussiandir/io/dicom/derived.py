@@ -18,7 +18,7 @@ from pydicom.uid import UID, ImplicitVRLittleEndian, generate_uid
 from pydicom.valuerep import format_number_as_ds
 
 from gaussiandir.io.atomic import write_failure
-from gaussiandir.io.dicom.tags import is_dicom, patients_differ
+from gaussiandir.io.dicom.tags import MANUFACTURER, is_dicom, patients_differ
 from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage
 from gaussiandir.io.image_errors import explaining_failures
 from gaussiandir.version import __version__
@@ -72,7 +72,7 @@ def derived_dataset(source: Dataset, sop_class: str, modality: str, description:
     dataset.SeriesNumber, dataset.InstanceNumber, dataset.OperatorsName = 9001, 1, None
     dataset.InstanceCreationDate = dataset.SeriesDate = f"{now:%Y%m%d}"
     dataset.InstanceCreationTime = dataset.SeriesTime = f"{now:%H%M%S}"
-    dataset.Manufacturer = dataset.ManufacturerModelName = "GaussianDIR"
+    dataset.Manufacturer = dataset.ManufacturerModelName = MANUFACTURER
     dataset.SoftwareVersions, dataset.DeviceSerialNumber = __version__, "0"
     return dataset
 

@@ -11,7 +11,7 @@ from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.io.dicom.folders import dicom_files, find_slices
 from gaussiandir.io.dicom.phases import by_number, split_phases
 from gaussiandir.io.dicom.slices import Slice, read_slices, stacked
-from gaussiandir.io.dicom.tags import damaged_file
+from gaussiandir.io.dicom.tags import MANUFACTURER, damaged_file
 from gaussiandir.io.image_checks import UnusableImage
 from gaussiandir.io.image_errors import explaining_failures
 from gaussiandir.io.stack_formats import is_stack
@@ -124,7 +124,8 @@ def _grouped(slices: list[Slice], damaged: list[Path]) -> list[Series]:
 
     def order(uid: str) -> tuple[object, ...]:
         tags = by_uid[uid][0].tags
-        return tags.get("date", ""), tags.get("time", ""), by_number(tags.get("series_number", "")), uid
+        is_ours = tags.get("manufacturer") == MANUFACTURER  # Last, so that a result does not renumber its scans.
+        return is_ours, tags.get("date", ""), tags.get("time", ""), by_number(tags.get("series_number", "")), uid
 
     found = []
     for uid in sorted(by_uid, key=order):

@@ -8,6 +8,8 @@ from pathlib import Path
 from gaussiandir.io import itk_images
 from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage
 
+MANUFACTURER = "GaussianDIR"
+
 _TAGS = {
     "character_set": "0008|0005",
     "image_type": "0008|0008",
@@ -16,6 +18,7 @@ _TAGS = {
     "date": "0008|0020",
     "time": "0008|0030",
     "modality": "0008|0060",
+    "manufacturer": "0008|0070",
     "description": "0008|103e",
     "patient_name": "0010|0010",
     "patient_id": "0010|0020",

@@ -52,7 +52,7 @@ def _stored_name(series: Series) -> str:
 
 def without_patient(text: str, facts: Iterable[str]) -> str:
     """For a name that a user chose, such as a structure's. `facts` are patients' IDs, names and dates of birth."""
-    words = {word for fact in facts for word in (fact, *re.split(r"[\^=, ]+", fact))}
+    words = {word for fact in facts for word in (fact, *re.split(r"[\^=, _-]+", fact))}
     for word in sorted(filter(_is_telling, words), key=len, reverse=True):
         # Names get joined to other words, as in "PTVSmith", but a short one is part of many a word by chance.
         is_rare = len(word) >= _RARE_LETTERS and not any(word.casefold() in own for own in _OUR_WORDS)

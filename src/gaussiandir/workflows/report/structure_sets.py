@@ -9,6 +9,7 @@ from typing import Any
 from gaussiandir import extras
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Volume
+from gaussiandir.io.dicom.tags import MANUFACTURER
 from gaussiandir.io.radiotherapy.kinds import files_of_kind
 from gaussiandir.io.radiotherapy.masks import Masks
 from gaussiandir.io.report import described_grid
@@ -34,7 +35,7 @@ def drawn_structures(source: Any, role: str, subject: Subject) -> Mapping[str, V
     claim = replace(structures_claim(found), subject=f"The {role} structure set")
     scans = {each: Scan(described_grid(subject.result.report[each]), series) for each, series in subject.series.items()}
     subject.notes.extend(owner(claim, Pair(subject.result, scans, []), role, "", "Swap the two structure sets")[1])
-    if found.header.get("Manufacturer") == "GaussianDIR":
+    if found.header.get("Manufacturer") == MANUFACTURER:
         subject.notes.append(
             f"GaussianDIR carried the {role} structures to their scan, so they are no independent evidence. "
             "Give structures that were drawn on it."
