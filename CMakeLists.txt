@@ -22,6 +22,7 @@ add_subdirectory(BatchModules)
 add_subdirectory(GaussianDIRModule)
 add_subdirectory(DenseDeformModule)
 add_subdirectory(RetinaRegModule)
+add_subdirectory(DIRWorkflowsModule)
 ## NEXT_MODULE
 
 include(${Slicer_EXTENSION_GENERATE_CONFIG})

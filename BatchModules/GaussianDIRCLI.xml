@@ -296,6 +296,12 @@
       <longflag>spacing</longflag>
     </string>
     <string>
+      <name>leastSpacing</name>
+      <label>Least spacing</label>
+      <description>On coarse voxels, spacing and window grow up to this: a number from 0 to 20 (voxels). Without a preset: 0.0.</description>
+      <longflag>leastSpacing</longflag>
+    </string>
+    <string>
       <name>across</name>
       <label>Across</label>
       <description>At most this many span the image, if spacing is auto: a number from 2 to 200 (Gaussians). Without a preset: 40.0.</description>

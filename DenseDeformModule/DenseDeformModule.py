@@ -16,8 +16,7 @@ if (_SOURCE / "gaussiandir").is_dir() and str(_SOURCE) not in sys.path:
 
 from gaussiandir.scene.dense.logic import DenseLogic  # noqa: E402
 from gaussiandir.scene.dense.panel import DensePanel  # noqa: E402
-from gaussiandir.scene.displays.reopening import watch_loading  # noqa: E402
-from gaussiandir.scene.panel.module_panel import describe, icon_file  # noqa: E402
+from gaussiandir.scene.panel.module_panel import PanelWidget, describe, icon_file  # noqa: E402
 from gaussiandir.scene.self_test import phantom_errors  # noqa: E402
 
 
@@ -29,24 +28,14 @@ class DenseDeformModule(bases.ScriptedLoadableModule):
             "Choose two volumes, or two paths that are too large to load, and press Register."
         )
         describe(parent, "Dense Deformation", help_text, icon_file(_HERE))
-        slicer.app.connect("startupCompleted()", lambda: watch_loading())
 
 
 class DenseDeformModuleLogic(DenseLogic):
     """Slicer names the parameter node after this class."""
 
 
-class DenseDeformModuleWidget(bases.ScriptedLoadableModuleWidget):
-    def setup(self) -> None:
-        super().setup()
-        self.logic = DenseDeformModuleLogic()
-        self.panel = DensePanel(self.logic, self.layout)
-
-    def enter(self) -> None:
-        self.panel.refresh()
-
-    def cleanup(self) -> None:
-        self.panel.close()
+class DenseDeformModuleWidget(PanelWidget):
+    logic_type, panel_type = DenseDeformModuleLogic, DensePanel
 
 
 class DenseDeformModuleTest(bases.ScriptedLoadableModuleTest):

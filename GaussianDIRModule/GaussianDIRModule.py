@@ -5,11 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import slicer
-from slicer.ScriptedLoadableModule import (
-    ScriptedLoadableModule,
-    ScriptedLoadableModuleTest,
-    ScriptedLoadableModuleWidget,
-)
+from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
 
 _HERE = Path(__file__).resolve().parent
 
@@ -20,16 +16,14 @@ for _folder in (_HERE, _HERE.parent / "src"):
             sys.path.insert(0, str(_folder))
         break
 
-from gaussiandir.scene.displays.reopening import watch_loading  # noqa: E402
 from gaussiandir.scene.logic import RegistrationLogic  # noqa: E402
-from gaussiandir.scene.panel.module_panel import describe, icon_file  # noqa: E402
+from gaussiandir.scene.panel.module_panel import PanelWidget, describe, icon_file  # noqa: E402
 from gaussiandir.scene.panel.panel import Panel  # noqa: E402
 from gaussiandir.scene.sample_data import register_sample  # noqa: E402
 from gaussiandir.scene.self_test import phantom_errors  # noqa: E402
 
 
 def _on_startup() -> None:
-    watch_loading()
     register_sample(lambda: GaussianDIRModuleLogic().load_phantom(), icon_file(_HERE))
 
 
@@ -48,17 +42,8 @@ class GaussianDIRModuleLogic(RegistrationLogic):
     """Slicer names the parameter node after this class."""
 
 
-class GaussianDIRModuleWidget(ScriptedLoadableModuleWidget):
-    def setup(self) -> None:
-        super().setup()
-        self.logic = GaussianDIRModuleLogic()
-        self.panel = Panel(self.logic, self.layout)
-
-    def enter(self) -> None:
-        self.panel.refresh()
-
-    def cleanup(self) -> None:
-        self.panel.close()
+class GaussianDIRModuleWidget(PanelWidget):
+    logic_type, panel_type = GaussianDIRModuleLogic, Panel
 
 
 class GaussianDIRModuleTest(ScriptedLoadableModuleTest):

@@ -14,8 +14,7 @@ _SOURCE = _HERE.parent / "src"
 if (_SOURCE / "gaussiandir").is_dir() and str(_SOURCE) not in sys.path:
     sys.path.insert(0, str(_SOURCE))
 
-from gaussiandir.scene.displays.reopening import watch_loading  # noqa: E402
-from gaussiandir.scene.panel.module_panel import describe, icon_file  # noqa: E402
+from gaussiandir.scene.panel.module_panel import PanelWidget, describe, icon_file  # noqa: E402
 from gaussiandir.scene.retina.logic import RetinaLogic  # noqa: E402
 from gaussiandir.scene.retina.panel import RetinaPanel  # noqa: E402
 from gaussiandir.scene.self_test import phantom_errors  # noqa: E402
@@ -29,27 +28,14 @@ class RetinaRegModule(bases.ScriptedLoadableModule):
             "Choose or load the photographs, and press Register."
         )
         describe(parent, "Retina Registration", help_text, icon_file(_HERE))
-        slicer.app.connect("startupCompleted()", lambda: watch_loading())
 
 
 class RetinaRegModuleLogic(RetinaLogic):
     """Slicer names the parameter node after this class."""
 
 
-class RetinaRegModuleWidget(bases.ScriptedLoadableModuleWidget):
-    def setup(self) -> None:
-        super().setup()
-        self.logic = RetinaRegModuleLogic()
-        self.panel = RetinaPanel(self.logic, self.layout)
-
-    def enter(self) -> None:
-        self.panel.set_entered(True)
-
-    def exit(self) -> None:
-        self.panel.set_entered(False)
-
-    def cleanup(self) -> None:
-        self.panel.close()
+class RetinaRegModuleWidget(PanelWidget):
+    logic_type, panel_type = RetinaRegModuleLogic, RetinaPanel
 
 
 class RetinaRegModuleTest(bases.ScriptedLoadableModuleTest):

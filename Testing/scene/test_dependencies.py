@@ -200,17 +200,20 @@ def test_the_workers_requirements_are_the_packages_own():
     assert set(private_packages.WORKER_REQUIREMENTS) <= set(declared)
 
 
-def test_the_dense_workers_requirements_are_the_extras_own():
+@pytest.mark.parametrize(
+    ("name", "own", "base"), [("dense", "dense", "matplotlib"), ("workflows", "dicom", ("Jinja2", "matplotlib"))]
+)
+def test_the_larger_workers_requirements_are_the_extras_own(name, own, base):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-    declared = {text for extra in ("large", "dense") for text in project["optional-dependencies"][extra]}
-    declared |= {text for text in project["dependencies"] if text.startswith("matplotlib")}
+    declared = {text for extra in ("large", own) for text in project["optional-dependencies"][extra]}
+    declared |= {text for text in project["dependencies"] if text.startswith(base)}
     wanted = {
-        text.replace("dask[distributed]", name)
+        text.replace("dask[distributed]", part)
         for text in declared
-        for name in ("dask", "distributed")
+        for part in ("dask", "distributed")
         if not text.startswith("gaussiandir")
     }
-    assert set(private_packages.EXTRA_REQUIREMENTS["dense"]) == wanted
+    assert set(private_packages.EXTRA_REQUIREMENTS[name]) == wanted
 
 
 @pytest.mark.parametrize("extra", ["retina", "retina-networks", "retina-diffusion"])

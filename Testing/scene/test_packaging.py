@@ -29,10 +29,12 @@ desktop.load_cli(installed / "cli-modules/GaussianDIRCLI.py")
 desktop.open_panel(installed / "qt-scripted-modules/GaussianDIRModule.py")
 desktop.open_panel(installed / "qt-scripted-modules/DenseDeformModule.py")
 desktop.open_panel(installed / "qt-scripted-modules/RetinaRegModule.py")
+desktop.open_panel(installed / "qt-scripted-modules/DIRWorkflowsModule.py")
+assert not slicer.modules.dirworkflowsmodule.icon.pixmap(32, 32).isNull()
 for module in (slicer.modules.gaussiandirmodule, slicer.modules.densedeformmodule, slicer.modules.retinaregmodule):
     assert not module.icon.pixmap(32, 32).isNull()
 assert Path(sys.modules["gaussiandir"].__file__).is_relative_to(installed)
-assert not {"cv2", "dask", "numba", "torch", "zarr"} & sys.modules.keys()
+assert not {"cv2", "dask", "jinja2", "numba", "pydicom", "torch", "zarr"} & sys.modules.keys()
 desktop.stop()
 """
 
@@ -71,7 +73,7 @@ def files_under(folder):
 
 def test_every_file_is_installed_and_no_other(installed):
     package = {f"gaussiandir/{name}" for name in files_under(ROOT / "src/gaussiandir") | {"LICENSE"}}
-    panel = {f"{name}Module.py" for name in ("GaussianDIR", "DenseDeform", "RetinaReg")}
+    panel = {f"{name}Module.py" for name in ("GaussianDIR", "DenseDeform", "RetinaReg", "DIRWorkflows")}
     assert panel | {"CMakeLists.txt"} == {name for folder in ROOT.glob("*Module") for name in files_under(folder)}
     assert files_under(installed / "qt-scripted-modules") == package | panel | {"Resources/Icons/GaussianDIR.png"}
     assert files_under(installed / "cli-modules") == files_under(ROOT / "BatchModules") - {"CMakeLists.txt"}

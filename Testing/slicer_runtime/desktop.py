@@ -37,7 +37,7 @@ class Desktop:
         self._logic = mrml.create_application_logic(self.scene, self._folder)
         slicer.app = Application(self._logic)
         for name, logic in mrml.create_module_logics(self.scene, self._logic).items():
-            modules.register(modules.Module(name, logic))
+            modules.register((modules.SequencesModule if name == "Sequences" else modules.Module)(name, logic))
         hierarchy.follow(self.scene)
         self.scene.AddObserver(self.scene.NodeAddedEvent, self._remember_run)
         self._runs = []

@@ -19,7 +19,9 @@ class Dialog(NamedTuple):
 class Dialogs:
     def __init__(self):
         self.shown = []
+        self.opened = []  # The files that went to the browser.
         self._answers = deque()
+        qt.QDesktopServices.openUrl = staticmethod(lambda url: self.opened.append(url.toLocalFile()))
         # Every slicer.util.*Display function ends here, so they all stay real.
         slicer.util.messageBox = self._message_box
         qt.QInputDialog.getText = staticmethod(lambda parent, title, label, *_: self._ask(Dialog("text", label)))

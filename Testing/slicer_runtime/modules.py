@@ -17,6 +17,16 @@ class Module:
         return self._logic
 
 
+class SequencesModule(Module):
+    """`_shown` is the browser in the toolbar."""
+
+    _shown = None
+
+    def showSequenceBrowser(self, browser):
+        assert browser.IsA("vtkMRMLSequenceBrowserNode")
+        self._shown = browser
+
+
 @stand_in
 class ModuleManager(qt.QObject):
     def __init__(self):

@@ -1,4 +1,7 @@
-"""How the batch modules spell a setting, for them and for the panels that run them."""
+"""How the batch modules spell a setting and name a job's files, for them and for the panels that run them."""
+
+JOB_VERSION = 1
+JOB_REQUEST, JOB_ANSWER = "request.json", "answer.json"
 
 
 def parameter_name(setting: str) -> str:

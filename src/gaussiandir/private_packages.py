@@ -8,24 +8,16 @@ from importlib import metadata
 from pathlib import Path
 
 HOME_VARIABLE = "GAUSSIANDIR_PACKAGES"
-# What a registration imports. matplotlib and tqdm serve only the `gaussiandir` command.
+# What a registration imports. Only pictures, pages and the `gaussiandir` command need the rest of the base install.
 WORKER_REQUIREMENTS = "numba>=0.61", "numpy>=1.26", "scipy>=1.13", "SimpleITK>=2.5"
+_LARGE = "dask>=2025.5", "distributed>=2025.5", "filelock", "imagecodecs", "tifffile", "zarr>=3.1.6"
 _RETINA = "opencv-python-headless>=4.10", "pillow"
 _RETINA_NETWORKS = *_RETINA, "safetensors>=0.4", "transformers>=4.54"
 # What a worker needs beside those for an extra. torch is left out, as it comes from Slicer's PyTorch extension.
 EXTRA_REQUIREMENTS: dict[str, tuple[str, ...]] = {
     "": (),
-    "dense": (
-        "dask>=2025.5",
-        "distributed>=2025.5",
-        "filelock",
-        "imagecodecs",
-        "matplotlib>=3.8",
-        "safetensors>=0.4",
-        "scikit-image>=0.22",
-        "tifffile",
-        "zarr>=3.1.6",
-    ),
+    "dense": (*_LARGE, "matplotlib>=3.8", "safetensors>=0.4", "scikit-image>=0.22"),
+    "workflows": (*_LARGE, "Jinja2>=3.1", "matplotlib>=3.8", "pydicom>=3.0"),
     "retina": _RETINA,
     "retina-networks": _RETINA_NETWORKS,
     "retina-diffusion": (*_RETINA_NETWORKS, "diffusers>=0.34"),

@@ -43,8 +43,8 @@ class Interface:
     description: str
     usage: str
     given: tuple[Group, ...]
-    returned: Group
-    settings: type[Defined]
+    returned: Group | None = None
+    settings: type[Defined] = Defined
 
 
 def text_parameter(name: str, label: str, help: str, metavar: str = "PATH") -> Parameter:

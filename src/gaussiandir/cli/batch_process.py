@@ -78,7 +78,8 @@ def conclude(rows: Iterable[Row], status: str, cautions: Iterable[str], *, kept:
 
 
 def _how_to_install(extra: str) -> str:
-    panel = {"": "GaussianDIR", "dense": "Dense Deformation"}.get(extra, "Retina Registration")
+    panels = {"": "GaussianDIR", "dense": "Dense Deformation", "workflows": "DICOM, 4D and Cohorts"}
+    panel = panels.get(extra, "Retina Registration")
     from_panel = f"register once from the {panel} panel, which offers to install what is needed"
     if (folder := private_folder(extra)).is_dir():
         return f"Delete the folder {folder}, then {from_panel}."

@@ -58,7 +58,7 @@ def parsed(module: Interface, arguments: Sequence[str] | None) -> Request:
         texts={name: value for name, value in given.items() if isinstance(value, str) and value.strip()},
         preset=None if preset == NO_PRESET else preset,
         changes={name: value for name, value in settings.items() if value.strip() not in ("", AS_PRESET)},
-        overwrite=given["overwrite"],
+        overwrite=given.get("overwrite", False),
         keep_failed=given.get("keepFailed", False),
         return_file=given[RETURN_FILE],
     )

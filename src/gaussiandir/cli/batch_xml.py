@@ -5,11 +5,13 @@ from xml.etree.ElementTree import Element
 
 from gaussiandir.cli.batch_dense_parameters import DENSE, TRAINING
 from gaussiandir.cli.batch_interface import Group, Interface, Parameter
+from gaussiandir.cli.batch_jobs import WORKFLOWS
 from gaussiandir.cli.batch_parameters import GAUSSIAN
 from gaussiandir.cli.batch_retina_parameters import RETINA
 from gaussiandir.version import __version__
 
-INTERFACES = GAUSSIAN, DENSE, TRAINING, RETINA
+INTERFACES = GAUSSIAN, DENSE, TRAINING, RETINA, WORKFLOWS
+_SOURCES = {GAUSSIAN.name: "batch_parameters", RETINA.name: "batch_retina_parameters", WORKFLOWS.name: "batch_jobs"}
 _HEADER = (
     '<?xml version="1.0" encoding="utf-8"?>\n'
     "<!-- Written by scripts/write_batch_xml.py from gaussiandir/cli/{}.py. Edit that instead. -->\n"
@@ -20,14 +22,12 @@ def module_description(module: Interface = GAUSSIAN) -> str:
     root = Element("executable")
     _add_texts(root, category="Registration", title=module.title, description=module.description)
     _add_texts(root, version=__version__, license="Apache-2.0", contributor="The GaussianDIR contributors")
-    for group in (*module.given, module.returned):
+    for group in filter(None, (*module.given, module.returned)):
         box = ElementTree.SubElement(root, "parameters", {"advanced": "true"} if group.advanced else {})
         _add_texts(box, label=group.label, description=group.help)
         box.extend([_element(parameter, group, group is module.returned) for parameter in group.parameters])
     ElementTree.indent(root)
-    source = {GAUSSIAN.name: "batch_parameters", RETINA.name: "batch_retina_parameters"}.get(
-        module.name, "batch_dense_parameters"
-    )
+    source = _SOURCES.get(module.name, "batch_dense_parameters")
     return _HEADER.format(source) + ElementTree.tostring(root, encoding="unicode") + "\n"
 
 

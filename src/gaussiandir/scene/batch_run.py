@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import slicer
 
@@ -15,6 +15,7 @@ from gaussiandir.definition import Defined
 from gaussiandir.errors import InputError
 from gaussiandir.scene.nodes import remove_whole
 from gaussiandir.scene.scene_result import Node
+from gaussiandir.scene.wording import in_panel_terms
 
 
 class WorkerError(RuntimeError):
@@ -25,6 +26,7 @@ class BatchRun:
     """Starts at once. It owns `folder`, and the `nodes`, which are not in the scene yet."""
 
     task = "registration"
+    wording: ClassVar[Mapping[str, str]] = {}
 
     def __init__(self, module: Any, folder: Path, nodes: Mapping[str, Node], values: Mapping[str, Any]) -> None:
         self.folder, self._nodes = folder, dict(nodes)
@@ -68,7 +70,7 @@ class BatchRun:
             return
         error_text = self._cli.GetErrorText()
         if refusal := re.search(r"^error: (.+)", error_text, re.MULTILINE):
-            raise InputError(self.reworded(refusal[1].strip()))
+            raise InputError(in_panel_terms(refusal[1].strip(), self.wording))
         last_words = error_text.strip().rpartition("\n")[2]
         raise WorkerError(
             f"The {self.task} stopped unexpectedly, and {self.aftermath}. "
@@ -83,9 +85,6 @@ class BatchRun:
     def aftermath(self) -> str:
         """What a run that stops early leaves behind."""
         return "nothing was changed"
-
-    def reworded(self, refusal: str) -> str:
-        return refusal
 
     def clean_up(self) -> None:
         for node in (self._cli, *self._nodes.values()):

@@ -5,7 +5,7 @@ from gaussiandir.io.report import described_grid
 from gaussiandir.scene.displays.world import fixed_grid
 from gaussiandir.scene.nodes import add_named, in_ras, is_in_scene, is_under, to_world
 from gaussiandir.scene.reslice import ijk_matrix, resampled
-from gaussiandir.scene.scene_result import Node, SceneResult
+from gaussiandir.scene.scene_result import CARRIED, Node, SceneResult
 
 CARRIED_TYPES = (
     "vtkMRMLSegmentationNode",
@@ -49,6 +49,7 @@ def carried_copy(node: Node, result: SceneResult) -> Node:
         copy.ApplyTransform(own_to_fixed)
     if node.IsA("vtkMRMLSegmentationNode") and result.fixed is not None:
         copy.SetReferenceImageGeometryParameterFromVolumeNode(result.fixed)
+    copy.SetAttribute(CARRIED, "1")
     copy.CreateDefaultDisplayNodes()
     if node.GetDisplayNode() is not None:
         copy.GetDisplayNode().CopyContent(node.GetDisplayNode())

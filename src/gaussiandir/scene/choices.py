@@ -1,19 +1,29 @@
 """How a panel's choices are kept on its module's parameter node, and so in a saved scene."""
 
 import json
-from dataclasses import dataclass, fields
+import os
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from gaussiandir.scene.scene_result import Node
 
 FORMAT_VERSION = 1
+PathLike = str | os.PathLike[str]
 
 
 def typed_path(text: str) -> Path:
     """Windows copies a path with quotation marks around it."""
     path = text.strip().strip('"')
     return (Path.home() / path[2:] if path.startswith("~/") else Path(path)).absolute()
+
+
+def optional_path(text: str) -> Path | None:
+    return typed_path(text) if text.strip() else None
+
+
+def is_path(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +45,11 @@ class Choices:
             nodes = (parameter_node.GetNthNodeReference(cls._role(name), place) for place in places)
             values[name] = tuple(node for node in nodes if node is not None)
         return cls(**values)
+
+    @classmethod
+    def change(cls, parameter_node: Node, **changes: Any) -> None:
+        storable = {name: os.fspath(value) if is_path(value) else value for name, value in changes.items()}
+        replace(cls.read(parameter_node), **storable).write(parameter_node)
 
     def write(self, parameter_node: Node) -> None:
         values = {"format_version": FORMAT_VERSION} | {name: getattr(self, name) for name in self._value_names()}

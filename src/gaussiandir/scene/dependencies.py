@@ -31,6 +31,7 @@ _INSTALLING = threading.Lock()
 _DISK_SPACE = {
     "": "200 MB",
     "dense": "500 MB",
+    "workflows": "500 MB",
     "retina": "400 MB",
     "retina-networks": "500 MB",
     "retina-diffusion": "550 MB",
@@ -64,7 +65,7 @@ def check_torch() -> None:
 
 
 def _requirements(extra: str) -> tuple[str, ...]:
-    torch = _distribution("torch", sys.path) if extra not in ("", "retina") else None
+    torch = _distribution("torch", sys.path) if extra not in ("", "retina", "workflows") else None
     # The last torch for Intel macOS cannot use numpy 2, and does not declare it.
     for_torch = ("numpy<2",) if torch and _version(torch).startswith("2.2.") else ()
     return *WORKER_REQUIREMENTS, *EXTRA_REQUIREMENTS[extra], *for_torch

@@ -30,9 +30,9 @@ def displayed_inputs(selection: Selection, refined: SceneResult | None = None) -
     inputs = {}
     for role in ("fixed", "moving"):
         if (mask := getattr(selection, f"{role}_mask")) is not None:
-            inputs[f"{role}Mask"] = _displayed_mask(mask, place(mask), getattr(selection, f"{role}_segment"), role)
+            inputs[f"{role}Mask"] = displayed_mask(mask, place(mask), getattr(selection, f"{role}_segment"), role)
         volume, points = getattr(selection, role), getattr(selection, f"{role}_guidance")
-        inputs[f"{role}Volume"] = _placed(volume, place(volume), slicer.vtkMRMLScalarVolumeNode())
+        inputs[f"{role}Volume"] = placed_copy(volume, place(volume), slicer.vtkMRMLScalarVolumeNode())
         if placed_rows(points):
             inputs[f"{role}Guidance"] = _displayed_points(points, place(points))
     if refined is not None:
@@ -46,7 +46,7 @@ def displayed_inputs(selection: Selection, refined: SceneResult | None = None) -
 def displayed_volume(volume: Node) -> Node:
     has_colours = volume.GetImageData().GetNumberOfScalarComponents() > 1
     copy = slicer.vtkMRMLVectorVolumeNode() if has_colours else slicer.vtkMRMLScalarVolumeNode()
-    return _placed(volume, to_world(volume), copy)
+    return placed_copy(volume, to_world(volume), copy)
 
 
 def _displayed_points(points: Node, own_to_world: vtk.vtkGeneralTransform) -> Node:
@@ -57,7 +57,7 @@ def _displayed_points(points: Node, own_to_world: vtk.vtkGeneralTransform) -> No
     return copy
 
 
-def _placed(volume: Node, own_to_world: vtk.vtkGeneralTransform, copy: Node) -> Node:
+def placed_copy(volume: Node, own_to_world: vtk.vtkGeneralTransform, copy: Node) -> Node:
     """A linear parent changes only the geometry, and the voxels are shared; any other resamples them.
 
     A node's own `ApplyTransform` will not do: it crops the volume to the place where it was.
@@ -77,10 +77,10 @@ def _placed(volume: Node, own_to_world: vtk.vtkGeneralTransform, copy: Node) -> 
     return copy
 
 
-def _displayed_mask(mask: Node, own_to_world: vtk.vtkGeneralTransform, segment: str, role: str) -> Node:
+def displayed_mask(mask: Node, own_to_world: vtk.vtkGeneralTransform, segment: str, role: str) -> Node:
     is_segmentation = mask.IsA("vtkMRMLSegmentationNode")
     labels = _segment_as_labels(mask, segment_id(mask, segment, role), role) if is_segmentation else mask
-    copy = _placed(labels, own_to_world, slicer.vtkMRMLLabelMapVolumeNode())
+    copy = placed_copy(labels, own_to_world, slicer.vtkMRMLLabelMapVolumeNode())
     if not (slicer.util.arrayFromVolume(copy) > 0).any():
         raise empty_mask(role)
     return copy

@@ -7,7 +7,8 @@ from typing import Any
 from gaussiandir.errors import InputError
 from gaussiandir.scene import dependencies, guidance
 from gaussiandir.scene.checks import check
-from gaussiandir.scene.module_logic import FIXED_POINTS, MOVING_POINTS, RESULT, ModuleLogic
+from gaussiandir.scene.jobs.reporting import ReportingLogic
+from gaussiandir.scene.module_logic import FIXED_POINTS, MOVING_POINTS, RESULT
 from gaussiandir.scene.nodes import is_in_scene
 from gaussiandir.scene.outputs import publish
 from gaussiandir.scene.presets import Presets
@@ -20,7 +21,7 @@ from gaussiandir.scene.worker import Worker
 __all__ = ["FIXED_POINTS", "MOVING_POINTS", "RESULT", "RegistrationLogic"]
 
 
-class RegistrationLogic(ModuleLogic):
+class RegistrationLogic(ReportingLogic):
     def register(self, fixed: Node, moving: Node, **options: Any) -> SceneResult:
         """As `start`, but wait for the result."""
         return self.start(fixed, moving, **options).wait()
@@ -119,7 +120,7 @@ class RegistrationLogic(ModuleLogic):
             changes = {"fixed_guidance": None, "moving_guidance": None} | changes
         if "preset" in changes and "settings" not in changes:
             changes["settings"] = asdict(self.presets.load(changes["preset"]))
-        replace(self.selection, **changes).write(self.getParameterNode())
+        Selection.change(self.getParameterNode(), **changes)
 
     @property
     def presets(self) -> Presets:

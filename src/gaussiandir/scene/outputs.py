@@ -38,8 +38,7 @@ def publish(
     stem += ("" if report["method"] == "gaussian" else f" {report['method']}") + " reduced" * bool(
         report.get("preview")
     )
-    # In the name, so that the verdict shows in every other module too.
-    verdict = "" if report["status"] == "ok" else f" ({report['status']})"
+    verdict = verdict_mark(report["status"])
     earlier = None if refined or name else _earlier_transform(selection, report["method"], kind)
     transform = _output(earlier, "vtkMRMLTransformNode", stem + verdict)
     transform.SetAndObserveTransformNodeID(None)
@@ -59,6 +58,9 @@ def publish(
         transform.GetFixedNodeReferenceRole(): fixed,
         transform.GetMovingNodeReferenceRole(): moving,
     }
+    for role, key in contract.MASKS.items():
+        references[key] = mask = getattr(selection, f"{role}_mask")
+        transform.SetAttribute(key, None if mask is None else json.dumps(getattr(selection, f"{role}_segment")))
     for output, (role, suffix) in _VOLUMES.items():
         earlier = transform.GetNodeReference(role)
         references[role] = None
@@ -82,6 +84,11 @@ def publish(
     transform.SetAttribute(contract.REPORT, json.dumps(report))
     transform.SetAttribute(kind.VERSION_KEY, str(contract.FORMAT_VERSION))
     return kind(transform)
+
+
+def verdict_mark(status: str) -> str:
+    """For the end of a name, so that the verdict shows in every other module too."""
+    return "" if status == "ok" else f" ({status})"
 
 
 def retract(selection: Selection, method: str, kind: type[SceneResult]) -> None:
@@ -155,9 +162,14 @@ def _set_display(volume: Node, output: str, moving: Node) -> None:
             display.SetWindowLevel(like.GetWindow(), like.GetLevel())
         return
     colours, top = ("DivergingBlueRed", 2) if output == "jacobian" else ("Viridis", _largest(volume))
+    colour_scale(volume, colours, 0, top)
+
+
+def colour_scale(volume: Node, colours: str, low: float, high: float) -> None:
+    display = volume.GetDisplayNode()
     display.SetAndObserveColorNodeID(f"vtkMRMLColorTableNodeFile{colours}.txt")
     display.AutoWindowLevelOff()
-    display.SetWindowLevelMinMax(0, top)
+    display.SetWindowLevelMinMax(low, high)
 
 
 def _largest(volume: Node) -> float:

@@ -11,6 +11,10 @@ VERSION, REPORT = "GaussianDIR.FormatVersion", "GaussianDIR.Report"
 FIXED, MOVING, WARPED, JACOBIAN, MAGNITUDE, GAUSSIANS, MATCHES = (
     f"GaussianDIR.{role}" for role in ("Fixed", "Moving", "Warped", "Jacobian", "Magnitude", "Gaussians", "Matches")
 )
+# A role's mask: as a reference its node, and as an attribute its segment, which outlasts a deleted node.
+MASKS = {role: f"GaussianDIR.{role.capitalize()}Mask" for role in ("fixed", "moving")}
+# Marks what a registration has carried, which is therefore no evidence about one.
+CARRIED = "GaussianDIR.Carried"
 # Columns of the Gaussians' table, in RAS millimetres. The motion is the whole of it, the linear stage included.
 GAUSSIAN_COLUMNS = "r", "a", "s", "width", "motion_r", "motion_a", "motion_s", "part"
 # Each Gaussian's three semi-axes, one standard deviation long. A table without them holds spheres.

@@ -4,8 +4,11 @@ import numpy as np
 import slicer
 
 from gaussiandir.scene.dense.logic import DenseLogic
+from gaussiandir.scene.jobs.logic import WorkflowsLogic
 from gaussiandir.scene.logic import RegistrationLogic
+from gaussiandir.scene.nodes import add_named
 from gaussiandir.scene.retina.logic import RetinaLogic
+from gaussiandir.scene.sample_data import add_phantom
 
 
 def phantom_errors(logic: RegistrationLogic | DenseLogic | RetinaLogic) -> tuple[float, float]:
@@ -17,4 +20,18 @@ def phantom_errors(logic: RegistrationLogic | DenseLogic | RetinaLogic) -> tuple
         for points in (phantom.fixed_points, phantom.moving_points, logic.carry_to_fixed(phantom.moving_points))
     )
     before, after = (float(np.linalg.norm(points - fixed, axis=1).mean()) for points in (moving, carried))
+    return before, after
+
+
+def sequence_errors(logic: WorkflowsLogic) -> tuple[float, float]:
+    """The same, for the phantom as a sequence of two phases, whose landmarks are followed."""
+    phantom, phases = add_phantom(), add_named("vtkMRMLSequenceNode", "Breath")
+    for value, volume in ("0", phantom.fixed), ("50", phantom.moving):
+        phases.SetDataNodeAtValue(volume, value)
+    nodes = logic.start_sequence(phases, reference="0", preset="lung-ct", points=phantom.fixed_points).wait().nodes
+    fixed, moving, followed = map(
+        slicer.util.arrayFromMarkupsControlPoints,
+        (phantom.fixed_points, phantom.moving_points, nodes["points"].GetDataNodeAtValue("50")),
+    )
+    before, after = (float(np.linalg.norm(points - moving, axis=1).mean()) for points in (fixed, followed))
     return before, after

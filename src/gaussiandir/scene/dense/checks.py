@@ -8,7 +8,8 @@ from gaussiandir.io.voxel_size import parse_voxel_size
 from gaussiandir.scene import checks
 from gaussiandir.scene.choices import typed_path
 from gaussiandir.scene.dense.selection import SHIPPED_MODELS, DenseSelection, TrainingSelection
-from gaussiandir.scene.dense.wording import in_panel_terms
+from gaussiandir.scene.dense.wording import DENSE_WORDING
+from gaussiandir.scene.wording import in_panel_terms
 from gaussiandir.workflows.large.budget import parse_memory
 
 
@@ -64,7 +65,7 @@ def _check_voxel_size(text: str) -> None:
         if text.strip():
             parse_voxel_size(text)
     except InputError as error:
-        raise InputError(in_panel_terms(str(error))) from error
+        raise InputError(in_panel_terms(str(error), DENSE_WORDING)) from error
 
 
 def _check_model(model: str) -> None:

@@ -1,8 +1,7 @@
 """The fields that registering and training both have."""
 
+from functools import partial
 from pathlib import Path
-
-import qt
 
 from gaussiandir.scene.dense.selection import BASELINE, SHIPPED
 from gaussiandir.scene.panel import widgets
@@ -11,6 +10,7 @@ from gaussiandir.scene.panel.widgets import Widget
 
 COMPUTER_SETTINGS = "device", "threads", "seed"
 MODEL_FILES = "Models (*.safetensors);;All files (*)"
+_ask_for_model = partial(ask_for_file, kinds=MODEL_FILES)
 _MODEL_NAMES = {"": "Nothing: train a new network", SHIPPED: "The shipped network", BASELINE: "The VoxelMorph baseline"}
 
 
@@ -36,14 +36,10 @@ class ModelBox:
     def __init__(self, tip: str, offered: tuple[str, ...], on_choice: OnText) -> None:
         self._offered = self._models = offered
         self.box = widgets.combo_box(tip, lambda row: on_choice(self._models[row]))
-        self.browse = browse_button("File…", "Choose a trained model.", self._ask, on_choice)
+        self.browse = browse_button("File…", "Choose a trained model.", _ask_for_model, on_choice)
         self.widget = widgets.row(self.box, self.browse)
 
     def show(self, model: str) -> None:
         self._models = tuple(dict.fromkeys((*self._offered, model)))
         names = [_MODEL_NAMES.get(each) or Path(each).name for each in self._models]
         widgets.show_choices(self.box, names, self._models.index(model))
-
-    @staticmethod
-    def _ask(caption: str) -> str:
-        return str(qt.QFileDialog.getOpenFileName(None, caption, "", MODEL_FILES))

@@ -8,7 +8,7 @@ from typing import Any
 from gaussiandir.dense.settings import DenseSettings, TrainingSettings
 from gaussiandir.errors import InputError
 from gaussiandir.scene import checks, dependencies
-from gaussiandir.scene.choices import typed_path
+from gaussiandir.scene.choices import PathLike, is_path, typed_path
 from gaussiandir.scene.dense.checks import check_registration, check_training
 from gaussiandir.scene.dense.selection import DEFAULT_MEMORY, SHIPPED, DenseSelection, TrainingSelection
 from gaussiandir.scene.dense.workers import DenseWorker, TrainedModel, TrainingWorker
@@ -17,7 +17,6 @@ from gaussiandir.scene.run import Run
 from gaussiandir.scene.sample_data import PhantomNodes, add_phantom
 from gaussiandir.scene.scene_result import Node, SceneResult
 
-PathLike = str | os.PathLike[str]
 VoxelSize = str | float | Sequence[float] | None
 
 
@@ -45,10 +44,10 @@ class DenseLogic(ModuleLogic):
 
         `outputs` are any of "warped", "jacobian" and "magnitude". The rest is as for `gaussiandir.register_dense`.
         """
-        if _is_path(fixed) != _is_path(moving):
+        if is_path(fixed) != is_path(moving):
             raise InputError("Give two volumes of the scene, or two paths, and not one of each.")
         volumes: dict[str, Any] = {"fixed": fixed, "moving": moving}
-        if _is_path(fixed):
+        if is_path(fixed):
             volumes = {"from_disk": True, "fixed_path": os.fspath(fixed), "moving_path": os.fspath(moving)}
         selection = DenseSelection(
             **volumes,
@@ -100,8 +99,8 @@ class DenseLogic(ModuleLogic):
         """Begin to train on nodes and paths, as `gaussiandir.train_dense` does. The panel then selects the model."""
         sources: Sequence[Any] = volumes if isinstance(volumes, list | tuple) else [volumes]
         selection = TrainingSelection(
-            volumes=tuple(source for source in sources if not _is_path(source)),
-            paths=tuple(os.fspath(source) for source in sources if _is_path(source)),
+            volumes=tuple(source for source in sources if not is_path(source)),
+            paths=tuple(os.fspath(source) for source in sources if is_path(source)),
             out=_text(out),
             fine_tune=_text(fine_tune),
             voxel_size=_text(voxel_size),
@@ -120,14 +119,14 @@ class DenseLogic(ModuleLogic):
         return DenseSelection.read(self.getParameterNode())
 
     def select(self, **changes: Any) -> None:
-        replace(self.selection, **_storable(changes)).write(self.getParameterNode())
+        DenseSelection.change(self.getParameterNode(), **changes)
 
     @property
     def training(self) -> TrainingSelection:
         return TrainingSelection.read(self.getParameterNode())
 
     def select_training(self, **changes: Any) -> None:
-        replace(self.training, **_storable(changes)).write(self.getParameterNode())
+        TrainingSelection.change(self.getParameterNode(), **changes)
 
     def load_phantom(self) -> PhantomNodes:
         """Add a breathing chest and its landmarks to the scene, ready to register."""
@@ -167,15 +166,7 @@ def _ensure_packages() -> None:
     dependencies.ensure_installed(extra="dense")
 
 
-def _is_path(source: object) -> bool:
-    return isinstance(source, str | os.PathLike)
-
-
 def _text(value: Any) -> str:
-    if value is None or _is_path(value):
+    if value is None or is_path(value):
         return os.fspath(value or "")
     return ",".join(map(str, value)) if isinstance(value, Iterable) else str(value)
-
-
-def _storable(changes: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: os.fspath(value) if _is_path(value) else value for name, value in changes.items()}

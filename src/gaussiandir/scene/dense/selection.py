@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from gaussiandir.scene.choices import Choices, typed_path
+from gaussiandir.scene.choices import Choices, optional_path, typed_path
 from gaussiandir.scene.scene_result import Node
 from gaussiandir.scene.selection import Selection
 
@@ -45,7 +45,7 @@ class DenseSelection(Choices):
 
     @property
     def folder(self) -> Path | None:
-        return typed_path(self.out) if self.out.strip() else None
+        return optional_path(self.out)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,7 @@ from gaussiandir.scene.dense.selection import SHIPPED_MODELS
 from gaussiandir.scene.dense.workers import TrainedModel, TrainingWorker
 from gaussiandir.scene.panel import widgets
 from gaussiandir.scene.panel.pair_widgets import VOLUMES
-from gaussiandir.scene.panel.path_fields import browse_button
+from gaussiandir.scene.panel.path_fields import ask_where, browse_button
 from gaussiandir.scene.panel.picture import Picture
 from gaussiandir.scene.panel.run_section import RunSection
 from gaussiandir.scene.panel.section import Section
@@ -127,4 +127,4 @@ class TrainingSection(Section[DenseLogic]):
 
 
 def _ask_where(caption: str) -> str:
-    return str(qt.QFileDialog.getSaveFileName(None, caption, "model.safetensors", fields.MODEL_FILES))
+    return ask_where(caption, "model.safetensors", fields.MODEL_FILES)

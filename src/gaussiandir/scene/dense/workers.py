@@ -10,16 +10,15 @@ import slicer
 
 from gaussiandir.definition import Defined
 from gaussiandir.dense.settings import DenseSettings, TrainingSettings
-from gaussiandir.geometry.grid import Volume
 from gaussiandir.scene.batch_run import BatchRun, WorkerError, setting_values, temporary_folder
 from gaussiandir.scene.choices import typed_path
 from gaussiandir.scene.dense.selection import DenseSelection, TrainingSelection, model_argument
-from gaussiandir.scene.dense.wording import in_panel_terms
-from gaussiandir.scene.inputs import displayed_inputs, displayed_volume
-from gaussiandir.scene.nodes import in_ras
+from gaussiandir.scene.dense.wording import DENSE_WORDING
+from gaussiandir.scene.inputs import displayed_inputs
+from gaussiandir.scene.node_files import write_volume
+from gaussiandir.scene.nodes import to_world
 from gaussiandir.scene.outputs import publish, published_volume
-from gaussiandir.scene.reslice import own_grid
-from gaussiandir.scene.scene_result import Node, SceneResult
+from gaussiandir.scene.scene_result import SceneResult
 from gaussiandir.scene.selection import Selection
 from gaussiandir.scene.worker import RegistrationWorker
 
@@ -29,6 +28,8 @@ _VOLUME_LIST, _NOTES = "volumes.txt", "notes.json"
 
 class DenseWorker(RegistrationWorker):
     """Registers the `selection`, or without one opens the result in `out`."""
+
+    wording = DENSE_WORDING
 
     def __init__(self, selection: DenseSelection | None, out: Path | None, outputs: Iterable[str]) -> None:
         self._out, self._is_opening = out, selection is None
@@ -52,9 +53,6 @@ class DenseWorker(RegistrationWorker):
     def aftermath(self) -> str:
         is_kept = self._out is not None and not self._is_opening
         return "the same choices will resume it from its result folder" if is_kept else super().aftermath
-
-    def reworded(self, refusal: str) -> str:
-        return in_panel_terms(refusal)
 
     def published(self) -> SceneResult:
         products = self.products()
@@ -83,12 +81,16 @@ class TrainedModel:
 
 class TrainingWorker(BatchRun):
     task = "training"
+    wording = DENSE_WORDING
 
     def __init__(self, selection: TrainingSelection) -> None:
         self._model = typed_path(selection.out)
         # A batch module takes a fixed number of nodes, so these go as files.
         with temporary_folder() as folder:
-            paths = [_written(volume, folder / f"{number}.nrrd") for number, volume in enumerate(selection.volumes)]
+            paths = [
+                write_volume(volume, to_world(volume), folder / f"{number}.nrrd")
+                for number, volume in enumerate(selection.volumes)
+            ]
             paths += map(typed_path, selection.paths)
             (folder / _VOLUME_LIST).write_text("".join(f"{path}\n" for path in paths), encoding="utf-8")
         files = {"volumeList": folder / _VOLUME_LIST, "outputModel": self._model, "outputReport": folder / _NOTES}
@@ -101,9 +103,6 @@ class TrainingWorker(BatchRun):
     def aftermath(self) -> str:
         return "the same choices will resume it from its last checkpoint"
 
-    def reworded(self, refusal: str) -> str:
-        return in_panel_terms(refusal)
-
     def trained(self) -> TrainedModel:
         self.check_completed()
         if not (self.folder / _NOTES).is_file():
@@ -114,13 +113,3 @@ class TrainingWorker(BatchRun):
 def _common_values(selection: DenseSelection | TrainingSelection, group: type[Defined]) -> dict[str, Any]:
     values = setting_values(group().updated(selection.settings))
     return values | {"memory": selection.memory.strip(), "overwrite": selection.overwrite}
-
-
-def _written(volume: Node, path: Path) -> Path:
-    from gaussiandir.io.images import write_image  # It loads SimpleITK, which Slicer's start can do without.
-
-    shown = displayed_volume(volume)
-    write_image(
-        Volume(slicer.util.arrayFromVolume(shown), in_ras(own_grid(shown))), path
-    )  # RAS to LPS is the same flip
-    return path

@@ -115,6 +115,10 @@ class Displays:
             self._set(COMPARISON, mode)
             self._switch_off(INTENSITY_ERROR)
 
+    def end_comparison(self) -> None:
+        with self._changing():
+            self._switch_off(COMPARISON)
+
     def landmark_rows(self) -> list[LandmarkRow]:
         """Worst first."""
         return landmark_table.rows(self._group(LANDMARK_ERRORS), self.result_type.UNIT)

@@ -51,6 +51,11 @@ def longest_side(grid: Grid) -> float:
 
 def listed_points(markups: Node, role: str, result: SceneResult) -> np.ndarray:
     """The world positions of a user's point list."""
+    points = own_points(markups, role)
+    return transformed(placement(markups, result), points)
+
+
+def own_points(markups: Node, role: str) -> np.ndarray:
     if markups is None or markups.GetScene() is None or not markups.IsA("vtkMRMLMarkupsNode"):
         raise InputError(f"There is no list of {role}. Choose a point list that is in the scene.")
     count, name = markups.GetNumberOfControlPoints(), markups.GetName()
@@ -62,4 +67,4 @@ def listed_points(markups: Node, role: str, result: SceneResult) -> np.ndarray:
     points = np.array([tuple(markups.GetNthControlPointPositionVector(index)) for index in range(count)])
     if not np.isfinite(points).all():
         raise InputError(f'A point of "{name}" has a coordinate that is not a number. Correct it, or delete it.')
-    return transformed(placement(markups, result), points)
+    return points

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import qt
 import slicer
 import vtk
+from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 
+from gaussiandir.scene.displays.reopening import watch_loading
 from gaussiandir.scene.module_logic import ModuleLogic
 from gaussiandir.scene.panel import widgets
 from gaussiandir.scene.panel.section import Section
@@ -32,6 +34,7 @@ def describe(module: Any, title: str, help_text: str, icon: str | None) -> None:
     module.acknowledgementText = ""  # The base class fills in Slicer's own funders.
     if icon:
         module.icon = qt.QIcon(icon)
+    slicer.app.connect("startupCompleted()", lambda: watch_loading())
 
 
 class ModulePanel:
@@ -60,6 +63,10 @@ class ModulePanel:
         self._observe(self._events())
         if is_running:
             self._timer.start(_RUNNING_MILLISECONDS)
+
+    def set_entered(self, is_entered: bool) -> None:
+        if is_entered:
+            self.refresh()
 
     def close(self) -> None:
         if run := self._logic.running:
@@ -106,3 +113,24 @@ class ModulePanel:
 
     def _refresh_soon(self, *_: object) -> None:
         self._timer.start(0)
+
+
+class PanelWidget(ScriptedLoadableModuleWidget):
+    """What Slicer builds when a module is first opened."""
+
+    logic_type: ClassVar[Any]
+    panel_type: ClassVar[Any]
+
+    def setup(self) -> None:
+        super().setup()
+        self.logic = self.logic_type()
+        self.panel = self.panel_type(self.logic, self.layout)
+
+    def enter(self) -> None:
+        self.panel.set_entered(True)
+
+    def exit(self) -> None:
+        self.panel.set_entered(False)
+
+    def cleanup(self) -> None:
+        self.panel.close()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from gaussiandir.scene.jobs.report_section import ReportSection
 from gaussiandir.scene.logic import RegistrationLogic
 from gaussiandir.scene.panel.displays_section import DisplaysSection
 from gaussiandir.scene.panel.guidance_section import GuidanceSection
@@ -21,11 +22,12 @@ class Panel(ModulePanel):
         self.run = RunSection(logic, self.refresh)
         self.result = ResultSection(logic, self.refresh)
         self.displays = DisplaysSection(logic, self.refresh)
+        self.report = ReportSection(logic, self.refresh)
         self.guidance = GuidanceSection(logic, self.refresh, self._refine)
         self.options = OptionsSection(logic, self.refresh)
         self.settings = SettingsSection(logic, self.refresh)
-        sections = self.volumes, self.run, self.result, self.displays, self.guidance, self.options, self.settings
-        super().__init__(logic, layout, sections)
+        sections = self.volumes, self.run, self.result, self.displays, self.report
+        super().__init__(logic, layout, (*sections, self.guidance, self.options, self.settings))
 
     def close(self) -> None:
         self.guidance.stop_placing()

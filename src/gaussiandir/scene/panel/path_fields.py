@@ -10,8 +10,12 @@ from gaussiandir.scene.panel.widgets import Widget
 OnText = Callable[[str], object]
 
 
-def ask_for_file(caption: str) -> str:
-    return str(qt.QFileDialog.getOpenFileName(None, caption))
+def ask_for_file(caption: str, kinds: str = "") -> str:
+    return str(qt.QFileDialog.getOpenFileName(None, caption, "", kinds))
+
+
+def ask_where(caption: str, name: str, kinds: str) -> str:
+    return str(qt.QFileDialog.getSaveFileName(None, caption, name, kinds))
 
 
 def ask_for_folder(caption: str) -> str:

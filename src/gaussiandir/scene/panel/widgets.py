@@ -3,7 +3,7 @@
 Each reports only what the user does, never what the code sets, so showing the state cannot change it.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import ctk
@@ -14,6 +14,7 @@ from gaussiandir.scene.scene_result import Node
 
 Widget = Any
 
+_ROWS_IN_VIEW = 5
 # Text and background are both given, so that they read the same in Slicer's light and dark styles.
 _TONES = {
     "plain": "",
@@ -104,6 +105,27 @@ def show_node(selector: Widget, node: Node) -> None:
         selector.blockSignals(True)
         selector.setCurrentNode(node)
         selector.blockSignals(False)
+
+
+def table(headings: Sequence[str]) -> Widget:
+    widget = qt.QTableWidget()
+    widget.columnCount = len(headings)
+    widget.setHorizontalHeaderLabels(list(headings))
+    widget.setEditTriggers(qt.QAbstractItemView.NoEditTriggers)
+    widget.setSelectionBehavior(qt.QAbstractItemView.SelectRows)
+    widget.setSelectionMode(qt.QAbstractItemView.SingleSelection)
+    widget.horizontalHeader().setSectionResizeMode(qt.QHeaderView.Stretch)
+    widget.verticalHeader().visible = False
+    widget.verticalHeader().defaultSectionSize = row_height = widget.fontMetrics().height() + 8
+    widget.setFixedHeight((_ROWS_IN_VIEW + 1) * row_height + 6)
+    return widget
+
+
+def show_rows(widget: Widget, rows: Sequence[Sequence[str]]) -> None:
+    widget.rowCount = len(rows)
+    for number, texts in enumerate(rows):
+        for column, text in enumerate(texts):
+            widget.setItem(number, column, qt.QTableWidgetItem(text))
 
 
 def row(*widgets: Widget) -> Widget:

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-import qt
 import slicer
 
 from gaussiandir.retina.settings import RetinaSettings
@@ -86,7 +85,7 @@ class InputsSection(Section[RetinaLogic]):
 
 
 def _ask(caption: str) -> str:
-    return str(qt.QFileDialog.getOpenFileName(None, caption, "", _FILES))
+    return ask_for_file(caption, _FILES)
 
 
 def _show_one_view() -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from gaussiandir.errors import NoReliableMatch
 from gaussiandir.private_packages import retina_extra
 from gaussiandir.scene import checks, dependencies
+from gaussiandir.scene.choices import PathLike
 from gaussiandir.scene.module_logic import FIXED_POINTS, MOVING_POINTS, ModuleLogic
 from gaussiandir.scene.outputs import publish, retract
 from gaussiandir.scene.retina import photographs
@@ -19,8 +20,6 @@ from gaussiandir.scene.retina.workers import GeneratedPair, PhantomWorker, Retin
 from gaussiandir.scene.run import Run
 from gaussiandir.scene.sample_data import PhantomNodes
 from gaussiandir.scene.scene_result import Node, SceneResult
-
-PathLike = str | os.PathLike[str]
 
 
 class RetinaLogic(ModuleLogic):
@@ -76,8 +75,7 @@ class RetinaLogic(ModuleLogic):
         """Change what the panel shows. Another method drops the model and the matcher."""
         if changes.get("method", self.selection.method) != self.selection.method:
             changes = {"model": "", "matcher": ""} | changes
-        changes = {name: os.fspath(value) if isinstance(value, Path) else value for name, value in changes.items()}
-        replace(self.selection, **changes).write(self.getParameterNode())
+        RetinaSelection.change(self.getParameterNode(), **changes)
 
     def load_photograph(self, path: PathLike, role: str) -> Node:
         """Load one file, show it, and select it as the "fixed" or the "moving" photograph."""

@@ -8,7 +8,7 @@ from typing import Any
 from gaussiandir.errors import InputError
 from gaussiandir.retina.settings import RetinaSettings
 from gaussiandir.scene import checks
-from gaussiandir.scene.choices import Choices, typed_path
+from gaussiandir.scene.choices import Choices, optional_path
 from gaussiandir.scene.scene_result import Node
 from gaussiandir.scene.selection import Selection
 
@@ -35,7 +35,7 @@ class RetinaSelection(Choices):
 
     @property
     def folder(self) -> Path | None:
-        return typed_path(self.out) if self.out.strip() else None
+        return optional_path(self.out)
 
 
 def check(selection: RetinaSelection) -> RetinaSettings:

@@ -1,6 +1,5 @@
 """Runs of the batch module for photographs."""
 
-import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -20,7 +19,6 @@ from gaussiandir.scene.worker import Products, RegistrationWorker
 
 _MATCHES, _PHANTOM = "matches.csv", "phantom.npz"
 _IN_PANEL_TERMS = {
-    r"Pass --overwrite\b": "Tick Replace",
     r'Install with: pip install "gaussiandir\[(.+?)\]"': (
         r"In the Python console, run: from gaussiandir.scene.dependencies import ensure_installed; "
         r'ensure_installed(extra="\1")'
@@ -30,6 +28,8 @@ _IN_PANEL_TERMS = {
 
 
 class RetinaWorker(RegistrationWorker):
+    wording = _IN_PANEL_TERMS
+
     def __init__(self, selection: RetinaSelection, settings: RetinaSettings) -> None:
         nodes = {f"{role}Volume": displayed_volume(getattr(selection, role)) for role in selection.NODES}
         self._grids = [own_grid(node) for node in nodes.values()]
@@ -40,11 +40,6 @@ class RetinaWorker(RegistrationWorker):
         with temporary_folder() as folder:
             values |= {"overwrite": selection.overwrite, "outputMatches": str(folder / _MATCHES)}
         super().__init__(slicer.modules.retinaregcli, folder, nodes, values, ["warped"])
-
-    def reworded(self, refusal: str) -> str:
-        for flag, wording in _IN_PANEL_TERMS.items():
-            refusal = re.sub(flag, wording, refusal)
-        return refusal
 
     def products(self) -> Products:
         try:

@@ -1,0 +1,20 @@
+<?xml version="1.0" encoding="utf-8"?>
+<!-- Written by scripts/write_batch_xml.py from gaussiandir/cli/batch_jobs.py. Edit that instead. -->
+<executable>
+  <category>Registration</category>
+  <title>GaussianDIR Workflows Worker</title>
+  <description>Runs reports, DICOM jobs, sequences and cohorts for GaussianDIR's panels. Use the DICOM, 4D and Cohorts panel, or from a shell the gaussiandir command. Parent transforms of the inputs are ignored. Research software, not a medical device.</description>
+  <version>0.1.0</version>
+  <license>Apache-2.0</license>
+  <contributor>The GaussianDIR contributors</contributor>
+  <parameters>
+    <label>Job</label>
+    <description>Filled in by the panels.</description>
+    <string>
+      <name>jobFolder</name>
+      <label>Job folder</label>
+      <description>Holds the request.</description>
+      <longflag>jobFolder</longflag>
+    </string>
+  </parameters>
+</executable>

@@ -1,0 +1,4 @@
+slicerMacroBuildScriptedModule(
+  NAME DIRWorkflowsModule
+  SCRIPTS DIRWorkflowsModule.py
+  )

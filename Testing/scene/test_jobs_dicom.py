@@ -1,0 +1,222 @@
+"""From exported folders to a planning system's files, by clicking, with the real worker."""
+
+import json
+import shutil
+from types import SimpleNamespace
+
+import numpy as np
+import pydicom
+import pytest
+import slicer
+from batch_support import RAS, SCRIPT
+from jobs_panel_support import Export, browse, finished, load_logic, open_panel, press, segment
+from panel_support import (
+    add_linear,
+    add_pair,
+    add_points,
+    choose,
+    choose_text,
+    distances,
+    landmark_error,
+    settle,
+    snapshot,
+    true_landmarks,
+    type_into,
+    voxel_centres,
+)
+from radiotherapy_support import dice, read_rtdose, slices_of, write_rtdose
+from reg_support import deformable_item, field_transform, frame_of, moved_by, vector_grid, write_reg
+from synthetic import rigid
+
+from gaussiandir import InputError, RegistrationWarning
+from gaussiandir.cli import batch_jobs
+from gaussiandir.io.transforms import write_transform
+from gaussiandir.scene.jobs.job import Job
+from gaussiandir.scene.jobs.subject import RegFile
+from gaussiandir.scene.node_files import read_transform
+from gaussiandir.scene.outputs import publish
+from gaussiandir.scene.selection import Selection
+from gaussiandir.scene.worker import Products
+from gaussiandir.workflows.result import geometry_of
+
+
+@pytest.fixture(scope="module")
+def export(pair, tmp_path_factory):
+    return Export(pair, tmp_path_factory.mktemp("export"))
+
+
+def test_a_physicist_registers_and_carries_contours_and_dose(desktop, pair, export, tmp_path):
+    panel = open_panel(desktop).panel
+    scans, radiotherapy = panel.scans, panel.radiotherapy
+    assert scans.buttons["listing"].obstacle.text == "Choose the fixed folder and the moving folder."
+    browse(desktop, scans, "fixed_folder", export.folder)
+    browse(desktop, scans, "moving_folder", export.moving)
+    finished(desktop, scans, "listing")
+    assert scans.fields["moving_series"].currentText.startswith("#1 CT, Week 3")
+    assert scans.buttons["registration"].obstacle.text == "Choose the fixed series."
+    choose_text(scans.fields["fixed_series"], scans.fields["fixed_series"].itemText(0))
+    choose_text(scans.fields["preset"], "Quick")
+    result = press(desktop, scans, "registration")
+
+    assert result.transform.GetName() == "Week 3 to Planning" and result.report["settings"]["steps"] == 150
+    assert landmark_error(result, *true_landmarks(pair)) < 0.3
+    for volume, grid in (result.fixed, pair.fixed_grid), (result.moving, pair.moving_grid):
+        np.testing.assert_allclose(voxel_centres(volume) * RAS, grid.points(), atol=1e-3)
+    assert panel.result.verdict.text.startswith("Registered.")
+
+    result.moving.SetAndObserveTransformNodeID(result.transform.GetID())  # as users do, to see it aligned
+    browse(desktop, radiotherapy, "out", tmp_path)
+    browse(desktop, radiotherapy, "structures", export.structures)
+    contours = press(desktop, radiotherapy, "contours").nodes["segmentation"]
+    assert dice(segment(contours, "Tumour", result.fixed), export.ball_on(result.fixed)) > 0.95
+    written = pydicom.dcmread(tmp_path / "contours" / "structures.dcm")
+    assert written.StructureSetROISequence[0].ReferencedFrameOfReferenceUID == frame_of(export.fixed)
+
+    added = write_rtdose(tmp_path / "RD2.dcm", export.fixed, pair.fixed_grid, lambda at: np.full(at.shape[:-1], 10.0))
+    browse(desktop, radiotherapy, "dose", export.dose)
+    browse(desktop, radiotherapy, "added", added)
+    type_into(radiotherapy.fields["dose_weight"], "0,5")
+    nodes = press(desktop, radiotherapy, "dose").nodes
+    near = distances(sources := export.sources(nodes["dose"]), export.centre) < 15
+    errors = slicer.util.arrayFromVolume(nodes["dose"]) - (0.5 * export.dose_at(sources) + 10)
+    assert near.sum() > 1000 and np.abs(errors[near]).mean() < 0.2
+    assert read_rtdose(tmp_path / "dose" / "dose.dcm")[0].max() == pytest.approx(40, abs=0.5)
+    curve = nodes["chart"].GetNthPlotSeriesNode(nodes["chart"].GetNumberOfPlotSeriesNodes() - 1)
+    levels, percents = (
+        slicer.util.arrayFromTableColumn(curve.GetTableNode(), name)
+        for name in (curve.GetXColumnName(), curve.GetYColumnName())
+    )
+    median = 10 + 30 * np.exp(-((12 * 0.5 ** (1 / 3)) ** 2) / 800)
+    assert curve.GetName() == "Tumour: sum" and np.interp(median, levels, percents) == pytest.approx(50, abs=5)
+    assert radiotherapy.figures.table.visible and radiotherapy.figures.table.rowCount == 4
+
+    choose(panel.result.result, None)
+    assert not radiotherapy.outcome.visible and not radiotherapy.figures.table.visible
+    type_into(scans.fields["fixed_folder"], "elsewhere")
+    assert scans.buttons["registration"].obstacle.text == "Choose the fixed series."
+
+
+def vendors_reg(export, path):
+    grid = export.pair.fixed_grid.lattice((-2, -2, -2), 2, np.array(export.pair.fixed_grid.shape) // 2 + 3)
+    vectors = export.pair.fixed_to_moving(grid.points()) - grid.points()
+    return write_reg(path, frame_of(export.fixed), [deformable_item(frame_of(export.moving), grid, vectors)])
+
+
+def test_a_report_on_another_systems_file_keeps_the_warning_of_two_patients(desktop, pair, tmp_path):
+    export = Export(pair, tmp_path, PatientID="SOMEONE-ELSE", PatientName="Other^Person")
+    panel = open_panel(desktop).panel
+    panel.scans.select(fixed_series=export.fixed, moving_series=export.moving)
+    browse(desktop, panel.scans, "reg", vendors_reg(export, tmp_path / "vendor.dcm"))
+    assert panel.report.subject.text == "Of the REG file." and not panel.scans.buttons["registration"].widget.visible
+    for role, points in zip(("fixed", "moving"), true_landmarks(pair), strict=True):
+        choose(panel.report.fields[f"{role}_points"], add_points(points))
+    outcome = press(desktop, panel.report, "report")
+
+    assert outcome.report["landmark_error"]["mean"] < 0.05 and outcome.report["verdict"] == "doubtful"
+    assert "different patients" in panel.report.outcome.text and not outcome.nodes
+    assert desktop.dialogs.opened == [str(outcome.page)] and "different patients" in outcome.page.read_text("utf-8")
+
+    add_linear(rigid(shift=(5, 0, 0)), panel.report.choices.moving_points)
+    panel.report.buttons["report"].register.click()
+    assert "lies under a transform" in panel.report.buttons["report"].message.text
+
+
+@pytest.fixture
+def in_process(monkeypatch, tmp_path):
+    """The worker's code without a process's start-up, for the tests of what it refuses."""
+    from panel_support import substitute_worker
+
+    def answer(job):
+        batch_jobs._execute(str(job.folder))
+        return json.loads((job.folder / "answer.json").read_text("utf-8"))
+
+    monkeypatch.setattr(Job, "answer", answer)
+    return substitute_worker(tmp_path, "", SCRIPT.with_name("DIRWorkflowsCLI.py"))
+
+
+@pytest.fixture
+def from_database(windowless, in_process, pair, registered, export, monkeypatch, tmp_path):
+    """A result of two volumes as Slicer's DICOM module leaves them."""
+    logic, volumes, files = load_logic(windowless, in_process), add_pair(pair), {}
+    for volume, folder in zip(volumes, (export.fixed, export.moving), strict=True):
+        slicer.util.updateVolumeFromArray(volume, np.rint(slicer.util.arrayFromVolume(volume)).astype(np.int16))
+        own = {each.SOPInstanceUID: each.filename for each in slices_of(folder)}
+        volume.SetAttribute("DICOM.instanceUIDs", " ".join(own))
+        files |= own
+    database = SimpleNamespace(fileForInstance=lambda uid: str(files.get(uid, "")))
+    monkeypatch.setattr(slicer, "dicomDatabase", database, raising=False)
+    write_transform(geometry_of(registered).fixed_to_moving, tmp_path / "T.h5")
+    products = Products(read_transform(tmp_path / "T.h5"), {}, json.loads(json.dumps(registered.report)), None)
+    logic.result = publish(products, Selection(fixed=volumes[0], moving=volumes[1]))
+    return logic, files
+
+
+def test_volumes_of_slicers_dicom_module_are_exported_from_a_reopened_scene(windowless, from_database, pair, tmp_path):
+    logic, _ = from_database
+    windowless.reopen_scene(tmp_path / "scene.mrb")
+    logic.start_export(tmp_path / "dicom").wait()
+
+    field = field_transform(vector_grid(tmp_path / "dicom" / "registration.dcm"))
+    assert distances(moved_by(field, pair.points), pair.fixed_to_moving(pair.points)).mean() < 0.3
+    assert len(list((tmp_path / "dicom" / "warped").iterdir())) == pair.fixed_grid.shape[0]
+
+
+def _lose_a_file(result, files):
+    files.popitem()
+
+
+def _shift_the_voxels(result, files):
+    slicer.util.updateVolumeFromArray(result.moving, np.roll(slicer.util.arrayFromVolume(result.moving), 1, axis=2))
+
+
+def _move_the_volume(result, files):
+    add_linear(rigid(shift=(2, 0, 0)), result.fixed)
+
+
+def _invert(result, files):
+    result.transform.Inverse()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (_lose_a_file, "DICOM files of “Daily” cannot be found. Choose its exported folder"),
+        (_shift_the_voxels, "moving volume differs from its DICOM files"),
+        (_move_the_volume, "fixed volume has been moved"),
+        (_invert, "inverted or changed"),
+    ],
+)
+def test_nothing_is_exported_of_a_scene_that_no_longer_fits(windowless, from_database, tmp_path, change, message):
+    logic, files = from_database
+    change(logic.result, files)
+    before = snapshot()
+    with pytest.raises(InputError, match=message):
+        logic.start_export(tmp_path / "dicom").wait()
+    settle(windowless)
+    assert snapshot() == before and not (tmp_path / "dicom").exists()
+
+
+def test_contours_that_go_to_the_moving_scan_follow_it_under_the_result(from_database, pair, export, tmp_path):
+    from radiotherapy_support import in_sphere, sphere, write_rtstruct
+
+    (logic, _), centre = from_database, pair.fixed_grid.centre
+    result = logic.result
+    result.moving.SetAndObserveTransformNodeID(result.transform.GetID())
+    drawn = write_rtstruct(tmp_path / "RS.dcm", export.fixed, {"Ball": sphere(pair.fixed_grid, centre, 12)})
+    contours = logic.start_contours(drawn, tmp_path / "contours").wait().nodes["segmentation"]
+
+    assert contours.GetName() == "Contours on Daily" and contours.GetParentTransformNode() is result.transform
+    assert dice(segment(contours, "Ball", result.fixed), in_sphere(pair.fixed_grid.points(), centre, 12)) > 0.9
+
+
+def test_a_reg_files_scans_are_loaded_once_and_get_its_contours(windowless, in_process, pair, tmp_path):
+    logic, export = load_logic(windowless, in_process), Export(pair, tmp_path / "export", PatientID="SOMEONE-ELSE")
+    with pytest.warns(RegistrationWarning, match="different patients"):
+        nodes = logic.start_loading(export.fixed, export.moving).wait().nodes
+        assert logic.start_loading(export.fixed, export.moving).wait().nodes == nodes
+        reg = RegFile(vendors_reg(export, tmp_path / "vendor.dcm"), export.fixed, export.moving)
+        carried = logic.start_contours(export.structures, tmp_path / "out", registration=reg).wait()
+    shutil.rmtree(tmp_path / "out")
+    windowless.reopen_scene(tmp_path / "scene.mrb")
+    fixed, contours = slicer.util.getNode("Planning"), slicer.util.getNode(carried.nodes["segmentation"].GetName())
+    assert dice(segment(contours, "Tumour", fixed), export.ball_on(fixed)) > 0.97

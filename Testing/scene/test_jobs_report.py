@@ -1,0 +1,101 @@
+"""The quality report of a registration of the scene's volumes, with the real workers."""
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+import slicer
+from batch_support import RAS, add_volume
+from jobs_panel_support import SCRIPT, browse, press
+from panel_support import (
+    add_linear,
+    add_pair,
+    add_points,
+    add_segments,
+    choose,
+    landmark_error,
+    open_panel,
+    snapshot,
+    substitute_worker,
+    true_landmarks,
+    voxel_centres,
+)
+from synthetic import QUICK, rigid
+
+from gaussiandir import Cancelled, InputError
+from gaussiandir.geometry.transform import apply
+
+
+def segmented(mask):
+    labels = add_volume(sitk.Cast(mask, sitk.sitkUInt8), "vtkMRMLLabelMapVolumeNode")
+    segmentation = add_segments(labels)
+    segmentation.GetSegmentation().GetNthSegment(0).SetName("Bright")
+    return segmentation
+
+
+def test_the_report_scores_what_is_displayed(desktop, pair, tmp_path):
+    widget = open_panel(desktop)
+    desktop.load_cli(SCRIPT)
+    section, (fixed, moving) = widget.panel.report, add_pair(pair)
+    section.widget.collapsed = False
+    assert section.buttons["report"].obstacle.text == "Register two scans first."
+    evidence = dict(zip(("fixed_points", "moving_points"), map(add_points, true_landmarks(pair)), strict=True))
+    evidence |= {"fixed_labels": segmented(pair.fixed > 600), "moving_labels": segmented(pair.moving > 600)}
+    mask, shift = segmented(pair.fixed > 100), rigid(shift=(6, -4, 3))
+    add_linear(shift, fixed, mask, evidence["fixed_points"], evidence["fixed_labels"])
+    result = widget.logic.register(fixed, moving, fixed_mask=mask, **QUICK)
+    for node in (moving, evidence["moving_points"], evidence["moving_labels"]):
+        node.SetAndObserveTransformNodeID(result.transform.GetID())
+    for name, node in evidence.items():
+        choose(section.fields[name], node)
+    browse(desktop, section, "page", tmp_path / "checked.html")
+    outcome = press(desktop, section, "report")
+
+    measures, (starts, ends) = outcome.report, true_landmarks(pair)
+    assert (measures["verdict"], measures["warnings"]) == ("pass", [])
+    assert measures["landmark_error"]["mean"] == pytest.approx(
+        landmark_error(result, apply(shift, starts), ends), abs=0.02
+    )
+    (structure,) = measures["structures"]
+    assert structure["name"] == "Bright" and structure["before"]["dice"] < 0.7 < 0.85 < structure["after"]["dice"]
+    assert 0 < measures["inverse_consistency"]["mean"] < 1
+    distrust = outcome.nodes["distrust"]
+    np.testing.assert_allclose(voxel_centres(distrust), apply(shift, pair.fixed_grid.points() * RAS), atol=1e-3)
+    inside = slicer.util.arrayFromVolume(distrust)[sitk.GetArrayFromImage(pair.fixed) > 100]
+    assert inside.mean() == pytest.approx(measures["disagreement"]["mean"], rel=0.2)
+    assert slicer.util.getNode("vtkMRMLSliceCompositeNodeRed").GetForegroundVolumeID() == distrust.GetID()
+    assert desktop.dialogs.opened == [str(tmp_path / "checked.html")] and measures["headline"] in section.outcome.text
+
+    slicer.mrmlScene.RemoveNode(mask)
+    with pytest.raises(InputError, match="fixed mask was deleted"):
+        widget.logic.start_report()
+
+
+@pytest.mark.slow
+def test_what_the_result_carried_is_no_evidence(desktop, pair, replaying_worker):
+    logic = open_panel(desktop, replaying_worker).logic
+    desktop.load_cli(SCRIPT)
+    logic.register(*add_pair(pair))
+    drawn = segmented(pair.moving > 600)
+    with pytest.warns(UserWarning, match="no independent evidence"):
+        outcome = logic.start_report(
+            fixed_labels=logic.carry_to_fixed(drawn), moving_labels=drawn, repeats=False
+        ).wait()
+    assert outcome.report["verdict"] == "doubtful" and not outcome.nodes
+
+
+def test_a_cancelled_report_leaves_nothing(desktop, pair, replaying_worker, tmp_path):
+    widget = open_panel(desktop, replaying_worker)
+    stalling = 'print("Stage: Scoring\\n<filter-progress>0.4</filter-progress>", flush=True); time.sleep(3600)'
+    desktop.load_cli(substitute_worker(tmp_path, stalling, SCRIPT))
+    widget.logic.register(*add_pair(pair))
+    widget.panel.report.widget.collapsed = False
+    widget.panel.refresh()
+    button, before = widget.panel.report.buttons["report"], snapshot()
+    button.register.click()
+    run = widget.logic.running
+    desktop.wait_until(lambda: button.progress.value == 40 and button.stage.text == "Scoring")
+    assert not widget.panel.run.register.enabled and not widget.panel.report.fields["page"].enabled
+    button.cancel.click()
+    with pytest.raises(Cancelled):
+        run.wait()
+    assert snapshot() == before and desktop.dialogs.opened == [] and "cancelled" in button.message.text

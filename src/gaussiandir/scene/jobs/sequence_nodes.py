@@ -1,0 +1,124 @@
+"""A registered sequence in the scene, playing in step with its phases."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+
+from gaussiandir.io.point_cells import name_in_cell
+from gaussiandir.io.result_members import PHASE_CONTOURS, PHASES, TRANSFORM
+from gaussiandir.scene.batch_run import WorkerError
+from gaussiandir.scene.jobs.job import Outcome
+from gaussiandir.scene.jobs.sequence_inputs import STILL, browser_of, display_parent, index_values
+from gaussiandir.scene.jobs.tables import csv_rows
+from gaussiandir.scene.node_files import add_segmentation, read_transform, read_volume
+from gaussiandir.scene.nodes import LPS_TO_RAS, add_named, remove_whole
+from gaussiandir.scene.outputs import colour_scale, published_volume, verdict_mark
+from gaussiandir.scene.reslice import vtk_points
+from gaussiandir.scene.scene_result import CARRIED, Node
+
+_MOST_VENTILATION = 0.5
+
+
+def published(summary: dict[str, Any], out: Path, phases: Node, job_folder: Path) -> Outcome:
+    """Without `phases`, the worker has left them in the job's folder."""
+    names, files = [row["name"] for row in summary["phases"]], summary["files"]
+    phases = _loaded_phases(names, job_folder) if phases is None else phases
+    if phases.GetNumberOfDataNodes() != len(names):
+        raise WorkerError("The sequence gained or lost phases while it was registered. Register it again.")
+    parent, mark, stem = display_parent(phases), verdict_mark(summary["status"]), phases.GetName()
+    if (browser := browser_of(phases)) is None:
+        browser = add_named("vtkMRMLSequenceBrowserNode", f"{stem} browser")
+        browser.SetAndObserveMasterSequenceNodeID(phases.GetID())
+
+    results = (row["result"] for row in summary["phases"])
+    items: dict[str, Iterable[Node]] = {
+        "transforms": (read_transform(out / each / TRANSFORM) if each else _identity() for each in results)
+    }
+    nodes = {}
+    if files["union"]:
+        items["contours"] = _segmentations(out / PHASES / name / PHASE_CONTOURS[0] for name in names)
+        nodes["union"] = add_segmentation(out / files["union"], f"{stem} union{mark}")
+        nodes["union"].GetDisplayNode().SetVisibility2DFill(False)
+    if files["trajectories"]:
+        rows = csv_rows(out / files["trajectories"])
+        places = (
+            np.array([[float(row[axis]) for axis in "xyz"] for row in rows]).reshape(-1, len(names), 3) * LPS_TO_RAS
+        )
+        labels = [name_in_cell(row["name"]) or row["point"] for row in rows[:: len(names)]]
+        items["points"] = (_points(each, labels) for each in places.swapaxes(0, 1))
+        nodes["trajectories"] = _paths(places, f"{stem} trajectories{mark}", is_closed=summary["closed"])
+    if files["ventilation"]:
+        nodes["ventilation"] = published_volume(read_volume(out / files["ventilation"]), f"{stem} ventilation{mark}")
+        colour_scale(nodes["ventilation"], "DivergingBlueRed", -_MOST_VENTILATION, _MOST_VENTILATION)
+
+    sequences = {what: _in_step(each, phases, f"{stem} {what}{mark}") for what, each in items.items()}
+    for sequence in sequences.values():
+        browser.AddSynchronizedSequenceNode(sequence)
+    if browser.GetMasterSequenceNode() is phases:
+        browser.SetSelectedItemNumber(names.index(summary["reference"]))
+    slicer.modules.sequences.logic().UpdateProxyNodesFromSequences(browser)
+    browser.GetProxyNode(sequences["transforms"]).SetAttribute(STILL, "1")
+    for node in (*nodes.values(), *map(browser.GetProxyNode, sequences.values())):
+        node.SetAndObserveTransformNodeID(parent and parent.GetID())
+        node.SetAttribute(CARRIED, "1")
+    return Outcome(summary, {"browser": browser, "phases": phases, **sequences, **nodes})
+
+
+def _loaded_phases(names: list[str], folder: Path) -> Node:
+    sequence = add_named("vtkMRMLSequenceNode", "Phases")
+    sequence.SetIndexName("phase")
+    sequence.SetIndexUnit("")
+    sequence.SetIndexType(sequence.TextIndex)  # which keeps their order
+    for number, name in enumerate(names):
+        sequence.SetDataNodeAtValue(read_volume(folder / f"phase{number}.nrrd"), name)
+    return sequence
+
+
+def _in_step(items: Iterable[Node], phases: Node, name: str) -> Node:
+    sequence = add_named("vtkMRMLSequenceNode", name)
+    sequence.SetIndexName(phases.GetIndexName())
+    sequence.SetIndexUnit(phases.GetIndexUnit())
+    sequence.SetIndexType(phases.GetIndexType())
+    for item, value in zip(items, index_values(phases), strict=True):
+        sequence.SetDataNodeAtValue(item, value)
+    return sequence
+
+
+def _identity() -> Node:
+    node = slicer.vtkMRMLTransformNode()
+    node.SetMatrixTransformFromParent(vtk.vtkMatrix4x4())
+    return node
+
+
+def _segmentations(paths: Iterable[Path]) -> Iterator[Node]:
+    """Slicer reads one only into the scene, and a sequence keeps a copy."""
+    for path in paths:
+        yield (node := add_segmentation(path, "Contours"))
+        remove_whole(node)
+
+
+def _points(places: np.ndarray, labels: list[str]) -> Node:
+    node = slicer.vtkMRMLMarkupsFiducialNode()
+    for place, label in zip(places, labels, strict=True):
+        node.AddControlPoint(*place, label)
+    node.SetLocked(True)
+    return node
+
+
+def _paths(places: np.ndarray, name: str, *, is_closed: bool) -> Node:
+    """One line for each point, through its places in the phases' order."""
+    mesh, lines = vtk.vtkPolyData(), vtk.vtkCellArray()
+    for own in np.arange(places[..., 0].size).reshape(places.shape[:2]).tolist():
+        lines.InsertNextCell(len(own) + is_closed, own + own[:is_closed])
+    mesh.SetPoints(vtk_points(places))
+    mesh.SetLines(lines)
+    model = add_named("vtkMRMLModelNode", name)
+    model.SetAndObservePolyData(mesh)
+    model.CreateDefaultDisplayNodes()
+    model.GetDisplayNode().SetColor(1, 0.8, 0)
+    model.GetDisplayNode().SetLineWidth(2)
+    return model
