@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -52,20 +53,9 @@ class View:
 VIEWS = (View("Axial", 0, 1, "R", "A"), View("Coronal", 0, 2, "R", "S"), View("Sagittal", 1, 2, "A", "S"))
 
 
-def draw_before_after(
-    path: str | Path,
-    fixed: Volume,
-    before: Volume,
-    after: Volume,
-    *,
-    title: str = "",
-    errors: tuple[np.ndarray, np.ndarray] | None = None,
-    colouring: Colouring = MAGENTA_GREEN,
-    unit: str = "mm",
-) -> None:
-    """Write a PNG. `before` and `after` are the moving image on the fixed grid; `errors` are the landmarks'."""
-    figure = before_after_figure(fixed, before, after, title=title, errors=errors, colouring=colouring, unit=unit)
-    figure.savefig(path, format="png", dpi=110)
+def draw_before_after(path: str | Path, fixed: Volume, before: Volume, after: Volume, **options: Any) -> None:
+    """Write `before_after_figure` as a PNG."""
+    before_after_figure(fixed, before, after, **options).savefig(path, format="png", dpi=110)
 
 
 def before_after_figure(
@@ -78,7 +68,10 @@ def before_after_figure(
     colouring: Colouring = MAGENTA_GREEN,
     unit: str = "mm",
 ) -> Figure:
-    """The figure that `draw_before_after` saves. An oblique grid is cut along its own planes nearest to each view."""
+    """`before` and `after` are the moving image on the fixed grid, and `errors` are the landmarks'.
+
+    An oblique grid is cut along its own planes nearest to each view.
+    """
     grid = fixed.grid
     if not all(grid.matches(volume.grid) for volume in (before, after)):
         raise InputError("The images to draw lie on different grids. Resample the moving image onto the fixed one.")
