@@ -1,4 +1,4 @@
-"""Draw Resources/Screenshots through the panels: python Testing/scene/draw_screenshots.py [gaussian|dense|retina]"""
+"""Draw Resources/Screenshots through the panels: python Testing/scene/draw_screenshots.py [PANEL ...]"""
 
 import sys
 import tempfile
@@ -129,12 +129,52 @@ def draw_retina(desktop):
     save("retina", panel, desktop.render("Red"))
 
 
+def draw_workflows(desktop):
+    import slicer
+    from dicom_support import write_series
+    from jobs_panel_support import browse, finished, open_panel, press
+    from panel_support import add_points, choose, choose_text
+    from radiotherapy_support import sphere, write_rtdose, write_rtstruct
+
+    from gaussiandir.quality.phantom import breathing_phantom
+
+    phantom, panel = breathing_phantom(), (widget := open_panel(desktop)).panel
+    write_series(phantom.fixed, "week3", SeriesDescription="Week 3", StudyDate="20200123")
+    write_series(phantom.moving, "planning", SeriesDescription="Planning")
+    grid, centre = phantom.moving.grid, phantom.moving_points[0]
+    write_rtstruct(Path("RS.dcm"), "planning", {"Tumour": sphere(grid, centre, 18)})
+    write_rtdose(Path("RD.dcm"), "planning", grid, lambda at: 60 * np.exp(-np.sum((at - centre) ** 2, -1) / 2500))
+    browse(desktop, panel.scans, "fixed_folder", "week3")
+    browse(desktop, panel.scans, "moving_folder", "planning")
+    finished(desktop, panel.scans, "listing")
+    choose_text(panel.scans.fields["preset"], "lung-ct")
+    press(desktop, panel.scans, "registration")
+    for role in ("fixed", "moving"):
+        choose(panel.report.fields[f"{role}_points"], add_points(getattr(phantom, f"{role}_points") * (-1, -1, 1)))
+    browse(desktop, panel.report, "page", "report.html")
+    press(desktop, panel.report, "report")
+    panel.radiotherapy.select(out="out", structures="RS.dcm", dose="RD.dcm")
+    for job in ("contours", "dose"):
+        press(desktop, panel.radiotherapy, job)
+    for section in (panel.report, panel.radiotherapy):
+        section.outcome.text = section.outcome.text.replace(str(Path.cwd()), "…")
+    whole = desktop.screenshot(widget.parent, width=PANEL_WIDTH)
+    cuts = [section.widget.y for section in (panel.report, panel.sequence)]
+    cuts.insert(1, panel.radiotherapy.widget.y)
+    columns = np.split(whole, cuts)
+    height = max(map(len, columns))
+    save("workflows-panel", *(np.pad(each, [(0, height - len(each)), (0, 0), (0, 0)], "edge") for each in columns))
+    desktop.render("Green", size=VIEW_SIZE)
+    slicer.util.getNode("vtkMRMLSliceNodeGreen").JumpSliceByOffsetting(*phantom.fixed_points[0] * (-1, -1, 1))
+    save("dose", desktop.render("Green"))
+
+
 if __name__ == "__main__":
     sys.path.insert(0, str(ROOT / "Testing"))
     from slicer_runtime import boot
 
     desktop = boot()
-    drawings = {"gaussian": draw, "dense": draw_dense, "retina": draw_retina}
+    drawings = {"gaussian": draw, "dense": draw_dense, "retina": draw_retina, "workflows": draw_workflows}
     for name in sys.argv[1:] or drawings:
         desktop.start()
         with tempfile.TemporaryDirectory() as scratch, chdir(scratch):

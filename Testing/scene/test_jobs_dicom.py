@@ -8,8 +8,8 @@ import numpy as np
 import pydicom
 import pytest
 import slicer
-from batch_support import RAS, SCRIPT
-from jobs_panel_support import Export, browse, finished, load_logic, open_panel, press, segment
+from batch_support import RAS
+from jobs_panel_support import SCRIPT, Export, browse, finished, load_logic, open_panel, press, segment
 from panel_support import (
     add_linear,
     add_pair,
@@ -20,11 +20,12 @@ from panel_support import (
     landmark_error,
     settle,
     snapshot,
+    substitute_worker,
     true_landmarks,
     type_into,
     voxel_centres,
 )
-from radiotherapy_support import dice, read_rtdose, slices_of, write_rtdose
+from radiotherapy_support import dice, in_sphere, read_rtdose, slices_of, sphere, write_rtdose, write_rtstruct
 from reg_support import deformable_item, field_transform, frame_of, moved_by, vector_grid, write_reg
 from synthetic import rigid
 
@@ -124,14 +125,13 @@ def test_a_report_on_another_systems_file_keeps_the_warning_of_two_patients(desk
 @pytest.fixture
 def in_process(monkeypatch, tmp_path):
     """The worker's code without a process's start-up, for the tests of what it refuses."""
-    from panel_support import substitute_worker
 
     def answer(job):
         batch_jobs._execute(str(job.folder))
         return json.loads((job.folder / "answer.json").read_text("utf-8"))
 
     monkeypatch.setattr(Job, "answer", answer)
-    return substitute_worker(tmp_path, "", SCRIPT.with_name("DIRWorkflowsCLI.py"))
+    return substitute_worker(tmp_path, "", SCRIPT)
 
 
 @pytest.fixture
@@ -173,6 +173,10 @@ def _move_the_volume(result, files):
     add_linear(rigid(shift=(2, 0, 0)), result.fixed)
 
 
+def _forget_the_origin(result, files):
+    result.fixed.RemoveAttribute("DICOM.instanceUIDs")
+
+
 def _invert(result, files):
     result.transform.Inverse()
 
@@ -180,9 +184,10 @@ def _invert(result, files):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (_lose_a_file, "DICOM files of “Daily” cannot be found. Choose its exported folder"),
+        (_lose_a_file, "moving volume has no DICOM files that can be found. Choose its exported folder"),
         (_shift_the_voxels, "moving volume differs from its DICOM files"),
         (_move_the_volume, "fixed volume has been moved"),
+        (_forget_the_origin, "“Planning” was not loaded from DICOM"),
         (_invert, "inverted or changed"),
     ],
 )
@@ -197,8 +202,6 @@ def test_nothing_is_exported_of_a_scene_that_no_longer_fits(windowless, from_dat
 
 
 def test_contours_that_go_to_the_moving_scan_follow_it_under_the_result(from_database, pair, export, tmp_path):
-    from radiotherapy_support import in_sphere, sphere, write_rtstruct
-
     (logic, _), centre = from_database, pair.fixed_grid.centre
     result = logic.result
     result.moving.SetAndObserveTransformNodeID(result.transform.GetID())

@@ -14,6 +14,7 @@ from panel_support import (
     choose,
     landmark_error,
     open_panel,
+    settle,
     snapshot,
     substitute_worker,
     true_landmarks,
@@ -45,6 +46,7 @@ def test_the_report_scores_what_is_displayed(desktop, pair, tmp_path):
     result = widget.logic.register(fixed, moving, fixed_mask=mask, **QUICK)
     for node in (moving, evidence["moving_points"], evidence["moving_labels"]):
         node.SetAndObserveTransformNodeID(result.transform.GetID())
+    settle(desktop)
     for name, node in evidence.items():
         choose(section.fields[name], node)
     browse(desktop, section, "page", tmp_path / "checked.html")

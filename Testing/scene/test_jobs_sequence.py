@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 import slicer
 import vtk
 from batch_support import RAS, add_volume
@@ -105,8 +106,6 @@ def test_a_sequence_under_a_transform_plays_with_its_contours_and_points(desktop
 
 
 def test_phase_folders_are_loaded_with_their_ventilation(windowless, breathing, tmp_path):
-    import SimpleITK as sitk
-
     for name, volume in zip(("T0", "T5", "T10"), breathing.volumes, strict=True):
         write_series(volume, tmp_path / name)
     sitk.WriteImage(
@@ -135,7 +134,7 @@ def test_what_cannot_be_a_sequence_is_refused(desktop, breathing, tmp_path):
     section, phases = widget.panel.sequence, add_sequence(breathing.images)
     with pytest.raises(InputError, match="Choose the reference phase: the one on which the points"):
         widget.logic.start_sequence(phases, points=add_points(breathing.points))
-    with pytest.raises(InputError, match="no phase “50”. Choose among -10, 12.5, 25"):
+    with pytest.raises(InputError, match=r"no phase “50”. Choose among -10, 12.5, 25"):
         widget.logic.start_sequence(phases, reference="50")
     phases.GetNthDataNode(1).SetOrigin(0, 0, 0)
     choose(section.fields["sequence"], phases)

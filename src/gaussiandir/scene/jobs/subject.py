@@ -20,7 +20,7 @@ from gaussiandir.scene.scene_result import Node, SceneResult
 
 ROLES = "fixed", "moving"
 SERIES = "GaussianDIR.Series"
-_REMEDY = "Choose its exported folder under DICOM scans, and register from there."
+_INSTANCES = "DICOM.instanceUIDs"  # Slicer's DICOM module sets it.
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def dicom_origin(volume: Node) -> dict[str, Any] | None:
     """Where a volume's DICOM files are, whether this extension loaded it or Slicer's DICOM module did."""
     if source := volume.GetAttribute(SERIES):
         return {"source": source}
-    instances = (volume.GetAttribute("DICOM.instanceUIDs") or "").split()
+    instances = (volume.GetAttribute(_INSTANCES) or "").split()
     database = getattr(slicer, "dicomDatabase", None)
     files = [database.fileForInstance(uid) for uid in instances] if database is not None else []
     if not files or not all(map(os.path.isfile, files)):
@@ -48,12 +48,15 @@ def dicom_origin(volume: Node) -> dict[str, Any] | None:
 
 
 def check_result(result: SceneResult, *, needs_dicom: bool) -> None:
+    """Quick enough to ask whenever the panel changes. The worker compares the volumes with their files."""
     if result.is_reduced or result.UNIT != "mm":
         raise InputError("This is a large result, or one of photographs. Use the gaussiandir command on its folder.")
     for role in ROLES:
         volume = needed_volume(getattr(result, role), role)
-        if needs_dicom and dicom_origin(volume) is None:
-            raise InputError(f"The DICOM files of “{volume.GetName()}” cannot be found. {_REMEDY}")
+        if needs_dicom and not any(map(volume.GetAttribute, (SERIES, _INSTANCES))):
+            raise InputError(
+                f"“{volume.GetName()}” was not loaded from DICOM. Register the exported folders under DICOM scans."
+            )
     if needs_dicom and result.report["moving"]["under_transform"]:
         raise InputError(
             "The moving volume was registered under a transform, which DICOM output would lack. Take it out from "
