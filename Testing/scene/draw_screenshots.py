@@ -133,10 +133,11 @@ def draw_workflows(desktop):
     import slicer
     from dicom_support import write_series
     from jobs_panel_support import browse, finished, open_panel, press
-    from panel_support import add_points, choose, choose_text
+    from panel_support import choose, choose_text
     from radiotherapy_support import sphere, write_rtdose, write_rtstruct
 
     from gaussiandir.quality.phantom import breathing_phantom
+    from gaussiandir.scene.sample_data import add_landmarks
 
     phantom, panel = breathing_phantom(), (widget := open_panel(desktop)).panel
     write_series(phantom.fixed, "week3", SeriesDescription="Week 3", StudyDate="20200123")
@@ -150,7 +151,8 @@ def draw_workflows(desktop):
     choose_text(panel.scans.fields["preset"], "lung-ct")
     press(desktop, panel.scans, "registration")
     for role in ("fixed", "moving"):
-        choose(panel.report.fields[f"{role}_points"], add_points(getattr(phantom, f"{role}_points") * (-1, -1, 1)))
+        points = add_landmarks(getattr(phantom, f"{role}_points") * (-1, -1, 1), f"{role.capitalize()} landmarks")
+        choose(panel.report.fields[f"{role}_points"], points)
     browse(desktop, panel.report, "page", "report.html")
     press(desktop, panel.report, "report")
     panel.radiotherapy.select(out="out", structures="RS.dcm", dose="RD.dcm")
@@ -159,8 +161,7 @@ def draw_workflows(desktop):
     for section in (panel.report, panel.radiotherapy):
         section.outcome.text = section.outcome.text.replace(str(Path.cwd()), "…")
     whole = desktop.screenshot(widget.parent, width=PANEL_WIDTH)
-    cuts = [section.widget.y for section in (panel.report, panel.sequence)]
-    cuts.insert(1, panel.radiotherapy.widget.y)
+    cuts = [section.widget.y for section in (panel.report, panel.radiotherapy, panel.sequence)]
     columns = np.split(whole, cuts)
     height = max(map(len, columns))
     save("workflows-panel", *(np.pad(each, [(0, height - len(each)), (0, 0), (0, 0)], "edge") for each in columns))

@@ -1,4 +1,4 @@
-"""The examples of docs/slicer.md, and the links of the Slicer pages."""
+"""The examples of docs/slicer-panel.md, and the links of the Slicer pages."""
 
 import inspect
 import re
@@ -8,7 +8,7 @@ from batch_support import ROOT
 from panel_support import distances, load_logic, settle, world_points
 
 DOCS = ROOT / "docs"
-PAGE = (DOCS / "slicer.md").read_text(encoding="utf-8")
+PAGE = (DOCS / "slicer-panel.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("started", ["desktop", "windowless"])

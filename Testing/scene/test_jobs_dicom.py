@@ -1,14 +1,16 @@
 """From exported folders to a planning system's files, by clicking, with the real worker."""
 
 import json
+import re
 import shutil
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pydicom
 import pytest
 import slicer
-from batch_support import RAS
+from batch_support import RAS, ROOT
 from jobs_panel_support import SCRIPT, Export, browse, finished, load_logic, open_panel, press, segment
 from panel_support import (
     add_linear,
@@ -27,10 +29,12 @@ from panel_support import (
 )
 from radiotherapy_support import dice, in_sphere, read_rtdose, slices_of, sphere, write_rtdose, write_rtstruct
 from reg_support import deformable_item, field_transform, frame_of, moved_by, vector_grid, write_reg
-from synthetic import rigid
+from support import oblique_grid
+from synthetic import KnownPair, rigid
 
 from gaussiandir import InputError, RegistrationWarning
 from gaussiandir.cli import batch_jobs
+from gaussiandir.geometry.transform import apply
 from gaussiandir.io.transforms import write_transform
 from gaussiandir.scene.jobs.job import Job
 from gaussiandir.scene.jobs.subject import RegFile
@@ -223,3 +227,35 @@ def test_a_reg_files_scans_are_loaded_once_and_get_its_contours(windowless, in_p
     windowless.reopen_scene(tmp_path / "scene.mrb")
     fixed, contours = slicer.util.getNode("Planning"), slicer.util.getNode(carried.nodes["segmentation"].GetName())
     assert dice(segment(contours, "Tumour", fixed), export.ball_on(fixed)) > 0.97
+
+
+@pytest.mark.slow
+def test_the_console_example_runs_on_a_tilted_scan(windowless, tmp_path, monkeypatch, capsys):
+    grid = oblique_grid((36, 54, 62), (2.2, 1.5, 1.4))
+    tilted = replace(grid, axes=grid.axes + np.outer(0.3 * grid.axes[:, 1], (1, 0, 0)))
+    pair, names = KnownPair(tilted, grid, rigid(shift=(3, -2, 2))), {}
+    export = Export(pair, tmp_path / "export")
+    monkeypatch.chdir(tmp_path)
+    load_logic(windowless)
+    page = (ROOT / "docs/slicer-workflows.md").read_text("utf-8")
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+
+    assert capsys.readouterr().out == "not assessed reg.html\n"
+    fixed, dose = names["result"].fixed, names["dose"]
+    np.testing.assert_allclose(voxel_centres(fixed) * RAS, tilted.points(), atol=1e-3)
+    assert dice(segment(names["contours"], "Tumour", fixed), export.ball_on(fixed)) > 0.9
+    near = distances(sources := export.sources(dose), export.centre) < 15
+    assert np.abs(slicer.util.arrayFromVolume(dose) - export.dose_at(sources))[near].mean() < 0.6
+
+
+@pytest.mark.slow
+def test_a_report_takes_structure_sets(windowless, from_database, pair, export, tmp_path):
+    logic, _ = from_database
+    centre = apply(np.linalg.inv(pair.affine), export.centre)
+    drawn = write_rtstruct(tmp_path / "RS.dcm", export.fixed, {"tumour": sphere(pair.fixed_grid, centre, 12)})
+    labels = {"fixed_labels": drawn, "moving_labels": export.structures, "repeats": False}
+    (structure,) = logic.start_report(**labels).wait().report["structures"]
+    assert structure["before"]["dice"] + 0.1 < structure["after"]["dice"]
+    _shift_the_voxels(logic.result, None)
+    with pytest.raises(InputError, match="differs from its DICOM files"):
+        logic.start_report(**labels).wait()

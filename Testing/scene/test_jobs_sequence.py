@@ -29,6 +29,7 @@ from gaussiandir import InputError
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.transform import apply
 from gaussiandir.io.conversion import image_of
+from gaussiandir.scene.jobs.sequence_inputs import display_parent
 
 TIMES = ["-10", "12.5", "25"]
 
@@ -102,7 +103,10 @@ def test_a_sequence_under_a_transform_plays_with_its_contours_and_points(desktop
             )
         union = np.any([breathing.ball(phase, -5, 13) for phase in range(3)], axis=0)
         assert dice(segment(nodes["union"], "Tumour", volume), union) > 0.93
-        assert nodes["trajectories"].GetParentTransformNode() is volume.GetParentTransformNode()
+        parent = volume.GetParentTransformNode()
+        volume.SetAndObserveTransformNodeID(browser.GetProxyNode(nodes["transforms"]).GetID())
+        assert nodes["trajectories"].GetParentTransformNode() is parent is display_parent(nodes["phases"])
+        volume.SetAndObserveTransformNodeID(parent.GetID())
 
 
 def test_phase_folders_are_loaded_with_their_ventilation(windowless, breathing, tmp_path):

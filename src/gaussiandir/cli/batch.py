@@ -5,11 +5,10 @@ from importlib.util import find_spec
 from typing import NoReturn
 
 from gaussiandir.cli import batch_process
-from gaussiandir.cli.batch_progress import SlicerProgress, within
+from gaussiandir.cli.batch_progress import started, within
 from gaussiandir.cli.batch_request import Request, read_request
 from gaussiandir.errors import InputError
 from gaussiandir.private_packages import GET_TORCH
-from gaussiandir.progress import Progress
 from gaussiandir.quality import summary
 from gaussiandir.settings import Settings
 from gaussiandir.workflows.configure import configured
@@ -29,8 +28,7 @@ def _execute(request: Request) -> int:
     inputs = request.inputs
     settings = inputs.get("settingsFile") or (None if request.preset else inputs.get("refineReport"))
     _check_torch(request, configured(request.preset, settings, request.changes)[1])
-    whole = Progress(SlicerProgress())
-    whole.part(0, _STARTED, "Starting")
+    whole = started()
 
     # These load Numba, which a mistake in the arguments need not wait for.
     from gaussiandir.cli.batch_guidance import Guidance

@@ -8,11 +8,10 @@ from typing import NoReturn
 from gaussiandir.cli import batch_dense_process as process
 from gaussiandir.cli import batch_process
 from gaussiandir.cli.batch_dense_parameters import DENSE
-from gaussiandir.cli.batch_progress import SlicerProgress
+from gaussiandir.cli.batch_progress import started
 from gaussiandir.cli.batch_request import Request
 from gaussiandir.errors import InputError
 from gaussiandir.io.result_members import EXTRA_MEMBERS, RESULT_FILES
-from gaussiandir.progress import Progress
 from gaussiandir.quality.summary import report_rows
 
 
@@ -33,8 +32,7 @@ def _execute(request: Request) -> int:
         raise InputError("No output was chosen. Give at least one, such as resultFolder or outputTransform.")
     if sources:
         process.check_packages(request)
-    whole = Progress(SlicerProgress())
-    whole.part(0, 0, "Starting")
+    whole = started()
 
     # These load Numba and torch, which a mistake in the arguments need not wait for.
     import gaussiandir

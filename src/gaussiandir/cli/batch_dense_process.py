@@ -1,6 +1,5 @@
 """What the dense network's two batch modules share."""
 
-import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,20 +22,15 @@ _OWN_NAMES = {"--voxel-size": "--voxelSize", "Give `out`, a folder for it": "Giv
 
 def exit_status(module: Interface, arguments: Sequence[str] | None, execute: Callable[[Request], int]) -> int:
     def attempt() -> int:
-        request, usual_folder = parsed(module, arguments), tempfile.tempdir
+        request = parsed(module, arguments)
         module.settings().updated(request.changes)  # A mistake here need not wait for torch.
-        if folder := request.texts.get("temporaryFolder"):
-            if not Path(folder).is_dir():
-                raise InputError(f"The temporary folder {folder} does not exist. Make it, or leave it out.")
-            tempfile.tempdir = str(Path(folder).absolute())
         try:
-            return execute(request)
+            with batch_process.temporary_files_in(request.texts.get("temporaryFolder")):
+                return execute(request)
         except InputError as error:
             for theirs, ours in _OWN_NAMES.items():
                 error.args = (str(error).replace(theirs, ours),)
             raise
-        finally:
-            tempfile.tempdir = usual_folder
 
     return batch_process.exit_status(attempt, EXTRA)
 

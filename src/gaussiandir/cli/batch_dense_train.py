@@ -9,10 +9,9 @@ from typing import NoReturn
 from gaussiandir.cli import batch_dense_process as process
 from gaussiandir.cli import batch_process, console
 from gaussiandir.cli.batch_dense_parameters import TRAINING
-from gaussiandir.cli.batch_progress import SlicerProgress
+from gaussiandir.cli.batch_progress import started
 from gaussiandir.cli.batch_request import Request
 from gaussiandir.errors import InputError
-from gaussiandir.progress import Progress
 from gaussiandir.quality.summary import training_rows
 
 
@@ -30,8 +29,7 @@ def _execute(request: Request) -> int:
     paths = [request.inputs["volume"]] if "volume" in request.inputs else []
     paths += _listed(request.inputs["volumeList"]) if "volumeList" in request.inputs else []
     process.check_packages(request)
-    whole = Progress(SlicerProgress())
-    whole.part(0, 0, "Starting")
+    whole = started()
 
     from gaussiandir import train_dense
     from gaussiandir.cli.batch_outputs import check_outputs, write_together

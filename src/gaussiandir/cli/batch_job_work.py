@@ -45,9 +45,12 @@ def _registration(folder: Path, progress: ProgressCallback, fixed: str, moving: 
 
 
 def _report(folder: Path, progress: ProgressCallback, subject: Answer, cautions: list[str], **options: Any) -> Answer:
+    from gaussiandir.io.radiotherapy.masks import is_structure_set
     from gaussiandir.workflows.report.repeats import why_not_repeated
 
-    result, scans = opened(subject, folder, needs_dicom=False)
+    # An RTSTRUCT would not follow a volume that was moved in the scene.
+    has_rtstruct = any(is_structure_set(options[f"{role}_labels"]) for role in ROLES)
+    result, scans = opened(subject, folder, needs_dicom=has_rtstruct)
     result.report["warnings"] += cautions
     has_map = options.get("swapped") or (options["repeats"] and not why_not_repeated(result.report))
     distrust = folder / "distrust.nrrd" if has_map else None

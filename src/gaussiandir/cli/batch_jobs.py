@@ -4,7 +4,6 @@ A job is a folder. The panel puts the request and the nodes' files there, and fi
 """
 
 import json
-import tempfile
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,10 +13,9 @@ from gaussiandir.batch_names import JOB_ANSWER, JOB_REQUEST, JOB_VERSION
 from gaussiandir.cli import batch_process
 from gaussiandir.cli.batch_interface import Group, Interface, text_parameter
 from gaussiandir.cli.batch_parameters import NOTICE
-from gaussiandir.cli.batch_progress import SlicerProgress, within
+from gaussiandir.cli.batch_progress import started, within
 from gaussiandir.cli.batch_request import parsed
 from gaussiandir.errors import InputError, RegistrationWarning
-from gaussiandir.progress import Progress
 
 _EXTRA = "workflows"
 _USE = "Use the DICOM, 4D and Cohorts panel, or from a shell the gaussiandir command."
@@ -41,19 +39,13 @@ def run() -> NoReturn:
 def _execute(place: str) -> int:
     folder = Path(place).absolute()
     request = _request(folder)
-    whole = Progress(SlicerProgress())
-    whole.part(0, 0, "Starting")
+    whole = started()
 
     from gaussiandir.cli.batch_job_work import JOBS  # It loads numpy, which may be a private one.
 
-    # Cancel kills this process, and the panel then removes the job's folder.
-    usual_folder, tempfile.tempdir = tempfile.tempdir, str(folder)
-    try:
-        with warnings.catch_warnings(record=True) as raised:
-            warnings.simplefilter("always", RegistrationWarning)
-            answer = JOBS[request["job"]](folder, within(whole, 0.02, 0.98), **request["arguments"])
-    finally:
-        tempfile.tempdir = usual_folder
+    with batch_process.temporary_files_in(folder), warnings.catch_warnings(record=True) as raised:
+        warnings.simplefilter("always", RegistrationWarning)
+        answer = JOBS[request["job"]](folder, within(whole, 0.02, 0.98), **request["arguments"])
     said = [str(each.message) for each in raised if each.category in (UserWarning, RegistrationWarning)]
     answer = {"status": "ok"} | answer | {"warnings": list(dict.fromkeys([*answer.get("warnings", ()), *said]))}
     (folder / JOB_ANSWER).write_text(json.dumps(answer), encoding="utf-8")

@@ -5,9 +5,12 @@ import io
 import os
 import signal
 import sys
+import tempfile
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
+from pathlib import Path
 from typing import NoReturn
 
 from gaussiandir import extras
@@ -55,6 +58,20 @@ def run(main: Callable[[], int], extra: str = "") -> NoReturn:
     status = main()
     gc.freeze()
     sys.exit(status)
+
+
+@contextmanager
+def temporary_files_in(folder: str | Path | None) -> Iterator[None]:
+    """Cancel kills the process, so they go into a folder that the panel removes."""
+    usual = tempfile.tempdir
+    if folder:
+        if not Path(folder).is_dir():
+            raise InputError(f"The temporary folder {folder} does not exist. Make it, or leave it out.")
+        tempfile.tempdir = str(Path(folder).absolute())
+    try:
+        yield
+    finally:
+        tempfile.tempdir = usual
 
 
 def check_packages(request: Request, extra: str, purpose: str, *, needs_torch: bool) -> None:

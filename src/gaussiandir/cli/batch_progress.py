@@ -6,6 +6,13 @@ from html import escape
 from gaussiandir.progress import Progress, ProgressCallback
 
 
+def started() -> Progress:
+    """The progress of a whole run, which Slicer is told has begun."""
+    whole = Progress(SlicerProgress())
+    whole.part(0, 0, "Starting")
+    return whole
+
+
 def within(whole: Progress, start: float, end: float) -> ProgressCallback:
     """For a workflow that fills this stretch. Its own "Done" is left out, as the saving is still to come."""
 

@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from gaussiandir.cli import batch_process
-from gaussiandir.cli.batch_progress import SlicerProgress, within
+from gaussiandir.cli.batch_progress import started, within
 from gaussiandir.cli.batch_request import Request, parsed
 from gaussiandir.cli.batch_retina_parameters import RETINA
 from gaussiandir.errors import InputError
 from gaussiandir.io.result_members import RESULT_FILES, RETINA_MEMBERS
 from gaussiandir.private_packages import retina_extra
-from gaussiandir.progress import Progress
 from gaussiandir.quality.summary import report_rows
 from gaussiandir.retina.settings import RetinaSettings
 
@@ -41,8 +40,7 @@ def _execute(request: Request) -> int:
     _check_given(request, folder)
     extra = retina_extra(method, request.texts.get("model", ""))
     batch_process.check_packages(request, extra, f"The {method} method", needs_torch=method != "gaussian")
-    whole = Progress(SlicerProgress())
-    whole.part(0, 0, "Starting")
+    whole = started()
 
     # These load Numba and OpenCV, which a mistake in the arguments need not wait for.
     import gaussiandir

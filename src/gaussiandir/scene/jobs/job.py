@@ -36,6 +36,7 @@ _WORDING = {
     r"Pass --reference (\S+)\.": r"Make \1 the reference phase.",
     r"Or leave --distrust-map out": "Or untick Register again, and give no swapped REG file",
     r"with --swapped": "as Swapped REG",
+    r" If the slices of one image are frames, .*": "",
     r" Choose with --only\.": "",
     r"Give the right one with --(fixed|moving)\b": "Register again",
     r"Name one, as in (.*)#1\.": r"Choose one of them.",

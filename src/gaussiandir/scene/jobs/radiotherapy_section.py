@@ -103,7 +103,7 @@ class RadiotherapySection(SubjectSection[WorkflowsLogic]):
         show_over(self.logic, *([dose] if target is None else [target, dose]))
         if "chart" in outcome.nodes and slicer.app.layoutManager() is not None:
             slicer.modules.plots.logic().ShowChartInLayout(outcome.nodes["chart"])
-        self._wrote("dose", outcome, "On the {to} scan, the highest dose is {max:.4g} ({unit}).".format_map(summary))
+        self._wrote("dose", outcome, "On the {to} scan, the highest dose is {max:.4g} {unit}.".format_map(summary))
         self.figures.show(summary["histograms"])
 
 

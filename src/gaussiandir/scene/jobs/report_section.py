@@ -68,7 +68,7 @@ class ReportSection(SubjectSection[Logic]):
                 tip = f"An RTSTRUCT of the {role} scan, in place of its structures in the scene."
                 path = self.path(f"{role}_rtstruct", tip, "File…", ask_for_file, "optional")
                 self.add_row(f"{role.capitalize()} RTSTRUCT", path)
-            tip = "The same system's registration in the other direction, for the inverse consistency."
+            tip = "With a REG file: that system's registration in the other direction, for the inverse consistency."
             self.add_row("Swapped REG", self.path("swapped", tip, "File…", ask_for_file, "optional"))
         page = self.path("page", "Where the report is kept.", "File…", _ask_where, "a temporary file")
         self.add_row("Page", page, self.box("overwrite_page", "Replace", "Replace this page."))
@@ -81,6 +81,13 @@ class ReportSection(SubjectSection[Logic]):
         )
         button = "Make the report", "Check the registration against AAPM TG-132, and open the page."
         self.add_button("report", button, self._check, self._start, self._finish)
+
+    def refresh(self) -> None:
+        super().refresh()
+        if self.choices.reg.strip():
+            self.fields["repeats"].enabled = False
+        elif self.takes_files:
+            self.fields["swapped"].enabled = self.browse["swapped"].enabled = False
 
     def _check(self) -> None:
         self.registration()
@@ -103,7 +110,7 @@ class ReportSection(SubjectSection[Logic]):
         return self.logic.start_report(
             choices.page.strip() or None,
             registration=self.registration(),
-            swapped=choices.swapped.strip() or None,
+            swapped=(choices.reg.strip() and choices.swapped.strip()) or None,
             repeats=choices.repeats,
             identifiers=choices.identifiers,
             overwrite=choices.overwrite_page,

@@ -12,6 +12,7 @@ import vtk
 from gaussiandir.errors import InputError
 from gaussiandir.scene import checks, dependencies
 from gaussiandir.scene.choices import PathLike, is_path
+from gaussiandir.scene.displays.colours import LEGEND_CORNER, show_legend
 from gaussiandir.scene.displays.world import own_points, placement
 from gaussiandir.scene.inputs import displayed_mask
 from gaussiandir.scene.jobs.job import Job, Outcome, whole_path
@@ -74,6 +75,7 @@ class ReportingLogic(ModuleLogic):
                 name = result.transform.GetName() if result else "REG file"
                 nodes["distrust"] = published_volume(read_volume(path), f"{name} distrust")
                 colour_scale(nodes["distrust"], "Inferno", 0, measures["tolerance"])
+                show_legend(nodes["distrust"], "mm", LEGEND_CORNER)
             return Outcome(measures, nodes, page)
 
         return self._start_job("report", prepare, collect, subject)

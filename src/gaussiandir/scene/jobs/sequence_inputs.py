@@ -21,7 +21,7 @@ from gaussiandir.scene.reslice import own_grid, transformed
 from gaussiandir.scene.scene_result import Node
 from gaussiandir.workflows.sequence.naming import folder_names
 
-# Marks the proxy of our transforms, under which a user puts the phases to hold them still.
+# Marks our sequence of transforms, under whose proxy a user puts the phases to hold them still.
 STILL = "GaussianDIR.HoldsStill"
 
 
@@ -82,4 +82,5 @@ def written(sequence: Node, reference: str | None, contours: Any, points: Any, f
 
 def _parent(node: Node) -> Node:
     parent = node.GetParentTransformNode()
-    return _parent(parent) if parent is not None and parent.GetAttribute(STILL) else parent
+    browser = parent and slicer.modules.sequences.logic().GetFirstBrowserNodeForProxyNode(parent)
+    return _parent(parent) if browser and browser.GetSequenceNode(parent).GetAttribute(STILL) else parent

@@ -11,6 +11,7 @@ import vtk
 from gaussiandir.io.point_cells import name_in_cell
 from gaussiandir.io.result_members import PHASE_CONTOURS, PHASES, TRANSFORM
 from gaussiandir.scene.batch_run import WorkerError
+from gaussiandir.scene.displays.colours import LEGEND_CORNER, show_legend
 from gaussiandir.scene.jobs.job import Outcome
 from gaussiandir.scene.jobs.sequence_inputs import STILL, browser_of, display_parent, index_values
 from gaussiandir.scene.jobs.tables import csv_rows
@@ -54,6 +55,7 @@ def published(summary: dict[str, Any], out: Path, phases: Node, job_folder: Path
     if files["ventilation"]:
         nodes["ventilation"] = published_volume(read_volume(out / files["ventilation"]), f"{stem} ventilation{mark}")
         colour_scale(nodes["ventilation"], "DivergingBlueRed", -_MOST_VENTILATION, _MOST_VENTILATION)
+        show_legend(nodes["ventilation"], "Ventilation", LEGEND_CORNER)
 
     sequences = {what: _in_step(each, phases, f"{stem} {what}{mark}") for what, each in items.items()}
     for sequence in sequences.values():
@@ -61,7 +63,7 @@ def published(summary: dict[str, Any], out: Path, phases: Node, job_folder: Path
     if browser.GetMasterSequenceNode() is phases:
         browser.SetSelectedItemNumber(names.index(summary["reference"]))
     slicer.modules.sequences.logic().UpdateProxyNodesFromSequences(browser)
-    browser.GetProxyNode(sequences["transforms"]).SetAttribute(STILL, "1")
+    sequences["transforms"].SetAttribute(STILL, "1")
     for node in (*nodes.values(), *map(browser.GetProxyNode, sequences.values())):
         node.SetAndObserveTransformNodeID(parent and parent.GetID())
         node.SetAttribute(CARRIED, "1")
@@ -84,6 +86,7 @@ def _in_step(items: Iterable[Node], phases: Node, name: str) -> Node:
     sequence.SetIndexUnit(phases.GetIndexUnit())
     sequence.SetIndexType(phases.GetIndexType())
     for item, value in zip(items, index_values(phases), strict=True):
+        item.SetAttribute(CARRIED, "1")  # A proxy takes over its item's attributes.
         sequence.SetDataNodeAtValue(item, value)
     return sequence
 

@@ -86,6 +86,8 @@ class SequenceSection(JobSection[WorkflowsLogic]):
         if slicer.app.layoutManager() is not None:
             slicer.modules.sequences.showSequenceBrowser(nodes["browser"])
         lines = [f"Registered to phase {summary['reference']}. Press play in the Sequences toolbar."]
+        added = (nodes[what].GetName() for what in nodes if what not in ("browser", "phases"))
+        lines.append(f"New in the scene: {', '.join(added)}.")
         for status in ("failed", "doubtful"):
             if names := [row["name"] for row in summary["phases"] if row["status"] == status]:
                 lines.append(f"{status.upper()}: phase {', '.join(names)}.")
