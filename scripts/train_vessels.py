@@ -15,7 +15,7 @@ from gaussiandir.io.atomic import whole_file
 from gaussiandir.retina.eyeliner.network import encoded_network
 from gaussiandir.retina.eyeliner.training import dice_scores, labelled, train
 
-STEPS, SEED = 2000, 0
+STEPS, SEED = 6000, 0
 
 
 def read(path):
