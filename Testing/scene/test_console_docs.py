@@ -48,4 +48,8 @@ def test_every_link_leads_somewhere_and_every_screenshot_is_shown():
             if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
                 assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-").lower() for each in headings]
+    for page in DOCS.glob("*.md"):
+        reached |= {
+            (DOCS / file).resolve() for file in re.findall(r"\]\((\S+\.png)\)", page.read_text(encoding="utf-8"))
+        }
     assert set((ROOT.resolve() / "Resources/Screenshots").iterdir()) <= reached

@@ -95,8 +95,10 @@ def test_a_physicist_registers_and_carries_contours_and_dose(desktop, pair, expo
     assert curve.GetName() == "Tumour: sum" and np.interp(median, levels, percents) == pytest.approx(50, abs=5)
     assert radiotherapy.figures.table.visible and radiotherapy.figures.table.rowCount == 4
 
-    choose(panel.result.result, None)
-    assert not radiotherapy.outcome.visible and not radiotherapy.figures.table.visible
+    type_into(scans.fields["reg"], "vendor.dcm")
+    assert not (panel.result.verdict.visible or radiotherapy.outcome.visible or radiotherapy.figures.table.visible)
+    type_into(scans.fields["reg"], "")
+    assert panel.result.verdict.visible
     type_into(scans.fields["fixed_folder"], "elsewhere")
     assert scans.buttons["registration"].obstacle.text == "Choose the fixed series."
 

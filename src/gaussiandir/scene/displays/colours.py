@@ -20,10 +20,6 @@ def ramp(stops: Sequence[Colour], count: int = 256) -> np.ndarray:
     return np.column_stack([np.interp(places, range(len(stops)), channel) for channel in np.transpose(stops)])
 
 
-# For the legend of a volume that a job adds.
-LEGEND_CORNER = 0.98, 0.5
-
-
 def round_up(value: float) -> float:
     """The next number that suits a legend: 1, 2 or 5 times a power of ten.
 

@@ -9,7 +9,7 @@ import slicer
 
 from gaussiandir.io.control_points import read_control_points
 from gaussiandir.io.result_members import GAUSSIANS, TRANSFORM
-from gaussiandir.scene.displays.colours import LEGEND_CORNER, legend_top, show_legend
+from gaussiandir.scene.displays.colours import BOTTOM_LEFT, legend_top, show_legend
 from gaussiandir.scene.jobs.job import Job, Outcome
 from gaussiandir.scene.jobs.subject import ROLES, SERIES, Registration
 from gaussiandir.scene.jobs.tables import add_table, csv_rows
@@ -50,7 +50,7 @@ def carried_dose(summary: dict[str, Any], subject: Registration) -> Outcome:
     files, highest = summary["files"], max(summary["max"], 1e-6)
     dose = published_volume(read_volume(Path(files["image"])), _named("Dose", summary, subject))
     colour_scale(dose, "Inferno", 0, legend_top(highest))
-    show_legend(dose, summary["unit"], LEGEND_CORNER)
+    show_legend(dose, summary["unit"], BOTTOM_LEFT)
     dose.GetDisplayNode().SetThreshold(_LEAST_SHOWN * highest, 2 * highest)
     dose.GetDisplayNode().ApplyThresholdOn()
     nodes = {"dose": _on_target(dose, summary, subject)}

@@ -27,6 +27,7 @@ TASKS = {
     "cohort": "cohort",
 }
 _WORDING = {
+    r"; for `warp`, check --to": "",
     r"with --to fixed or --to moving": "under Carry to",
     r"with --structures-on fixed or --structures-on moving": "under Drawn on",
     r"--to\b": "Carry to",

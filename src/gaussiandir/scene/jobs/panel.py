@@ -32,5 +32,10 @@ class WorkflowsPanel(ModulePanel):
         sections = self.scans, self.result, self.displays, self.report, self.radiotherapy, self.sequence, self.cohort
         super().__init__(logic, layout, sections)
 
+    def refresh(self) -> None:
+        super().refresh()
+        if self.scans.choices.reg.strip():  # The verdict on our result would pass for one on that file.
+            self.result.widget.visible = self.displays.widget.visible = False
+
     def _inputs(self) -> Iterable[Node]:
         return [] if (sequence := self.sequence.choices.sequence) is None else [sequence]

@@ -97,7 +97,7 @@ class ReportSection(SubjectSection[Logic]):
                 raise InputError(f"Choose both the fixed and the moving {what}, or neither.")
 
     def _evidence(self) -> dict[str, Any]:
-        choices, given = vars(self.choices), {}
+        choices, given = vars(self.choices), dict[str, Any]()
         for role in ROLES:
             node, file = choices[f"{role}_labels"], choices[f"{role}_rtstruct"].strip()
             if node is not None and file:
@@ -133,6 +133,8 @@ def show_over(logic: Any, background: Any, foreground: Any = None) -> None:
     if background is not None and slicer.app.layoutManager() is not None:
         logic.displays.end_comparison()
         slicer.util.setSliceViewerLayers(background=background, foreground=foreground, foregroundOpacity=0.5, fit=True)
+        if legend := slicer.modules.colors.logic().GetColorLegendDisplayNode(foreground or background):
+            legend.Modified()  # It was made before its volume was in a view.
 
 
 def _ask_where(caption: str) -> str:

@@ -12,7 +12,7 @@ import vtk
 from gaussiandir.errors import InputError
 from gaussiandir.scene import checks, dependencies
 from gaussiandir.scene.choices import PathLike, is_path
-from gaussiandir.scene.displays.colours import LEGEND_CORNER, show_legend
+from gaussiandir.scene.displays.colours import BOTTOM_LEFT, show_legend
 from gaussiandir.scene.displays.world import own_points, placement
 from gaussiandir.scene.inputs import displayed_mask
 from gaussiandir.scene.jobs.job import Job, Outcome, whole_path
@@ -52,7 +52,7 @@ class ReportingLogic(ModuleLogic):
         """
         subject = self._subject(registration, needs_dicom=False)
         page = Path(whole_path(out or Path(slicer.app.temporaryPath, f"GaussianDIR-{uuid.uuid4().hex[:8]}.html")))
-        evidence = {"fixed_points": fixed_points, "moving_points": moving_points}
+        evidence: dict[str, Any] = {"fixed_points": fixed_points, "moving_points": moving_points}
         evidence |= {"fixed_labels": fixed_labels, "moving_labels": moving_labels}
         result = subject if isinstance(subject, SceneResult) else None
         # This worker has no torch, and so cannot run the dense network again.
@@ -75,7 +75,7 @@ class ReportingLogic(ModuleLogic):
                 name = result.transform.GetName() if result else "REG file"
                 nodes["distrust"] = published_volume(read_volume(path), f"{name} distrust")
                 colour_scale(nodes["distrust"], "Inferno", 0, measures["tolerance"])
-                show_legend(nodes["distrust"], "mm", LEGEND_CORNER)
+                show_legend(nodes["distrust"], "mm", BOTTOM_LEFT)
             return Outcome(measures, nodes, page)
 
         return self._start_job("report", prepare, collect, subject)

@@ -58,7 +58,11 @@ class JobButton(RunSection[Any]):
         checks.check_loaded("dirworkflowscli")
 
     def start(self) -> None:
-        self._start().when_done(lambda run: run.result and self.attempt(lambda: self._finish(run.result)))
+        self._start().when_done(self.show_answer)
+
+    def show_answer(self, run: Run[Any]) -> None:
+        if run.result is not None:
+            self.attempt(lambda: self._finish(run.result))
 
 
 class JobSection(Section[Logic]):

@@ -11,7 +11,7 @@ import vtk
 from gaussiandir.io.point_cells import name_in_cell
 from gaussiandir.io.result_members import PHASE_CONTOURS, PHASES, TRANSFORM
 from gaussiandir.scene.batch_run import WorkerError
-from gaussiandir.scene.displays.colours import LEGEND_CORNER, show_legend
+from gaussiandir.scene.displays.colours import BOTTOM_LEFT, show_legend
 from gaussiandir.scene.jobs.job import Outcome
 from gaussiandir.scene.jobs.sequence_inputs import STILL, browser_of, display_parent, index_values
 from gaussiandir.scene.jobs.tables import csv_rows
@@ -55,7 +55,7 @@ def published(summary: dict[str, Any], out: Path, phases: Node, job_folder: Path
     if files["ventilation"]:
         nodes["ventilation"] = published_volume(read_volume(out / files["ventilation"]), f"{stem} ventilation{mark}")
         colour_scale(nodes["ventilation"], "DivergingBlueRed", -_MOST_VENTILATION, _MOST_VENTILATION)
-        show_legend(nodes["ventilation"], "Ventilation", LEGEND_CORNER)
+        show_legend(nodes["ventilation"], "Ventilation", BOTTOM_LEFT)
 
     sequences = {what: _in_step(each, phases, f"{stem} {what}{mark}") for what, each in items.items()}
     for sequence in sequences.values():
@@ -63,6 +63,9 @@ def published(summary: dict[str, Any], out: Path, phases: Node, job_folder: Path
     if browser.GetMasterSequenceNode() is phases:
         browser.SetSelectedItemNumber(names.index(summary["reference"]))
     slicer.modules.sequences.logic().UpdateProxyNodesFromSequences(browser)
+    if "points" in sequences:  # Slicer's usual size and labels would hide the trajectories.
+        browser.GetProxyNode(sequences["points"]).GetDisplayNode().SetGlyphScale(1.2)
+        browser.GetProxyNode(sequences["points"]).GetDisplayNode().SetPointLabelsVisibility(False)
     sequences["transforms"].SetAttribute(STILL, "1")
     for node in (*nodes.values(), *map(browser.GetProxyNode, sequences.values())):
         node.SetAndObserveTransformNodeID(parent and parent.GetID())
@@ -115,7 +118,9 @@ def _points(places: np.ndarray, labels: list[str]) -> Node:
 def _paths(places: np.ndarray, name: str, *, is_closed: bool) -> Node:
     """One line for each point, through its places in the phases' order."""
     mesh, lines = vtk.vtkPolyData(), vtk.vtkCellArray()
-    for own in np.arange(places[..., 0].size).reshape(places.shape[:2]).tolist():
+    count, length = places.shape[:2]
+    for point in range(count):
+        own = list(range(point * length, (point + 1) * length))
         lines.InsertNextCell(len(own) + is_closed, own + own[:is_closed])
     mesh.SetPoints(vtk_points(places))
     mesh.SetLines(lines)
