@@ -91,3 +91,13 @@ class Backend(Protocol):
 
         Each point blends its own `count` nearest Gaussians, tapered so that the field is continuous.
         """
+
+
+def gradient_by_descent(
+    backend: Backend, objective: Objective, gaussians: Gaussians, neighbours: np.ndarray, batch: np.ndarray
+) -> np.ndarray:
+    """One step that moves nothing leaves the gradient in the momentum, so this checks the very kernel that is used."""
+    rows, zeros = gaussians.rows, np.zeros_like(gaussians.rows)
+    state = AdamState(rows, zeros, rows, rows, zeros, zeros, zeros)
+    state = backend.descend(objective, state, Steps(neighbours, batch[None], np.zeros(1, np.float32), 1.0))
+    return state.momentum / (1 - MOMENTUM_DECAY)

@@ -13,6 +13,7 @@ from gaussiandir.gaussian.backends.interface import (
     AdamState,
     Objective,
     Steps,
+    gradient_by_descent,
 )
 from gaussiandir.gaussian.backends.numba_field import blend_blocks
 from gaussiandir.gaussian.backends.numba_loss import linear_terms, visit_bundles
@@ -84,11 +85,7 @@ class NumbaBackend(HostWork):
     def gradient(
         self, objective: Objective, gaussians: Gaussians, neighbours: np.ndarray, batch: np.ndarray
     ) -> np.ndarray:
-        # One step that moves nothing leaves the gradient in the momentum, so this checks the very kernel that is used.
-        rows, zeros = gaussians.rows, np.zeros_like(gaussians.rows)
-        state = AdamState(rows, zeros, rows, rows, zeros, zeros, zeros)
-        state = self.descend(objective, state, Steps(neighbours, batch[None], np.zeros(1, np.float32), 1.0))
-        return state.momentum / (1 - MOMENTUM_DECAY)
+        return gradient_by_descent(self, objective, gaussians, neighbours, batch)
 
     def descend(self, objective: Objective, state: AdamState, steps: Steps) -> AdamState:
         count, threads = len(state.rows), thread_count()

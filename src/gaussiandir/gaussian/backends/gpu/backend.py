@@ -9,7 +9,7 @@ from gaussiandir.gaussian.backends.gpu import field, images, sampling
 from gaussiandir.gaussian.backends.gpu.descent import Descent
 from gaussiandir.gaussian.backends.gpu.device import Device
 from gaussiandir.gaussian.backends.host import HostWork
-from gaussiandir.gaussian.backends.interface import MOMENTUM_DECAY, AdamState, Objective, Steps
+from gaussiandir.gaussian.backends.interface import AdamState, Objective, Steps, gradient_by_descent
 from gaussiandir.gaussian.model import Gaussians
 from gaussiandir.gaussian.sampling import Samples
 from gaussiandir.geometry.grid import Grid, Volume
@@ -59,11 +59,7 @@ class TritonBackend(HostWork):
     def gradient(
         self, objective: Objective, gaussians: Gaussians, neighbours: np.ndarray, batch: np.ndarray
     ) -> np.ndarray:
-        # One step that moves nothing leaves the gradient in the momentum, so this checks the very kernel that is used.
-        rows, zeros = gaussians.rows, np.zeros_like(gaussians.rows)
-        state = AdamState(rows, zeros, rows, rows, zeros, zeros, zeros)
-        state = self.descend(objective, state, Steps(neighbours, batch[None], np.zeros(1, np.float32), 1.0))
-        return state.momentum / (1 - MOMENTUM_DECAY)
+        return gradient_by_descent(self, objective, gaussians, neighbours, batch)
 
     def descend(self, objective: Objective, state: AdamState, steps: Steps) -> AdamState:
         if self._descent is None or self._descent.objective is not objective:
