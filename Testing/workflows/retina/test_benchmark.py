@@ -100,7 +100,11 @@ def test_every_kind_of_failure_is_counted_and_explained(finished):
     rows = table(out / "results.csv")
     assert [row["name"] for row in rows[::2]] == ["S01", "P37", "'=1+1", "other"]
     assert [row["status"] != "failed" for row in rows] == [True, False, False, False, False, False, True, False]
-    for index, reason in ((1, "ZeroDivisionError"), (2, "No reliable match: the moving photograph is blank"), (4, "damaged.png")):
+    for index, reason in (
+        (1, "ZeroDivisionError"),
+        (2, "No reliable match: the moving photograph is blank"),
+        (4, "damaged.png"),
+    ):
         assert reason in rows[index]["reason"]
     assert sorted(path.name for path in out.glob("*/*")) == ["S01", "other"]
 
