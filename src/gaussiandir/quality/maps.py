@@ -17,6 +17,7 @@ Sections = Sequence[np.ndarray]  # for each plane, a value at each of its points
 # Inches. The layout is worked out here because matplotlib's own takes longer than the drawing.
 _WIDTH, _PANELS_WIDTH, _PANEL_HEIGHT, _TITLE, _GAP = 9.0, 7.9, 2.9, 0.26, 0.06
 _ARROWS_ACROSS = 22
+_ARROW_STYLE: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "units": "inches", "width": 0.008, "color": "w"}
 
 
 def before_and_after(planes: Sequence[Plane], fixed: Sections, before: Sections, after: Sections, unit: str) -> Figure:
@@ -45,8 +46,7 @@ def motion_map(planes: Sequence[Plane], fixed: Sections, vectors: Sections, unit
         step = max(round(apart / pixel), 1)
         arrows = plane.shaped(each @ plane.directions)[::step, ::step]
         rows, columns = (np.indices(arrows.shape[:2]) * step + 0.5) * pixel
-        style = {"angles": "xy", "scale_units": "xy", "units": "inches", "width": 0.008, "color": "white"}
-        panel.quiver(columns, rows, arrows[..., 0], arrows[..., 1], scale=longest / (1.5 * apart), **style)
+        panel.quiver(columns, rows, arrows[..., 0], arrows[..., 1], scale=longest / (1.5 * apart), **_ARROW_STYLE)
     return figure
 
 

@@ -22,9 +22,9 @@ def sift(image: np.ndarray, mask: np.ndarray, count: int) -> Features:
     keypoints = sorted(detector.detect(image, mask.astype(np.uint8)), key=lambda k: (-k.response, k.pt, k.angle))
     if not keypoints:
         return Features(np.zeros((0, 2)), np.zeros((0, 128), np.float32))
-    keypoints, histograms = detector.compute(image, keypoints[:count])
+    strongest, histograms = detector.compute(image, keypoints[:count])
     return Features(
-        np.array([keypoint.pt for keypoint in keypoints]),
+        np.array([keypoint.pt for keypoint in strongest]),
         np.sqrt(histograms / np.maximum(histograms.sum(axis=1, keepdims=True), 1)),
     )
 

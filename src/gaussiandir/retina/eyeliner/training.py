@@ -20,7 +20,7 @@ _STEPS_PER_NEW_VIEW = 5
 
 def labelled(pixels: np.ndarray, vessels: np.ndarray, disc: np.ndarray) -> Labelled:
     view = Photograph(pixels).view(SIZE)
-    places = view.to_photograph(np.dstack(np.mgrid[:SIZE, :SIZE][::-1])).astype(np.float32)
+    places = view.to_photograph(np.indices((SIZE, SIZE)).T).astype(np.float32, order="C")
     labels = cv2.remap(np.dstack([vessels > 0, disc > 0]).astype(np.float32), places, None, cv2.INTER_LINEAR)
     return Labelled(view, labels * view.mask[..., None])
 
@@ -37,7 +37,7 @@ def _batches(examples: Sequence[Labelled], random: np.random.Generator) -> Itera
     """Inputs, then labels. Whole views are dear to make, so each serves for a while."""
     pool: deque[np.ndarray] = deque(maxlen=16)
     while True:
-        example = augmented(examples[random.integers(len(examples))], random)
+        example = augmented(examples[int(random.integers(len(examples)))], random)
         pool.append(np.concatenate([network_input(example.view), np.moveaxis(example.labels, 2, 0)]))
         for _ in range(_STEPS_PER_NEW_VIEW):
             chosen = random.integers(len(pool), size=_BATCH)
