@@ -26,6 +26,7 @@ def compiled_for(architecture):
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
+@pytest.mark.slow
 def test_every_kernel_compiles_for_ampere_and_hopper():
     pytest.importorskip("torch")
     pytest.importorskip("triton")

@@ -27,6 +27,7 @@ def phantom():
     return breathing_phantom()
 
 
+@pytest.mark.slow
 def test_the_shell_example_works_without_installing_the_package(phantom, tmp_path):
     sitk.WriteImage(image_of(phantom.fixed), tmp_path / "inhale.nii.gz")
     sitk.WriteImage(image_of(phantom.moving), tmp_path / "exhale.nii.gz")

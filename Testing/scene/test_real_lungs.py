@@ -38,6 +38,7 @@ def command_line_error(tmp_path_factory):
 
 
 @pytest.mark.parametrize("oblique", [False, True], ids=["as loaded", "under an oblique parent"])
+@pytest.mark.slow
 def test_the_panel_gets_the_command_lines_error(desktop, command_line_error, oblique):
     widget = open_panel(desktop)
     fixed, moving = (slicer.util.loadVolume(str(real_data(f"{phase}.nii.gz"))) for phase in PHASES)

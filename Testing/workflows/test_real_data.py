@@ -71,6 +71,7 @@ def dice(result, fixed, moving):
 
 
 @pytest.mark.filterwarnings("ignore::gaussiandir.RegistrationWarning")
+@pytest.mark.slow
 def test_hearts():
     found = []
     for row in csv.DictReader(real_data("cardiac/pairs.csv").read_text().splitlines()):
@@ -86,6 +87,7 @@ def test_two_people_s_brains_beat_greedy():
     assert dice(result, "brain-mri/a_labels.nii.gz", "brain-mri/b_labels.nii.gz") > 0.645
 
 
+@pytest.mark.slow
 def test_a_known_warp_of_one_modality_changes_the_result_by_that_warp():
     t1, pd = (sitk.ReadImage(real_data(f"t1-pd/{name}.nii.gz")) for name in ("t1", "pd"))
     random, warp = np.random.default_rng(0), sitk.BSplineTransformInitializer(pd, [4, 4, 3])

@@ -3,6 +3,7 @@ import sys
 from contextlib import ExitStack
 
 import numpy as np
+import pytest
 import SimpleITK as sitk
 from dense_support import BentPair
 from distributed import LocalCluster
@@ -10,6 +11,7 @@ from distributed import LocalCluster
 import gaussiandir
 
 
+@pytest.mark.slow
 def test_two_worker_processes_give_the_same_field_though_one_is_killed(tmp_path):
     pair, options = BentPair((24, 32, 190)), {"prealign": "none", "tile": 32}
     with ExitStack() as stack:
