@@ -59,6 +59,7 @@ def table(folder, title):
     }
 
 
+@pytest.mark.slow
 def test_the_command_runs_every_experiment(manifest, tmp_path):
     pytest.importorskip("torch")
     arguments = ["--cases", "two", "--seeds", "3", "--variant-cases", "one", "--variant-steps", "4"]

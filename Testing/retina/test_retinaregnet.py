@@ -28,6 +28,7 @@ def load(model=None):
     return load_pipeline(Choice(RetinaSettings(method="retinaregnet", device="cpu"), model))
 
 
+@pytest.mark.slow
 def test_dinov2_recovers_a_known_map_between_photographs_of_different_sizes():
     try:
         pipeline = load()

@@ -11,7 +11,7 @@ DOCS = ROOT / "docs"
 PAGE = (DOCS / "slicer-panel.md").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("started", ["desktop", "windowless"])
+@pytest.mark.parametrize("started", ["desktop", pytest.param("windowless", marks=pytest.mark.slow)])
 def test_the_examples_run_in_order(request, started, capsys):
     application, names = request.getfixturevalue(started), {}
     logic = load_logic(application)

@@ -190,6 +190,7 @@ def halved(levels):
     return small_copy(levels.volumes[0], 10_000)
 
 
+@pytest.mark.slow
 def test_the_examples_run_and_a_result_opens_without_its_images(desktop, logic, slices, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for folder, name in zip(slices, ("brain1", "brain2"), strict=True):
@@ -214,6 +215,7 @@ def test_the_examples_run_and_a_result_opens_without_its_images(desktop, logic, 
     assert snapshot() == before
 
 
+@pytest.mark.slow
 def test_a_stopped_training_resumes_and_its_model_is_selected(desktop, widget, small_pair, tmp_path, monkeypatch):
     from gaussiandir.workflows.dense import train
 
@@ -298,6 +300,7 @@ def test_a_training_shows_its_progress_and_keeps_other_runs_out(desktop, pair, t
     assert widget.logic.selection.model == "dense" and not snapshot()["files"]
 
 
+@pytest.mark.slow
 def test_cancel_ends_the_real_worker_with_its_cluster_and_the_job_resumes(desktop, small_pair, tmp_path):
     real = desktop.load_cli(REGISTER)
     logic, volumes, out = load_logic(desktop), add_pair(small_pair), tmp_path / "result"

@@ -28,6 +28,7 @@ def give_axes(known, axes, names=AXIS_COLUMNS):
         known.result.gaussians.AddColumn(column)
 
 
+@pytest.mark.slow
 def test_a_registrations_ellipsoids_are_drawn_as_fitted_and_saved(windowless, pair, tmp_path, monkeypatch):
     if find_spec("torch") is None:
         pytest.skip("ellipsoids need torch")

@@ -84,6 +84,7 @@ def test_a_new_user_has_a_result_in_three_clicks(desktop):
     assert widget.panel.displays.errors.table.rowCount == fixed_points.GetNumberOfControlPoints()
 
 
+@pytest.mark.slow
 def test_slicers_self_test_passes(windowless):
     logic = load_logic(windowless)
     slicer.selfTests["GaussianDIRModule"]()

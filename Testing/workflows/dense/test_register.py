@@ -153,6 +153,7 @@ def test_lost_work_is_noticed_and_an_interrupted_publication_is_repeated(tmp_pat
     assert pair.share_left(run().fixed_to_moving(pair.points)) < 0.5
 
 
+@pytest.mark.slow
 def test_another_model_in_the_same_folder_is_really_used(tmp_path, pair):
     dense, baseline = (
         field_of(
@@ -188,6 +189,7 @@ def test_bad_input_is_refused_and_leaves_nothing(tmp_path, pair, monkeypatch):
     refused("of disk")
 
 
+@pytest.mark.slow
 def test_an_unseen_real_brain():
     scores = gaussiandir.validate_dense(real_data("mouse-mri/mouse13.nii.gz"), warp=2, prealign="none")
     assert scores["share_left"] < 0.5

@@ -36,6 +36,7 @@ def test_a_stopped_training_resumes_to_the_same_weights(tmp_path, pair):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["stopped", "stopped.png", "straight", "straight.png"]
 
 
+@pytest.mark.slow
 def test_training_learns(tmp_path, pair):
     first, *_, last = gaussiandir.train_dense(pair.fixed, tmp_path / "model", **QUICK | {"steps": 24})["history"]
     assert last["validation_loss"] < first["validation_loss"]
