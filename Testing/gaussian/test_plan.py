@@ -19,3 +19,10 @@ def test_on_coarse_voxels_it_widens_once_and_keeps_its_reach():
     assert levels(widened)[0].spacing == pytest.approx(levels(LUNG)[0].spacing, rel=0.25)
     assert resolved(widened, grid) == widened
     assert resolved(LUNG.updated({"least_spacing": 0}), grid).spacing == 6.5
+
+
+@pytest.mark.parametrize("own", [{"spacing": 6.5}, {"Window": 8}, {"levels": 4}])
+def test_values_of_ones_own_are_not_widened_unless_asked(own):
+    grid = oblique_grid((50, 100, 100), (6, 5, 5))
+    assert resolved(LUNG.updated(own), grid) == LUNG.updated(own)
+    assert resolved(LUNG.updated(own | {"least-spacing": 2}), grid).spacing == pytest.approx(10)

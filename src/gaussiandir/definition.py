@@ -81,4 +81,8 @@ class Defined:
     def updated(self, changes: Mapping[str, Any]) -> Self:
         """A copy with some settings changed. Names may be spelt as flags are, in any case."""
         names = self._definitions()
-        return replace(self, **{known(name.replace("-", "_"), names, "setting"): changes[name] for name in changes})
+        named = {known(name.replace("-", "_"), names, "setting"): changes[name] for name in changes}
+        return replace(self, **self._implied_by(named) | named)
+
+    def _implied_by(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        return {}

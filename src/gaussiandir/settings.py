@@ -1,9 +1,10 @@
 """Every setting of a Gaussian registration, and the presets."""
 
 import tomllib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import resources
-from typing import Self
+from typing import Any, Self
 
 from gaussiandir.definition import Defined, Definition, choice, known, number
 from gaussiandir.errors import InputError
@@ -85,6 +86,10 @@ class Settings(Defined):
             raise InputError("The numba backend runs on the CPU only. Use the auto backend, or the cpu device.")
         if (self.backend, self.device) == ("triton", "cpu"):
             raise InputError("The triton backend runs on a GPU only. Use the auto backend, or the cuda device.")
+
+    def _implied_by(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        """Widening would override the user's own values, and those of a report that has no `least_spacing`."""
+        return {"least_spacing": 0.0} if changes.keys() & {"spacing", "window", "levels"} else {}
 
     @classmethod
     def from_preset(cls, name: str | None) -> Self:
