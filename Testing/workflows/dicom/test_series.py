@@ -96,6 +96,7 @@ def test_compressed(tmp_path, syntax):
         ({"PatientName": "", "PatientBirthDate": "19500101"}, False),
         ({"PatientName": "Müller^Berta"}, True),
         ({"PatientID": "PHANTOM-0418"}, True),
+        ({"PatientName": "", "PatientID": "", "PatientBirthDate": ""}, True),
     ],
 )
 def test_different_patients(tmp_path, tags, differ):

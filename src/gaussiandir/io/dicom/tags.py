@@ -80,11 +80,14 @@ def printable(text: str) -> str:
 
 
 def patients_differ(first: Iterable[str], second: Iterable[str]) -> bool:
-    """Whether any fact differs that both state. Only ASCII counts, as systems encode other letters differently."""
-    plain = (
+    """Whether a fact differs that both state, or only one is anonymous.
+
+    Only ASCII counts, as systems encode other letters differently.
+    """
+    ours, theirs = (
         [re.sub("[^a-z0-9]", "", re.sub(r"[^ -~]", "", fact).lower()) for fact in facts] for facts in (first, second)
     )
-    return any(one and other and one != other for one, other in zip(*plain, strict=True))
+    return any(ours) != any(theirs) or any(a and b and a != b for a, b in zip(ours, theirs, strict=True))
 
 
 def sop_class(path: Path) -> str:

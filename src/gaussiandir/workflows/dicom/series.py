@@ -28,6 +28,8 @@ def series_behind(source: object, role: str) -> Series | None:
 def patient_warning(fixed: Series | None, moving: Series | None) -> list[str]:
     if not (fixed and moving and patients_differ(fixed.patient, moving.patient)):
         return []
+    if not (any(fixed.patient) and any(moving.patient)):
+        return ["Only one scan names its patient, so they may be of different patients. Check that they are not."]
     return ["The two scans name different patients in their DICOM headers. Check that this is intended."]
 
 

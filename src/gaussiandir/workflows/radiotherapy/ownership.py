@@ -86,5 +86,5 @@ def _doubts(claim: Claim, scan: Scan, space: str) -> list[str]:
             "Check that it is the right phase."
         )
     if scan.header is not None and different_patients(claim.header, scan.header):
-        doubts.append(f"{claim.subject} and the {space} scan name different patients. Check that this is intended.")
+        doubts.append(f"{claim.subject} and the {space} scan may be of different patients. Check that they are not.")
     return doubts

@@ -16,7 +16,7 @@ from gaussiandir.progress import Progress
 from gaussiandir.quality.sequence_picture import draw_sequence
 from gaussiandir.settings import Settings
 from gaussiandir.version import __version__
-from gaussiandir.workflows.dicom.series import patient_warning
+from gaussiandir.workflows.dicom.series import caution, patient_warning
 from gaussiandir.workflows.point_pairs import PointSource
 from gaussiandir.workflows.result import Result, geometry_of
 from gaussiandir.workflows.sequence.phases import Cycle, Phase
@@ -123,9 +123,8 @@ class SequenceFolder:
         from gaussiandir.workflows.sequence.union_set import write_union_set  # this needs pydicom
 
         is_mixed = any(patient_warning(series, phase.series) for phase in self._cycle.phases)
-        caution = f"{status.upper()} " * (status != "ok") + "TWO PATIENTS " * is_mixed
         path = folder / FILES["union_rtstruct"]
-        write_union_set(self._structure_set, series, list(usable.values()), caution, path, progress)
+        write_union_set(self._structure_set, series, list(usable.values()), caution(status, is_mixed), path, progress)
 
     def _row(self, phase: Phase) -> dict[str, Any]:
         row = {"name": phase.name, "path": phase.path}
