@@ -11,6 +11,7 @@ import pydicom
 import pytest
 import slicer
 from batch_support import RAS, ROOT
+from dicom_support import write_series
 from jobs_panel_support import SCRIPT, Export, browse, finished, load_logic, open_panel, press, segment
 from panel_support import (
     add_linear,
@@ -32,14 +33,16 @@ from reg_support import deformable_item, field_transform, frame_of, moved_by, ve
 from support import oblique_grid
 from synthetic import KnownPair, rigid
 
-from gaussiandir import InputError, RegistrationWarning
+from gaussiandir import Cancelled, InputError, RegistrationWarning
 from gaussiandir.cli import batch_jobs
 from gaussiandir.geometry.transform import apply
+from gaussiandir.io.conversion import volume_of
 from gaussiandir.io.transforms import write_transform
 from gaussiandir.scene.jobs.job import Job
 from gaussiandir.scene.jobs.subject import RegFile
 from gaussiandir.scene.node_files import read_transform
 from gaussiandir.scene.outputs import publish
+from gaussiandir.scene.scene_result import CHECKSUMS
 from gaussiandir.scene.selection import Selection
 from gaussiandir.scene.worker import Products
 from gaussiandir.workflows.result import geometry_of
@@ -175,6 +178,15 @@ def _shift_the_voxels(result, files):
     slicer.util.updateVolumeFromArray(result.moving, np.roll(slicer.util.arrayFromVolume(result.moving), 1, axis=2))
 
 
+def _shift_them_in_a_result_without_checksums(result, files):
+    _shift_the_voxels(result, files)
+    result.transform.RemoveAttribute(CHECKSUMS)
+
+
+def _correct_the_result(result, files):
+    add_linear(rigid(shift=(2, 0, 0)), result.transform)
+
+
 def _move_the_volume(result, files):
     add_linear(rigid(shift=(2, 0, 0)), result.fixed)
 
@@ -191,7 +203,9 @@ def _invert(result, files):
     ("change", "message"),
     [
         (_lose_a_file, "moving volume has no DICOM files that can be found. Choose its exported folder"),
-        (_shift_the_voxels, "moving volume differs from its DICOM files"),
+        (_shift_the_voxels, "moving volume “Daily” has changed since it was registered"),
+        (_shift_them_in_a_result_without_checksums, "moving volume differs from its DICOM files"),
+        (_correct_the_result, "result lies under “Linear”"),
         (_move_the_volume, "fixed volume has been moved"),
         (_forget_the_origin, "“Planning” was not loaded from DICOM"),
         (_invert, "inverted or changed"),
@@ -205,6 +219,44 @@ def test_nothing_is_exported_of_a_scene_that_no_longer_fits(windowless, from_dat
         logic.start_export(tmp_path / "dicom").wait()
     settle(windowless)
     assert snapshot() == before and not (tmp_path / "dicom").exists()
+
+
+def test_a_volume_that_now_shows_another_phase_is_not_exported(from_database, pair, tmp_path):
+    """A sequence's volume takes over each phase's voxels and UIDs, so it still agrees with some DICOM files."""
+    (logic, files), other = from_database, replace(volume_of(pair.fixed), array=volume_of(pair.fixed).array[::-1])
+    own = {each.SOPInstanceUID: each.filename for each in slices_of(write_series(other, tmp_path / "phase"))}
+    files |= own
+    slicer.util.updateVolumeFromArray(logic.result.fixed, np.rint(other.array).astype(np.int16))
+    logic.result.fixed.SetAttribute("DICOM.instanceUIDs", " ".join(own))
+    with pytest.raises(InputError, match="go back to that phase"):
+        logic.start_export(tmp_path / "dicom").wait()
+
+
+_KILLED_WHILE_WRITING = """
+from pathlib import Path
+from gaussiandir.io.atomic import whole_file, whole_folder
+with whole_folder({out!r}, overwrite=True, owned=()) as staging, whole_file({out!r} + ".html", overwrite=True) as page:
+    (staging / "slice.dcm").touch()
+    page.touch()
+    print("Stage: Writing\\n<filter-progress>0.4</filter-progress>", flush=True)
+    time.sleep(3600)
+"""
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_cancel_removes_its_unfinished_outputs_and_no_others(windowless, tmp_path, exists):
+    out, others = tmp_path / "export" / "dicom", tmp_path / "export" / ".partial-0123456789ab"
+    others.mkdir(parents=True)
+    if exists:
+        out.mkdir()
+    logic = load_logic(windowless, substitute_worker(tmp_path, _KILLED_WHILE_WRITING.format(out=str(out)), SCRIPT))
+    run = logic.start_contours("RS.dcm", out, registration=RegFile("REG.dcm", "fixed", "moving"))
+    windowless.wait_until(lambda: run.stage == "Writing")
+    assert len(list(out.parent.rglob(".partial-*"))) == 3
+    run.cancel()
+    with pytest.raises(Cancelled):
+        run.wait()
+    assert list(out.parent.rglob(".partial-*")) == [others]
 
 
 def test_contours_that_go_to_the_moving_scan_follow_it_under_the_result(from_database, pair, export, tmp_path):
@@ -258,6 +310,6 @@ def test_a_report_takes_structure_sets(windowless, from_database, pair, export, 
     labels = {"fixed_labels": drawn, "moving_labels": export.structures, "repeats": False}
     (structure,) = logic.start_report(**labels).wait().report["structures"]
     assert structure["before"]["dice"] + 0.1 < structure["after"]["dice"]
-    _shift_the_voxels(logic.result, None)
+    _shift_them_in_a_result_without_checksums(logic.result, None)
     with pytest.raises(InputError, match="differs from its DICOM files"):
         logic.start_report(**labels).wait()

@@ -1,5 +1,8 @@
 """A breathing object as a Slicer sequence or as folders, with the real worker."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -29,7 +32,7 @@ from gaussiandir import InputError
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.transform import apply
 from gaussiandir.io.conversion import image_of
-from gaussiandir.scene.jobs.sequence_inputs import display_parent
+from gaussiandir.scene.jobs.sequence_inputs import display_parent, written
 
 TIMES = ["-10", "12.5", "25"]
 
@@ -146,6 +149,21 @@ def test_what_cannot_be_a_sequence_is_refused(desktop, breathing, tmp_path):
     browse(desktop, section, "phases", tmp_path)
     type_into(section._typed_reference, "50")
     assert (section.choices.sequence, section.choices.reference) == (None, "50")
+
+
+def test_points_that_play_with_the_phases_count_only_on_the_reference(windowless, breathing, tmp_path):
+    phases, drawn, browser = add_sequence(breathing.images), add("Sequence", "Clips"), add("SequenceBrowser")
+    drawn.SetIndexUnit("%")
+    for phase, time in enumerate(TIMES):
+        drawn.SetDataNodeAtValue(add_points([[0, 0, phase]]), time)
+    browser.SetAndObserveMasterSequenceNodeID(phases.GetID())
+    browser.AddSynchronizedSequenceNode(drawn)
+    go_to(browser, 2)
+    with pytest.raises(InputError, match=r"shows phase 25\. Go to the reference phase, 12\.5,"):
+        written(phases, "12.5", None, browser.GetProxyNode(drawn), tmp_path)
+    go_to(browser, 1)
+    path = written(phases, "12.5", None, browser.GetProxyNode(drawn), tmp_path)["points"]
+    assert json.loads(Path(path).read_text("utf-8"))["markups"][0]["controlPoints"][0]["position"] == [0, 0, 1]
 
 
 @pytest.mark.slow

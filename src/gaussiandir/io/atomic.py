@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from gaussiandir.batch_names import RUN_TAG_VARIABLE
 from gaussiandir.errors import InputError
 from gaussiandir.io.result_members import (
     DICOM,
@@ -211,7 +212,7 @@ def _followed(path: Path) -> Path:
 
 
 def _hidden_name(purpose: str) -> str:
-    return f".{purpose}-{os.urandom(6).hex()}"
+    return f".{purpose}-{os.environ.get(RUN_TAG_VARIABLE, '')}{os.urandom(6).hex()}"
 
 
 @contextmanager

@@ -13,6 +13,7 @@ import slicer
 from gaussiandir.batch_names import parameter_name
 from gaussiandir.definition import Defined
 from gaussiandir.errors import InputError
+from gaussiandir.scene.leftovers import Leftovers
 from gaussiandir.scene.nodes import remove_whole
 from gaussiandir.scene.scene_result import Node
 from gaussiandir.scene.wording import in_panel_terms
@@ -27,9 +28,10 @@ class BatchRun:
 
     task = "registration"
     wording: ClassVar[Mapping[str, str]] = {}
+    _out: str | Path | None = None  # What it writes outside `folder`.
 
     def __init__(self, module: Any, folder: Path, nodes: Mapping[str, Node], values: Mapping[str, Any]) -> None:
-        self.folder, self._nodes = folder, dict(nodes)
+        self.folder, self._nodes, self._leftovers = folder, dict(nodes), Leftovers(self._out)
         _add_hidden(self._nodes)
         self._cli = slicer.cli.createNode(module, {**nodes, **values})
         self._cli.SaveWithSceneOff()
@@ -90,6 +92,7 @@ class BatchRun:
         for node in (self._cli, *self._nodes.values()):
             remove_whole(node)
         shutil.rmtree(self.folder, ignore_errors=True)
+        self._leftovers.remove()
 
 
 def setting_values(settings: Defined) -> dict[str, Any]:

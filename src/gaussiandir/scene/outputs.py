@@ -8,6 +8,7 @@ import vtk
 
 from gaussiandir.io.control_points import ControlPoints
 from gaussiandir.scene import scene_result as contract
+from gaussiandir.scene.checksums import checksums_of
 from gaussiandir.scene.nodes import LPS_TO_RAS, add_named, is_under, remove_whole, savable
 from gaussiandir.scene.scene_result import Node, SceneResult
 from gaussiandir.scene.selection import Selection
@@ -82,6 +83,7 @@ def publish(
     for role, node in references.items():
         transform.SetNodeReferenceID(role, None if node is None else node.GetID())
     transform.SetAttribute(contract.REPORT, json.dumps(report))
+    transform.SetAttribute(contract.CHECKSUMS, json.dumps(products.checksums or checksums_of(selection)))
     transform.SetAttribute(kind.VERSION_KEY, str(contract.FORMAT_VERSION))
     return kind(transform)
 

@@ -13,6 +13,8 @@ FIXED, MOVING, WARPED, JACOBIAN, MAGNITUDE, GAUSSIANS, MATCHES = (
 )
 # A role's mask: as a reference its node, and as an attribute its segment, which outlasts a deleted node.
 MASKS = {role: f"GaussianDIR.{role.capitalize()}Mask" for role in ("fixed", "moving")}
+# The checksums of the two volumes' voxels when they were registered. Older results have none.
+CHECKSUMS = "GaussianDIR.Checksums"
 # Marks what a registration has carried, which is therefore no evidence about one.
 CARRIED = "GaussianDIR.Carried"
 # Columns of the Gaussians' table, in RAS millimetres. The motion is the whole of it, the linear stage included.

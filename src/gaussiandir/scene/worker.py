@@ -13,6 +13,7 @@ from gaussiandir.io.control_points import ControlPoints, read_control_points
 from gaussiandir.io.report import read_report, write_report
 from gaussiandir.io.settings_file import FORMAT_VERSION
 from gaussiandir.scene.batch_run import BatchRun, WorkerError, temporary_folder
+from gaussiandir.scene.checksums import checksums_of
 from gaussiandir.scene.inputs import displayed_inputs
 from gaussiandir.scene.scene_result import Node, SceneResult
 from gaussiandir.scene.selection import Selection
@@ -34,12 +35,14 @@ class Products:
     report: dict[str, Any]
     gaussians: ControlPoints | None
     matches: np.ndarray | None = None
+    checksums: Mapping[str, int | None] | None = None
 
 
 class RegistrationWorker(BatchRun):
     """Adds the outputs that every method has to the `nodes` and `values` that are its own."""
 
     _volume_class = "vtkMRMLScalarVolumeNode"
+    _checksums: Mapping[str, int | None] | None = None  # From the start, as the scene may change meanwhile.
 
     def __init__(
         self, module: Any, folder: Path, nodes: Mapping[str, Node], values: Mapping[str, Any], outputs: Iterable[str]
@@ -55,7 +58,8 @@ class RegistrationWorker(BatchRun):
         self.check_completed()
         if self._transform.IsLinear() or any(node.GetImageData() is None for node in self._volumes.values()):
             raise WorkerError("Slicer could not read the result. Check the free space in its temporary folder.")
-        return Products(self._transform, self._volumes, read_report(self.folder / _REPORT), self._gaussians())
+        report = read_report(self.folder / _REPORT)
+        return Products(self._transform, self._volumes, report, self._gaussians(), checksums=self._checksums)
 
     def _gaussians(self) -> ControlPoints | None:
         return None
@@ -63,7 +67,7 @@ class RegistrationWorker(BatchRun):
 
 class Worker(RegistrationWorker):
     def __init__(self, selection: Selection, settings: Settings, refined: SceneResult | None = None) -> None:
-        nodes = displayed_inputs(selection, refined)
+        nodes, self._checksums = displayed_inputs(selection, refined), checksums_of(selection)
         files = {"settingsFile": _SETTINGS, "outputGaussians": _GAUSSIANS}
         # The worker knows only the built-in presets, and needs the name only for its report.
         preset = selection.preset if selection.preset in preset_names() else None

@@ -11,6 +11,7 @@ import slicer
 from gaussiandir.definition import Defined
 from gaussiandir.dense.settings import DenseSettings, TrainingSettings
 from gaussiandir.scene.batch_run import BatchRun, WorkerError, setting_values, temporary_folder
+from gaussiandir.scene.checksums import checksums_of
 from gaussiandir.scene.choices import typed_path
 from gaussiandir.scene.dense.selection import DenseSelection, TrainingSelection, model_argument
 from gaussiandir.scene.dense.wording import DENSE_WORDING
@@ -34,6 +35,7 @@ class DenseWorker(RegistrationWorker):
     def __init__(self, selection: DenseSelection | None, out: Path | None, outputs: Iterable[str]) -> None:
         self._out, self._is_opening = out, selection is None
         self._pair = Selection() if selection is None else selection.pair
+        self._checksums = checksums_of(self._pair)
         # Volumes that are not in the scene come back with the result, on its level.
         self._viewed = {} if self._pair.nodes else {role: slicer.vtkMRMLScalarVolumeNode() for role in _ROLES}
         nodes = {f"output{role.capitalize()}": node for role, node in self._viewed.items()}
@@ -84,7 +86,7 @@ class TrainingWorker(BatchRun):
     wording = DENSE_WORDING
 
     def __init__(self, selection: TrainingSelection) -> None:
-        self._model = typed_path(selection.out)
+        self._model = self._out = typed_path(selection.out)
         # A batch module takes a fixed number of nodes, so these go as files.
         with temporary_folder() as folder:
             paths = [

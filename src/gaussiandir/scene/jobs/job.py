@@ -62,8 +62,10 @@ class Job(BatchRun):
     def __init__(self, name: str, prepare: Callable[[Path], Mapping[str, Any]]) -> None:
         self._name, self.task = name, TASKS[name]
         with temporary_folder() as folder:
-            request = {"format_version": JOB_VERSION, "job": name, "arguments": prepare(folder)}
+            arguments = prepare(folder)
+            request = {"format_version": JOB_VERSION, "job": name, "arguments": arguments}
             (folder / JOB_REQUEST).write_text(json.dumps(request, default=whole_path), encoding="utf-8")
+        self._out = arguments.get("out")
         super().__init__(slicer.modules.dirworkflowscli, folder, {}, {"jobFolder": str(folder)})
 
     @property

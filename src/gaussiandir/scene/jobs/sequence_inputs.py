@@ -60,6 +60,7 @@ def written(sequence: Node, reference: str | None, contours: Any, points: Any, f
         raise InputError(f"Choose the reference phase: the one on which the {' and '.join(nodes)} were drawn.")
     for name, node in nodes.items():
         checks.check_in_scene(node, f"choice of {name}")
+        _check_shows_reference(node, sequence, str(reference))
         own_to_phases = vtk.vtkGeneralTransform()
         slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(_parent(node), parent, own_to_phases)
         if name == "contours":
@@ -78,6 +79,18 @@ def written(sequence: Node, reference: str | None, contours: Any, points: Any, f
         storage.SetUseCompression(False)
         arguments["phases"] = write_node(sequence, storage, folder / "phases.seq.nrrd")
     return arguments
+
+
+def _check_shows_reference(node: Node, sequence: Node, reference: str) -> None:
+    """What plays in step with the phases holds only the displayed phase's contours or points."""
+    browser = slicer.modules.sequences.logic().GetFirstBrowserNodeForProxyNode(node)
+    if browser and sequence and browser.IsSynchronizedSequenceNode(sequence, True):
+        shown = browser.GetMasterSequenceNode().GetNthIndexValue(browser.GetSelectedItemNumber())
+        if shown != reference:
+            raise InputError(
+                f"“{node.GetName()}” changes with the phase, and shows phase {shown}. "
+                f"Go to the reference phase, {reference}, in the Sequences toolbar."
+            )
 
 
 def _parent(node: Node) -> Node:

@@ -11,6 +11,7 @@ import vtk
 from gaussiandir.errors import InputError
 from gaussiandir.io.report import write_report
 from gaussiandir.io.result_members import REPORT, TRANSFORM
+from gaussiandir.scene.checksums import check_unchanged
 from gaussiandir.scene.choices import PathLike
 from gaussiandir.scene.displays.world import needed_volume, placement
 from gaussiandir.scene.jobs.job import whole_path
@@ -51,6 +52,10 @@ def check_result(result: SceneResult, *, needs_dicom: bool) -> None:
     """Quick enough to ask whenever the panel changes. The worker compares the volumes with their files."""
     if result.is_reduced or result.UNIT != "mm":
         raise InputError("This is a large result, or one of photographs. Use the gaussiandir command on its folder.")
+    if (parent := result.transform.GetParentTransformNode()) is not None:
+        raise InputError(
+            f"The result lies under “{parent.GetName()}”, which would be left out. Take it out from under that."
+        )
     for role in ROLES:
         volume = needed_volume(getattr(result, role), role)
         if needs_dicom and not any(map(volume.GetAttribute, (SERIES, _INSTANCES))):
@@ -81,6 +86,7 @@ def written_subject(registration: Registration, folder: Path, masks: dict[str, P
         return {"reg": whole_path(registration.path)} | {
             each: whole_path(getattr(registration, each)) for each in ROLES
         }
+    check_unchanged(registration)
     result, report, copy = registration, registration.report, slicer.vtkMRMLTransformNode()
     copy.CopyContent(result.transform)
     copy.SetName(result.transform.GetName())

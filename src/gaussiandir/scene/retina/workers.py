@@ -35,7 +35,8 @@ class RetinaWorker(RegistrationWorker):
         self._grids = [own_grid(node) for node in nodes.values()]
         if selection.moving.GetImageData().GetNumberOfScalarComponents() >= 3:
             self._volume_class = "vtkMRMLVectorVolumeNode"
-        values = setting_values(settings) | {"resultFolder": str(selection.folder or "")}
+        self._out = selection.folder
+        values = setting_values(settings) | {"resultFolder": str(self._out or "")}
         values |= {"model": model_argument(selection.model), "matcher": model_argument(selection.matcher)}
         with temporary_folder() as folder:
             values |= {"overwrite": selection.overwrite, "outputMatches": str(folder / _MATCHES)}
