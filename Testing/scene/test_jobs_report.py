@@ -24,6 +24,7 @@ from synthetic import QUICK, rigid
 
 from gaussiandir import Cancelled, InputError
 from gaussiandir.geometry.transform import apply
+from gaussiandir.scene.scene_result import MASKS
 
 
 def segmented(mask):
@@ -83,6 +84,26 @@ def test_what_the_result_carried_is_no_evidence(desktop, pair, replaying_worker)
             fixed_labels=logic.carry_to_fixed(drawn), moving_labels=drawn, repeats=False
         ).wait()
     assert outcome.report["verdict"] == "doubtful" and not outcome.nodes
+
+
+@pytest.mark.slow
+def test_a_result_whose_mask_was_not_recorded_is_not_repeated_without_it(desktop, pair):
+    logic = open_panel(desktop).logic
+    desktop.load_cli(SCRIPT)
+    transform = logic.register(*add_pair(pair), fixed_mask=segmented(pair.fixed > 100), **QUICK).transform
+    transform.RemoveAttribute(MASKS["fixed"])
+    with pytest.raises(InputError, match=r"did not record masks\. Untick Register again"):
+        logic.start_report().wait()
+
+
+def test_a_volume_that_changes_during_the_run_is_noticed(desktop, pair, replaying_worker):
+    logic, (fixed, moving) = open_panel(desktop, replaying_worker).logic, add_pair(pair)
+    desktop.load_cli(SCRIPT)
+    run = logic.start(fixed, moving)
+    fixed.SetAndObserveImageData(add_volume(pair.fixed * 2).GetImageData())
+    run.wait()
+    with pytest.raises(InputError, match="fixed volume “Planning” has changed"):
+        logic.start_report()
 
 
 def test_a_cancelled_report_leaves_nothing(desktop, pair, replaying_worker, tmp_path):

@@ -260,6 +260,15 @@ def test_the_pages_example_and_the_self_test_work_without_a_window(windowless, t
 
 
 @pytest.mark.slow
+@pytest.mark.slow
+def test_eyeliner_runs_with_its_shipped_network_and_no_download(desktop, widget):
+    fixed, moving = chosen(widget, *add_oblique_pair())
+    choose_text(widget.panel.volumes.method, "eyeliner")
+    result = press_register(desktop, widget).result
+    assert result.report["method"] == "eyeliner" and not desktop.dialogs.shown
+    assert true_errors(result.transform, fixed, moving).max() < 1
+
+
 def test_the_model_that_is_announced_is_the_one_that_is_downloaded():
     from gaussiandir.retina.retinaregnet.pipeline import DEFAULT_MODEL
 

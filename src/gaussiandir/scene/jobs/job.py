@@ -35,6 +35,10 @@ _WORDING = {
     r"with --add\b": "as Dose to add",
     r"--add\b": "Dose to add",
     r"Pass --reference (\S+)\.": r"Make \1 the reference phase.",
+    r"There is no distrust map to save\. The inputs are not those .*": (
+        "The run cannot be repeated: its volumes or masks have changed, or it is from a release that did not record "
+        "masks. Untick Register again, or make a new result."
+    ),
     r"Or leave --distrust-map out": "Or untick Register again, and give no swapped REG file",
     r"with --swapped": "as Swapped REG",
     r" If the slices of one image are frames, .*": "",
