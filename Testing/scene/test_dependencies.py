@@ -225,7 +225,6 @@ def test_the_retinal_workers_requirements_are_the_extras_own_less_torch(extra):
             return {text}
         return {each for name in text[12:-1].split(",") for entry in extras[name] for each in declared(entry)}
 
-    # Pillow comes with matplotlib, which this worker does without.
     wanted = declared(f"gaussiandir[{extra}]") - {*extras["torch"]}
     assert set(private_packages.EXTRA_REQUIREMENTS[extra]) == wanted
 

@@ -260,7 +260,6 @@ def test_the_pages_example_and_the_self_test_work_without_a_window(windowless, t
 
 
 @pytest.mark.slow
-@pytest.mark.slow
 def test_eyeliner_runs_with_its_shipped_network_and_no_download(desktop, widget):
     fixed, moving = chosen(widget, *add_oblique_pair())
     choose_text(widget.panel.volumes.method, "eyeliner")

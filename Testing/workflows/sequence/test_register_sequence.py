@@ -9,7 +9,7 @@ import SimpleITK as sitk
 from dicom_support import dciodvfy_errors, unpacked, write_series
 from image_support import read_with_itk
 from matplotlib.path import Path as Polygon
-from radiotherapy_support import slices_of, sphere, write_rtstruct
+from radiotherapy_support import dice, slices_of, sphere, write_rtstruct
 from sequence_support import BRIEF, Breathing, plane_grid
 from synthetic import texture
 
@@ -27,10 +27,6 @@ BALLS = {3: (-8, 9), 300: (10, 7)}
 
 def transform_of(out, name):
     return sitk.ReadTransform(str(out / "phases" / name / "transform.h5"))
-
-
-def dice(first, second):
-    return 2 * np.count_nonzero(first & second) / (np.count_nonzero(first) + np.count_nonzero(second))
 
 
 @pytest.fixture(scope="module")

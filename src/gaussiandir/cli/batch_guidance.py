@@ -5,11 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from gaussiandir.io.images import read_grid
-from gaussiandir.io.report import describe_grid, read_report
+from gaussiandir.io.report import ROLES, describe_grid, read_report
 from gaussiandir.workflows.guidance import read_guidance
 from gaussiandir.workflows.refine import Earlier
-
-_ROLES = "fixed", "moving"
 
 
 class Guidance:
@@ -19,7 +17,7 @@ class Guidance:
     """
 
     def __init__(self, inputs: Mapping[str, Path]) -> None:
-        fixed, moving = (read_grid(inputs[f"{role}Volume"], f"{role} image") for role in _ROLES)
+        fixed, moving = (read_grid(inputs[f"{role}Volume"], f"{role} image") for role in ROLES)
         report = read_report(inputs["refineReport"]) if "refineReport" in inputs else None
         if report is not None:
             Earlier(inputs["refineTransform"], report).check_grids(fixed, moving)
@@ -27,6 +25,6 @@ class Guidance:
         assert pairs is not None
         self.arguments: dict[str, Any] = {"refine": inputs.get("refineTransform")}
         self.entries: dict[str, Any] = {}
-        for role, grid, points in zip(_ROLES, (fixed, moving), (pairs.fixed, pairs.moving), strict=True):
+        for role, grid, points in zip(ROLES, (fixed, moving), (pairs.fixed, pairs.moving), strict=True):
             self.arguments[f"{role}_guidance"] = points[:, : grid.dimension]
             self.entries[role] = describe_grid(grid) | {"guidance": points}

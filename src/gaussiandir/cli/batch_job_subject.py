@@ -11,7 +11,7 @@ from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.dicom.series import Series, find_series, open_series
 from gaussiandir.io.images import read_image
-from gaussiandir.io.report import described_grid, read_report
+from gaussiandir.io.report import ROLES, described_grid, read_report
 from gaussiandir.io.result_members import REPORT, TRANSFORM
 from gaussiandir.io.transforms import read_transform
 from gaussiandir.workflows.dicom.registered import same_place
@@ -20,7 +20,6 @@ from gaussiandir.workflows.dicom.series import patient_warning
 if TYPE_CHECKING:
     from gaussiandir.workflows.result import Result
 
-ROLES = "fixed", "moving"
 _REMEDY = "Choose its exported folder under DICOM scans, and register from there."
 _PROBES = 50_000
 

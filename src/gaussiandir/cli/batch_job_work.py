@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import gaussiandir
-from gaussiandir.cli.batch_job_subject import ROLES, opened
+from gaussiandir.cli.batch_job_subject import opened
 from gaussiandir.io.conversion import volume_of
 from gaussiandir.io.dicom.series import open_series
 from gaussiandir.io.images import write_image
+from gaussiandir.io.report import ROLES
 from gaussiandir.io.result_members import GAUSSIANS, TRANSFORM
 from gaussiandir.progress import Progress, ProgressCallback
 from gaussiandir.workflows.dicom.series import patient_warning

@@ -7,7 +7,7 @@ from typing import Any
 
 from gaussiandir.cli import console, flags
 from gaussiandir.dense.settings import DenseSettings
-from gaussiandir.settings import definitions, preset_names
+from gaussiandir.settings import definitions
 from gaussiandir.workflows.cohort.method import METHODS
 
 _DENSE_ONLY = "tiling", "tile", "storage"
@@ -17,10 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("manifest", type=Path, metavar="PAIRS", help="a CSV with the columns name, fixed and moving")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for DIR/NAME, summary.csv, index.html")
     parser.add_argument("--method", metavar="M", help=f"{', '.join(METHODS)}; the first takes scans and photographs")
-    parser.add_argument("--preset", metavar="NAME", help=f"settings for one kind of image: {', '.join(preset_names())}")
-    parser.add_argument(
-        "--fast", action="store_const", const="fast", dest="effort", default=argparse.SUPPRESS, help="--effort fast"
-    )
+    flags.add_preset(parser)
+    flags.add_fast(parser)
     parser.add_argument("--settings", type=Path, metavar="FILE", help="TOML, JSON or an earlier report.json")
     flags.add_voxel_indices(parser)
     parser.add_argument("--workers", metavar="N", help="most pairs at once (default: what fits); 0 for this process")

@@ -25,7 +25,7 @@ def add_shared(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    arguments = {name: value for name, value in vars(options).items() if name not in ("execute", "quiet")}
+    arguments = flags.as_keywords(options)
     with console.progress_bar(options.quiet) as progress:
         summary = gaussiandir.carry_contours(**arguments, progress=progress)
     console.show_rows((f"{row['name']} ", _outcome(row)) for row in summary["structures"])

@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    arguments = {name: value for name, value in vars(options).items() if name not in ("execute", "quiet", "also")}
+    arguments = flags.as_keywords(options, "also")
     arguments["result"] = [options.result] * len(options.doses) + [result for result, _ in options.also]
     arguments["doses"] = options.doses + [dose for _, dose in options.also]
     with console.progress_bar(options.quiet) as progress:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gaussiandir.definition import AUTOMATIC, Defined
-from gaussiandir.settings import Settings, definitions
+from gaussiandir.settings import Settings, definitions, preset_names
 
 
 def add_result(parser: argparse.ArgumentParser, *, or_reg: bool = False) -> None:
@@ -37,6 +37,16 @@ def add_voxel_indices(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_preset(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--preset", metavar="NAME", help=f"settings for one kind of image: {', '.join(preset_names())}")
+
+
+def add_fast(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--fast", action="store_const", const="fast", dest="effort", default=argparse.SUPPRESS, help="--effort fast"
+    )
+
+
 def add_settings(
     parser: argparse.ArgumentParser, names: Iterable[str] | None = None, *, of: type[Defined] = Settings
 ) -> None:
@@ -51,6 +61,11 @@ def add_settings(
             metavar="|".join(setting.choices) or ("N" if setting.kind is int else "X"),
             help=f"{setting.help} ({setting.unit + '; ' if setting.unit else ''}default {default})",
         )
+
+
+def as_keywords(options: argparse.Namespace, *own: str) -> dict[str, Any]:
+    """For a workflow whose keywords are the flags. `own` are those that the command keeps for itself."""
+    return {name: value for name, value in vars(options).items() if name not in ("execute", "quiet", *own)}
 
 
 def given_settings(options: argparse.Namespace, of: type[Defined] = Settings) -> dict[str, Any]:

@@ -7,7 +7,6 @@ from pathlib import Path
 from gaussiandir.cli import console, flags
 from gaussiandir.errors import InputError
 from gaussiandir.quality import summary
-from gaussiandir.settings import preset_names
 from gaussiandir.workflows.configure import configured
 
 
@@ -20,16 +19,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             f"--{role}-series", metavar="S", help=f"which DICOM series in {role.upper()}: number, UID or description"
         )
     parser.add_argument("--dicom", action="store_true", help="also write DIR/dicom: a REG file and the warped series")
-    parser.add_argument("--preset", metavar="NAME", help=f"settings for one kind of image: {', '.join(preset_names())}")
+    flags.add_preset(parser)
     parser.add_argument("--fixed-mask", type=Path, metavar="M", help="compare only where this is above 0")
     parser.add_argument("--moving-mask", type=Path, metavar="M", help="the same, in the moving image")
     parser.add_argument("--initial-transform", type=Path, metavar="FILE", help="an ITK transform to start from")
     parser.add_argument("--fixed-guidance", type=Path, metavar="A", help="points that the transform has to carry...")
     parser.add_argument("--moving-guidance", type=Path, metavar="B", help="...to these points in the moving image")
     parser.add_argument("--refine", type=Path, metavar="DIR", help="a result to correct around the guidance points")
-    parser.add_argument(
-        "--fast", action="store_const", const="fast", dest="effort", default=argparse.SUPPRESS, help="--effort fast"
-    )
+    flags.add_fast(parser)
     parser.add_argument("--settings", type=Path, metavar="FILE", help="TOML, JSON or an earlier report.json")
     flags.add_overwrite(parser)
     flags.add_settings(parser)

@@ -12,7 +12,6 @@ _INPUTS = (
     ("{role}-points", "FILE", "landmarks in the {role} image, paired by row"),
     ("{role}-labels", "FILE", "the {role} image's structures: a label map, a .seg.nrrd or an RTSTRUCT"),
 )
-_OWN = ("execute", "json", "quiet")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +36,7 @@ def execute(options: argparse.Namespace) -> int:
     from gaussiandir.quality.tolerances import check_rows
     from gaussiandir.workflows.report.build import quality_report
 
-    arguments = {name: value for name, value in vars(options).items() if name not in _OWN}
+    arguments = flags.as_keywords(options, "json")
     with console.progress_bar(options.quiet) as progress:
         measures = quality_report(**arguments, progress=progress)
     if options.json:

@@ -6,7 +6,7 @@ from typing import Any
 
 import gaussiandir
 from gaussiandir.cli import console, flags
-from gaussiandir.settings import definitions, preset_names
+from gaussiandir.settings import definitions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,23 +18,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="folder for the results")
     parser.add_argument("--reference", metavar="PHASE", help="the name of the fixed phase (default: the first)")
-    parser.add_argument("--preset", metavar="NAME", help=f"settings for one kind of image: {', '.join(preset_names())}")
+    flags.add_preset(parser)
     parser.add_argument("--contours", type=Path, metavar="FILE", help="a label map, .seg.nrrd or RTSTRUCT to carry")
     parser.add_argument("--points", type=Path, metavar="FILE", help="points of the reference phase to follow")
     parser.add_argument("--mask", type=Path, metavar="M", help="compare only where this is above 0 in the reference")
     parser.add_argument("--lungs", type=Path, metavar="M", help="where to map ventilation (default: found in CT)")
     parser.add_argument("--open", action="store_false", dest="closed", help="the first phase does not follow the last")
     parser.add_argument("--slices-are-phases", action="store_true", help="a 3D image's third axis is time")
-    parser.add_argument(
-        "--fast", action="store_const", const="fast", dest="effort", default=argparse.SUPPRESS, help="--effort fast"
-    )
+    flags.add_fast(parser)
     parser.add_argument("--settings", type=Path, metavar="FILE", help="TOML or JSON")
     flags.add_overwrite(parser)
     flags.add_settings(parser, [name for name in definitions() if name != "prealign"])
 
 
 def execute(options: argparse.Namespace) -> int:
-    arguments = {name: value for name, value in vars(options).items() if name not in ("execute", "quiet")}
+    arguments = flags.as_keywords(options)
     with console.progress_bar(options.quiet) as progress:
         summary = gaussiandir.register_sequence(**arguments, progress=progress)
     rows = [(f"Phase {row['name']} ", _outcome(row)) for row in summary["phases"]]

@@ -18,15 +18,11 @@ def _box_around(corners: np.ndarray, like: Grid, side: float) -> Grid:
     return like.lattice(np.where(free, indices.min(axis=0), 0), step, np.where(free, counts, 1))
 
 
-def _corners(grid: Grid) -> np.ndarray:
-    return grid.index_to_world(np.argwhere(np.ones((2, 2, 2))) * (np.array(grid.shape) - 1))
-
-
 def best_shift(fixed: Volume, moving: Volume, start: np.ndarray) -> np.ndarray:
     """`start` after the shift that correlates the images best where they overlap; an FFT tries them all."""
     side = max(fixed.grid.extent.max(), moving.grid.extent.max()) / _VOXELS_ACROSS
-    fixed_box = _box_around(_corners(fixed.grid), fixed.grid, side)
-    moving_box = _box_around(apply(np.linalg.inv(start), _corners(moving.grid)), fixed.grid, side)
+    fixed_box = _box_around(fixed.grid.corners, fixed.grid, side)
+    moving_box = _box_around(apply(np.linalg.inv(start), moving.grid.corners), fixed.grid, side)
     f = resampled(fixed, fixed_box, fill=np.nan).array.astype(float)
     m = resampled(moving, moving_box, Transform.linear(start, moving_box), fill=np.nan).array.astype(float)
     size, axes = tuple(np.add(f.shape, m.shape) - 1), (0, 1, 2)

@@ -43,6 +43,11 @@ class Grid:
         return self.index_to_world((np.array(self.shape) - 1) / 2)
 
     @property
+    def corners(self) -> np.ndarray:
+        """The centres of the eight outermost voxels."""
+        return self.index_to_world(np.indices((2, 2, 2)).reshape(3, -1).T * (np.array(self.shape) - 1))
+
+    @property
     def matrix(self) -> np.ndarray:
         """The 4×4 matrix from array indices to the world."""
         return np.vstack([np.column_stack([self.axes, self.origin]), [0, 0, 0, 1]])

@@ -54,8 +54,7 @@ def without_shear(grid: Grid) -> Grid:
 
 def drift(grid: Grid, other: Grid) -> float:
     """At most how many millimetres apart the two grids put a voxel."""
-    corners = np.indices((2, 2, 2)).reshape(3, -1).T * (np.array(grid.shape) - 1)
-    return float(np.linalg.norm(grid.index_to_world(corners) - other.index_to_world(corners), axis=1).max())
+    return float(np.linalg.norm(grid.corners - other.corners, axis=1).max())
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """report.json, which also records the two images' grids."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid
 
 FORMAT_VERSION = 1
+ROLES = "fixed", "moving"
 
 
 def describe_grid(grid: Grid) -> dict[str, Any]:
@@ -34,6 +35,10 @@ def described_grid(entry: dict[str, Any]) -> Grid:
 def scan_grid(report: Mapping[str, Any], role: str) -> Grid | None:
     """The grid of that scan, which a DICOM registration lacks unless the scan was given with it."""
     return described_grid(report[role]) if report[role].get("grid_from", "scan") == "scan" else None
+
+
+def worst_status(statuses: Iterable[str]) -> str:
+    return min(statuses, key=("failed", "doubtful", "ok").index)
 
 
 def is_guidance(points: np.ndarray, report: Mapping[str, Any], role: str) -> np.ndarray:

@@ -48,7 +48,7 @@ def foreign_entry(member: Path) -> Path | None:
         return _foreign_among_phases(member)
 
     def is_ours(name: str) -> bool:
-        if name.startswith(".") or name in ("Thumbs.db", "desktop.ini"):
+        if name.startswith(".") or name in LITTER:
             return True
         if member.name == PREVIEW:
             return name in (*RESULT_FILES, *listed_members(member), *PREVIEW_IMAGES.values())
@@ -63,7 +63,7 @@ def foreign_entry(member: Path) -> Path | None:
 
 def _foreign_among_phases(phases: Path) -> Path | None:
     for phase in sorted(phases.glob("[!.]*")):
-        ours = (*RESULT_FILES, *PHASE_CONTOURS, *listed_members(phase), "Thumbs.db", "desktop.ini")
+        ours = (*RESULT_FILES, *PHASE_CONTOURS, *listed_members(phase), *LITTER)
         for entry in sorted(phase.glob("[!.]*")) if phase.is_dir() else [phase]:
             if foreign := entry if entry.name not in ours else entry.is_dir() and foreign_entry(entry):
                 return foreign

@@ -9,6 +9,7 @@ import numpy as np
 from gaussiandir.geometry.grid import Grid
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.io.sequence_files import Index
+from gaussiandir.io.text_headers import nrrd_vector
 
 _DISPLACEMENT_VECTORS = 1006  # NIfTI's intent code, by which Slicer tells transforms from volumes
 
@@ -26,13 +27,13 @@ def write_transform_sequence(fixed_to_moving: Sequence[Transform], index: Index,
         "dimension: 5",
         "space: left-posterior-superior",
         f"sizes: 3 {' '.join(map(str, nodes.shape[::-1]))} {len(fixed_to_moving)}",
-        f"space directions: none {' '.join(map(_vector, nodes.axes.T[::-1]))} none",
+        f"space directions: none {' '.join(map(nrrd_vector, nodes.axes.T[::-1]))} none",
         "kinds: vector domain domain domain list",
         f'labels: "" "" "" "" "{_plain(index.name)}"',
         f'units: "" "" "" "" "{_plain(index.unit)}"',
         "endian: little",
         "encoding: raw",
-        f"space origin: {_vector(nodes.origin)}",
+        f"space origin: {nrrd_vector(nodes.origin)}",
         "measurement frame: (1,0,0) (0,1,0) (0,0,1)",
         f"axis 3 index type:={index.kind}",
         f"axis 3 index values:={' '.join(quote(value, safe='+:/') for value in values)}",
@@ -49,10 +50,6 @@ def _spanning(grids: Sequence[Grid]) -> Grid:
     starts = np.rint([grids[0].world_to_index(grid.origin) for grid in grids])
     ends = starts + [grid.shape for grid in grids]
     return grids[0].lattice(starts.min(axis=0), 1, ends.max(axis=0) - starts.min(axis=0))
-
-
-def _vector(values: np.ndarray) -> str:
-    return f"({','.join(map(repr, values.tolist()))})"
 
 
 def _plain(text: str) -> str:

@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+import numpy as np
 import SimpleITK as sitk
 
 from gaussiandir.geometry.grid import Grid, Volume
@@ -47,6 +48,10 @@ def checked_reader(path: Path, *, whole: bool, frames: bool = False) -> sitk.Ima
     if whole and deflated and fields.get("lineskip", "0") == "0":
         check_length(sum(map(len, stored_blocks(data_file, start, deflated=True))), needed)
     return reader
+
+
+def nrrd_vector(values: np.ndarray) -> str:
+    return f"({','.join(map(repr, values.tolist()))})"
 
 
 def _voxels_of_frames(reader: sitk.ImageFileReader) -> int:

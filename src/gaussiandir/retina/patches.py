@@ -81,12 +81,12 @@ class Patches:
     contrasts: np.ndarray
 
 
-def match_patches(overlay: Overlay, reach: int, stride: float = 0.5) -> Patches:
-    """Patches of the overlap, `stride` of their side apart, each looked for within `reach` view pixels."""
+def match_patches(overlay: Overlay, reach: int) -> Patches:
+    """Patches of the overlap, half their side apart, each looked for within `reach` view pixels."""
     side = overlay.fixed.size // PATCHES_ACROSS
     fixed, moving = (np.pad(image * overlay.shared, side + reach) for image in overlay.vessels)
     inside = cv2.boxFilter(np.pad(overlay.shared, side + reach).astype(np.float32), -1, (side, side), anchor=(0, 0))
-    starts = range(reach + side // 2, len(fixed) - side - reach, round(side * stride))
+    starts = range(reach + side // 2, len(fixed) - side - reach, round(side / 2))
     rows = []
     for top, left in ((top, left) for top in starts for left in starts if inside[top, left] > _LEAST_INSIDE):
         patch = fixed[top : top + side, left : left + side]

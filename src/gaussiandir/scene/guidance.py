@@ -3,12 +3,12 @@
 import slicer
 
 from gaussiandir.errors import InputError
+from gaussiandir.io.report import ROLES
 from gaussiandir.scene.nodes import add_named, is_under
 from gaussiandir.scene.scene_result import VERSION, Node, SceneResult
 from gaussiandir.scene.selection import Selection
 
 POINT_LIST = "vtkMRMLMarkupsFiducialNode"
-ROLES = "fixed", "moving"
 _COLOURS = {"fixed": (1.0, 0.85, 0.1), "moving": (0.2, 0.85, 1.0)}
 
 

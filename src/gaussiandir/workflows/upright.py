@@ -15,7 +15,6 @@ def upright(volume: Volume) -> Volume:
         return volume
     directions, parts = np.linalg.qr(grid.axes[:, ::-1])
     lattice = Grid((1, 1, 1), (directions * parts.diagonal())[:, ::-1], grid.origin, grid.dimension)
-    ends = np.indices((2, 2, 2)).reshape(3, -1).T * (np.array(grid.shape) - 1)
-    reach = lattice.world_to_index(grid.index_to_world(ends))
+    reach = lattice.world_to_index(grid.corners)
     first, last = np.rint(reach.min(axis=0)), np.rint(reach.max(axis=0))
     return resampled(volume, lattice.lattice(first, 1, last - first + 1), fill=default_fill(volume.array, False))

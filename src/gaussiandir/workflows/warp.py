@@ -67,8 +67,10 @@ def check_warp(
 def default_fill(array: np.ndarray, labels: bool) -> float:
     if labels:
         return 0
-    known = np.isfinite(array) if array.dtype.kind == "f" else np.True_
-    return (array if known.all() else array[known]).min() if known.any() else 0
+    if np.isfinite(lowest := array.min()):
+        return lowest
+    known = array[np.isfinite(array)]
+    return known.min() if known.size else 0
 
 
 def warped_volume(

@@ -41,7 +41,7 @@ def read_dataset(path: str | os.PathLike[str], role: str, *, pixels: bool = Fals
         if (Path(path).exists() and not Path(path).is_file()) or not is_dicom(Path(path)):
             raise UnusableImage("is not a DICOM file. Give the file as it was exported.")
         try:
-            with _quietly():
+            with quietly():
                 dataset = pydicom.dcmread(path, stop_before_pixels=not pixels, force=True)
                 _decode(dataset)
                 dataset.SOPClassUID  # noqa: B018
@@ -84,7 +84,7 @@ def write_dataset(dataset: Dataset, path: str | os.PathLike[str]) -> None:
     texts = (str(element.value) for element in dataset.iterall() if element.VR in ("SH", "LO", "ST", "LT", "UT", "PN"))
     dataset.SpecificCharacterSet = "ISO_IR 100" if all(map(str.isascii, texts)) else "ISO_IR 192"  # Old systems.
     try:
-        with _quietly():
+        with quietly():
             pydicom.dcmwrite(path, dataset, enforce_file_format=True, implicit_vr=True, little_endian=True)
     except OSError as error:
         raise write_failure(Path(path), error) from error
@@ -158,7 +158,7 @@ def _decode(dataset: Dataset) -> None:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="pydicom")
         yield

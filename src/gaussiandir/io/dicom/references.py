@@ -20,6 +20,10 @@ def code(value: str, meaning: str) -> list[Dataset]:
     return [item(CodeValue=value, CodingSchemeDesignator="DCM", CodeMeaning=meaning)]
 
 
+def reference(dataset: Dataset, **more: object) -> Dataset:
+    return item(ReferencedSOPClassUID=dataset.SOPClassUID, ReferencedSOPInstanceUID=dataset.SOPInstanceUID, **more)
+
+
 def slice_references(slices: Iterable[Slice], **more: object) -> list[Dataset]:
     return [
         item(ReferencedSOPClassUID=each.tags["class"], ReferencedSOPInstanceUID=each.tags["instance"], **more)

@@ -9,7 +9,7 @@ from gaussiandir.geometry.transform import Transform
 from gaussiandir.io.dicom.derived import copy_body_part, decimals, derived_dataset, read_dataset
 from gaussiandir.io.dicom.references import code, item, list_referenced, slice_references
 from gaussiandir.io.dicom.series import Series
-from gaussiandir.io.dicom.slices import corners
+from gaussiandir.io.dicom.slices import upright_directions
 
 
 def registration_dataset(transform: Transform, fixed: Series, moving: Series, description: str) -> Dataset:
@@ -54,22 +54,15 @@ def _registration(scan: Series, method: list[Dataset]) -> Dataset:
 def _lattice(nodes: Grid, fixed: Grid) -> Grid:
     """An orthogonal, right-handed lattice over the fixed scan: if possible the field's own, which loses nothing."""
     directions = nodes.axes / nodes.spacing
-    if not (np.allclose(directions.T @ directions, np.eye(3), atol=1e-5) and nodes.contains(corners(fixed)).all()):
-        return _covering(_upright(fixed, np.minimum(fixed.spacing, nodes.spacing / 2)), fixed)
+    if not (np.allclose(directions.T @ directions, np.eye(3), atol=1e-5) and nodes.contains(fixed.corners).all()):
+        axes = upright_directions(fixed) * np.minimum(fixed.spacing, nodes.spacing / 2)
+        return _covering(Grid((1, 1, 1), axes, fixed.origin), fixed)
     handedness = np.sign(np.linalg.det(directions[:, ::-1]))
     return _covering(nodes.lattice((0, 0, 0), (handedness, 1, 1), (1, 1, 1)), fixed)
 
 
-def _upright(scan: Grid, spacing: np.ndarray) -> Grid:
-    """One node of a lattice along the scan's rows, its columns and their normal."""
-    row, column = (scan.axes / scan.spacing).T[[2, 1]]
-    normal = np.cross(row, column)
-    directions = np.column_stack([normal, np.cross(normal, row), row])
-    return Grid((1, 1, 1), directions / np.linalg.norm(directions, axis=0) * spacing, scan.origin)
-
-
 def _covering(lattice: Grid, scan: Grid) -> Grid:
     """The nodes that hold the scan out to its voxels' edges, with one to spare."""
-    reach = lattice.world_to_index(corners(scan.lattice(np.full(3, -0.5), 1, np.add(scan.shape, 1))))
+    reach = lattice.world_to_index(scan.lattice(np.full(3, -0.5), 1, np.add(scan.shape, 1)).corners)
     first, last = np.floor(reach.min(axis=0)) - 1, np.ceil(reach.max(axis=0)) + 1
     return lattice.lattice(first, 1, last - first + 1)

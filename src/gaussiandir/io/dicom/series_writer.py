@@ -17,7 +17,7 @@ from gaussiandir.io.dicom.derived import (
     read_dataset,
     write_dataset,
 )
-from gaussiandir.io.dicom.references import code, item, slice_references
+from gaussiandir.io.dicom.references import code, reference, slice_references
 from gaussiandir.io.dicom.series import Series
 from gaussiandir.io.dicom.slices import Slice
 
@@ -43,13 +43,8 @@ def write_warped_series(
     dataset.ContentDate, dataset.ContentTime = dataset.SeriesDate, dataset.SeriesTime
     dataset.DerivationDescription = "Deformed by GaussianDIR: research software, not a medical device"
     dataset.DerivationCodeSequence = code("125027", "Deformed for Registration")
-    dataset.SourceInstanceSequence = [
-        item(
-            ReferencedSOPClassUID=registration.SOPClassUID,
-            ReferencedSOPInstanceUID=registration.SOPInstanceUID,
-            PurposeOfReferenceCodeSequence=code("125028", "Source Deformable Spatial Registration"),
-        )
-    ]
+    role = code("125028", "Source Deformable Spatial Registration")
+    dataset.SourceInstanceSequence = [reference(registration, PurposeOfReferenceCodeSequence=role)]
     grid = warped.grid
     directions = grid.axes / grid.spacing
     dataset.ImageOrientationPatient, dataset.PixelSpacing = decimals(directions.T[[2, 1]]), decimals(grid.spacing[1:])

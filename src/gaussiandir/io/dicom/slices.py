@@ -72,9 +72,11 @@ def stacked(slices: list[Slice]) -> tuple[list[Slice], Grid]:
     return slices, checked_grid((*size, len(slices)), np.linalg.norm(axes, axis=0), unit_columns(axes), positions[0])
 
 
-def corners(grid: Grid) -> np.ndarray:
-    """The centres of the eight outermost voxels."""
-    return grid.index_to_world(np.indices((2, 2, 2)).reshape(3, -1).T * (np.array(grid.shape) - 1))
+def upright_directions(scan: Grid) -> np.ndarray:
+    """Orthogonal, right-handed unit axes in array order: the slices' normal, down their columns, along their rows."""
+    row, column = (scan.axes / scan.spacing).T[[2, 1]]
+    normal = np.cross(row, column)
+    return unit_columns(np.column_stack([normal, np.cross(normal, row), row]))
 
 
 def _check_alike(slices: list[Slice]) -> None:

@@ -9,9 +9,8 @@ from pydicom.tag import Tag
 
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.dicom.derived import decimals, derived_dataset, write_dataset
-from gaussiandir.io.dicom.references import code
+from gaussiandir.io.dicom.references import code, reference
 from gaussiandir.io.radiotherapy.dose_sources import describe_sum, dose_type
-from gaussiandir.io.radiotherapy.files import reference
 from gaussiandir.io.radiotherapy.kinds import SOP_CLASSES
 
 # Steps of about a milligray for a whole course. Some readers, dciodvfy among them, cannot take 32 bits.

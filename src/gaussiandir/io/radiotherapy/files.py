@@ -1,7 +1,6 @@
 """What reading and writing structure sets and doses have in common."""
 
 import os
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,8 +9,7 @@ import numpy as np
 from pydicom import Dataset, config
 
 from gaussiandir.errors import InputError
-from gaussiandir.io.dicom.derived import read_dataset
-from gaussiandir.io.dicom.references import item
+from gaussiandir.io.dicom.derived import quietly, read_dataset
 from gaussiandir.io.radiotherapy.kinds import SOP_CLASSES, files_of_kind
 
 
@@ -31,8 +29,7 @@ def opened(path: str | os.PathLike[str], modality: str, role: str) -> Iterator[t
         kind = getattr(dataset.SOPClassUID, "name", "another kind")
         raise InputError(f"The {role} {path} is not an {modality}, but {kind}. Give an {modality} file.")
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="pydicom")
+        with quietly():
             yield path, dataset
     except InputError:
         raise
@@ -55,9 +52,3 @@ def numbers(dataset: Dataset, keyword: str) -> np.ndarray:
     """An attribute's values, however many there are."""
     value = dataset.get(keyword)
     return np.empty(0) if value is None or isinstance(value, str) else np.array(value, float).ravel()
-
-
-def reference(dataset: Dataset, **attributes: object) -> Dataset:
-    return item(
-        ReferencedSOPClassUID=dataset.SOPClassUID, ReferencedSOPInstanceUID=dataset.SOPInstanceUID, **attributes
-    )

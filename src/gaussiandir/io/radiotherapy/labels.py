@@ -1,6 +1,7 @@
 """Structures as label volumes: a Slicer segmentation, whose layers keep overlaps, and a plain label map."""
 
 import gzip
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import ndimage
 
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.io.images import write_image
+from gaussiandir.io.text_headers import nrrd_vector
 
 Box = tuple[slice, ...]
 _GREY = (128, 128, 128)
@@ -48,11 +50,11 @@ class Labels:
         self._fields |= {f"Segment{number}_{key}": value for key, value in fields.items()}
         return number + 1, layer
 
-    def write_flat(self, path: Path) -> None:
-        """Where structures overlap, the smaller one shows."""
-        flat = np.zeros(self._grid.shape, self._type)
+    def write_flat(self, path: Path, values: Sequence[int] = ()) -> None:
+        """Where structures overlap, the smaller one shows. `values` replace their own, in the order of adding."""
+        flat = np.zeros(self._grid.shape, np.min_scalar_type(max(values)) if values else self._type)
         for label, (layer, box, _) in sorted(enumerate(self._places, 1), key=lambda entry: -entry[1][2]):
-            flat[box][self._layers[layer][box] == label] = label
+            flat[box][self._layers[layer][box] == label] = values[label - 1] if values else label
         write_image(Volume(flat, self._grid), path)
 
     def write_layers(self, path: Path) -> None:
@@ -63,11 +65,11 @@ class Labels:
             "dimension": 3 + extra,
             "space": "left-posterior-superior",
             "sizes": " ".join(map(str, [len(self._layers)] * extra + list(grid.shape[::-1]))),
-            "space directions": " ".join(["none"] * extra + [_vector(axis) for axis in grid.axes.T[::-1]]),
+            "space directions": " ".join(["none"] * extra + [nrrd_vector(axis) for axis in grid.axes.T[::-1]]),
             "kinds": " ".join(["list"] * extra + ["domain"] * 3),
             "endian": "little",
             "encoding": "gzip",
-            "space origin": _vector(grid.origin),
+            "space origin": nrrd_vector(grid.origin),
         }
         fields = self._fields | {
             "Segmentation_ContainedRepresentationNames": "Binary labelmap|",
@@ -81,7 +83,3 @@ class Labels:
             with gzip.GzipFile("", "wb", 1, file, mtime=0) as packed:
                 for planes in zip(*self._layers, strict=True):
                     packed.write(np.stack(planes, axis=-1).astype(self._type.newbyteorder("<")).tobytes())
-
-
-def _vector(values: np.ndarray) -> str:
-    return f"({','.join(map(repr, values.tolist()))})"

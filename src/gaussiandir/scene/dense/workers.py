@@ -10,6 +10,7 @@ import slicer
 
 from gaussiandir.definition import Defined
 from gaussiandir.dense.settings import DenseSettings, TrainingSettings
+from gaussiandir.io.report import ROLES
 from gaussiandir.scene.batch_run import BatchRun, WorkerError, setting_values, temporary_folder
 from gaussiandir.scene.checksums import checksums_of
 from gaussiandir.scene.choices import typed_path
@@ -23,7 +24,6 @@ from gaussiandir.scene.scene_result import SceneResult
 from gaussiandir.scene.selection import Selection
 from gaussiandir.scene.worker import RegistrationWorker
 
-_ROLES = "fixed", "moving"
 _VOLUME_LIST, _NOTES = "volumes.txt", "notes.json"
 
 
@@ -37,14 +37,14 @@ class DenseWorker(RegistrationWorker):
         self._pair = Selection() if selection is None else selection.pair
         self._checksums = checksums_of(self._pair)
         # Volumes that are not in the scene come back with the result, on its level.
-        self._viewed = {} if self._pair.nodes else {role: slicer.vtkMRMLScalarVolumeNode() for role in _ROLES}
+        self._viewed = {} if self._pair.nodes else {role: slicer.vtkMRMLScalarVolumeNode() for role in ROLES}
         nodes = {f"output{role.capitalize()}": node for role, node in self._viewed.items()}
         values: dict[str, Any] = {"resultFolder": str(out or ""), "keepFailed": True}
         if selection is not None:
             values |= _common_values(selection, DenseSettings)
             values |= {"model": model_argument(selection.model), "scheduler": selection.scheduler.strip()}
             if selection.from_disk:
-                values |= {f"{role}Path": str(typed_path(getattr(selection, f"{role}_path"))) for role in _ROLES}
+                values |= {f"{role}Path": str(typed_path(getattr(selection, f"{role}_path"))) for role in ROLES}
                 values["voxelSize"] = selection.voxel_size.strip()
         with temporary_folder() as folder:
             nodes = nodes or displayed_inputs(self._pair)
@@ -62,9 +62,7 @@ class DenseWorker(RegistrationWorker):
         products = replace(products, report=report | {"folder": self._out and str(self._out)})
         if not self._viewed:
             return publish(products, self._pair)
-        names = {
-            role: Path(report[role].get("path") or role.capitalize()).name.split(".")[0] or role for role in _ROLES
-        }
+        names = {role: Path(report[role].get("path") or role.capitalize()).name.split(".")[0] or role for role in ROLES}
         volumes = {
             role: published_volume(node, names[role] + " reduced" * bool(report.get("preview")))
             for role, node in self._viewed.items()

@@ -8,10 +8,11 @@ import numpy as np
 import slicer
 
 from gaussiandir.io.control_points import read_control_points
+from gaussiandir.io.report import ROLES
 from gaussiandir.io.result_members import GAUSSIANS, TRANSFORM
 from gaussiandir.scene.displays.colours import BOTTOM_LEFT, legend_top, show_legend
 from gaussiandir.scene.jobs.job import Job, Outcome
-from gaussiandir.scene.jobs.subject import ROLES, SERIES, Registration
+from gaussiandir.scene.jobs.subject import SERIES, Registration
 from gaussiandir.scene.jobs.tables import add_table, csv_rows
 from gaussiandir.scene.node_files import add_segmentation, read_transform, read_volume
 from gaussiandir.scene.nodes import add_named

@@ -3,7 +3,7 @@
 Each `start_` method returns a run at once. Other keywords are those of the function of `gaussiandir` that it names.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -50,12 +50,7 @@ class WorkflowsLogic(ReportingLogic):
         if isinstance(subject := self._subject(registration, needs_dicom=True), RegFile):
             raise InputError("A REG file is DICOM already. Use it as it is.")
         arguments = {"out": whole_path(out), "overwrite": overwrite}
-        return self._start_job(
-            "export",
-            lambda folder: arguments | {"subject": written_subject(subject, folder)},
-            lambda job: Outcome(job.answer()),
-            subject,
-        )
+        return self._start_about(subject, "export", arguments, lambda job: Outcome(job.answer()))
 
     def start_contours(
         self, structures: PathLike, out: PathLike, *, registration: Registration | None = None, **options: Any
@@ -63,11 +58,8 @@ class WorkflowsLogic(ReportingLogic):
         """`carry_contours`, with the node "segmentation"."""
         subject = self._subject(registration, needs_dicom=True)
         options |= {"structures": whole_path(structures), "out": whole_path(out)}
-        return self._start_job(
-            "contours",
-            lambda folder: options | {"subject": written_subject(subject, folder)},
-            lambda job: dicom_nodes.carried_contours(job.answer(), subject),
-            subject,
+        return self._start_about(
+            subject, "contours", options, lambda job: dicom_nodes.carried_contours(job.answer(), subject)
         )
 
     def start_dose(
@@ -84,12 +76,7 @@ class WorkflowsLogic(ReportingLogic):
         subject = self._subject(registration, needs_dicom=True)
         options |= {"doses": _paths(doses), "add": _paths(add), "out": whole_path(out)}
         options["structures"] = structures and whole_path(structures)
-        return self._start_job(
-            "dose",
-            lambda folder: options | {"subject": written_subject(subject, folder)},
-            lambda job: dicom_nodes.carried_dose(job.answer(), subject),
-            subject,
-        )
+        return self._start_about(subject, "dose", options, lambda job: dicom_nodes.carried_dose(job.answer(), subject))
 
     def start_sequence(
         self,
@@ -134,6 +121,13 @@ class WorkflowsLogic(ReportingLogic):
             return Outcome(summary, {"summary": table}, folder / "index.html")
 
         return self._start_job("cohort", lambda _: _preset(preset) | options, collect)
+
+    def _start_about(
+        self, subject: Registration, name: str, arguments: dict[str, Any], collect: Callable[[Job], Outcome]
+    ) -> Run[Outcome]:
+        return self._start_job(
+            name, lambda folder: arguments | {"subject": written_subject(subject, folder)}, collect, subject
+        )
 
 
 def _scans(fixed: PathLike, moving: PathLike) -> dict[str, Any]:

@@ -5,9 +5,10 @@ from typing import Any
 import slicer
 
 from gaussiandir.errors import InputError
+from gaussiandir.io.report import ROLES
 from gaussiandir.scene.jobs.job import Outcome
 from gaussiandir.scene.jobs.section import STRUCTURES, JobSection, Logic, open_page, require
-from gaussiandir.scene.jobs.subject import ROLES, RegFile, Registration, check_result
+from gaussiandir.scene.jobs.subject import RegFile, Registration, check_result
 from gaussiandir.scene.module_logic import RESULT
 from gaussiandir.scene.panel import widgets
 from gaussiandir.scene.panel.path_fields import ask_for_file, ask_where

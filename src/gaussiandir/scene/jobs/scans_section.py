@@ -5,11 +5,11 @@ from functools import partial
 from typing import Any
 
 from gaussiandir.errors import InputError
+from gaussiandir.io.report import ROLES
 from gaussiandir.scene.jobs.job import Outcome
 from gaussiandir.scene.jobs.logic import WorkflowsLogic
 from gaussiandir.scene.jobs.report_section import show_over
 from gaussiandir.scene.jobs.section import JobSection, require
-from gaussiandir.scene.jobs.subject import ROLES
 from gaussiandir.scene.panel.path_fields import ask_for_file, ask_for_folder
 from gaussiandir.scene.run import Run
 from gaussiandir.scene.scene_result import SceneResult

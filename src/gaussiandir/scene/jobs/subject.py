@@ -9,7 +9,7 @@ import slicer
 import vtk
 
 from gaussiandir.errors import InputError
-from gaussiandir.io.report import write_report
+from gaussiandir.io.report import ROLES, write_report
 from gaussiandir.io.result_members import REPORT, TRANSFORM
 from gaussiandir.scene.checksums import check_unchanged
 from gaussiandir.scene.choices import PathLike
@@ -19,7 +19,6 @@ from gaussiandir.scene.node_files import write_node, write_volume
 from gaussiandir.scene.nodes import to_world
 from gaussiandir.scene.scene_result import Node, SceneResult
 
-ROLES = "fixed", "moving"
 SERIES = "GaussianDIR.Series"
 _INSTANCES = "DICOM.instanceUIDs"  # Slicer's DICOM module sets it.
 

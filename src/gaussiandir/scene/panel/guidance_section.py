@@ -4,8 +4,9 @@ from collections.abc import Callable
 from functools import partial
 
 from gaussiandir.errors import InputError
+from gaussiandir.io.report import ROLES
 from gaussiandir.scene.checks import check
-from gaussiandir.scene.guidance import POINT_LIST, ROLES, check_refinable, counts
+from gaussiandir.scene.guidance import POINT_LIST, check_refinable, counts
 from gaussiandir.scene.logic import RegistrationLogic
 from gaussiandir.scene.panel import widgets
 from gaussiandir.scene.panel.section import Section

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from gaussiandir.io.report import ROLES
 from gaussiandir.scene.logic import RegistrationLogic
 from gaussiandir.scene.panel import widgets
 from gaussiandir.scene.panel.pair_widgets import add_output_boxes
@@ -9,7 +10,6 @@ from gaussiandir.scene.panel.section import Section
 from gaussiandir.scene.scene_result import Node
 
 _TITLE = "Masks, initial transform and outputs"
-_ROLES = "fixed", "moving"
 _MASKS = "vtkMRMLSegmentationNode", "vtkMRMLLabelMapVolumeNode"
 
 
@@ -17,7 +17,7 @@ class OptionsSection(Section[RegistrationLogic]):
     def build(self) -> None:
         self.make_collapsible(_TITLE, collapsed=True)
         self.masks, self.segments = {}, {}
-        for role in _ROLES:
+        for role in ROLES:
             tip = f"Only this part of the {role} volume is matched."
             self.masks[role] = widgets.node_selector(_MASKS, tip, partial(self._choose_mask, role))
             self.segments[role] = widgets.combo_box("The segment to use.", partial(self._choose_segment, role))
@@ -32,7 +32,7 @@ class OptionsSection(Section[RegistrationLogic]):
 
     def refresh(self) -> None:
         selection = self.logic.selection
-        for role in _ROLES:
+        for role in ROLES:
             mask, chosen = getattr(selection, f"{role}_mask"), getattr(selection, f"{role}_segment")
             widgets.show_node(self.masks[role], mask)
             segments = _segments_of(mask)

@@ -10,7 +10,6 @@ from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.jacobian import jacobian_determinants
 from gaussiandir.geometry.transform import Transform, apply, slabs
-from gaussiandir.io.dicom.slices import corners
 
 _MOST_PADDED_NODES = 2**25
 
@@ -34,14 +33,13 @@ class Domain:
 
     def excluded_voxels(self, grid: Grid, to_fixed: Transform | None = None) -> np.ndarray:
         excluded = np.zeros(grid.shape, bool)
-        if self.gaps is None or (to_fixed is None and not self.gaps.array.any() and self._holds(grid)):
+        if self.gaps is None:
+            return excluded
+        if to_fixed is None and not self.gaps.array.any() and self.gaps.grid.contains(grid.corners).all():
             return excluded
         for where, piece, _ in slabs(grid):
             excluded[where] = self.excludes(to_fixed.map_grid(piece) if to_fixed else piece.points())
         return excluded
-
-    def _holds(self, grid: Grid) -> bool:
-        return self.gaps is None or bool(self.gaps.grid.contains(corners(grid)).all())
 
 
 def transform_of(affine: np.ndarray, offsets: Volume | None, fixed: Grid) -> tuple[Transform, Domain]:
@@ -87,7 +85,7 @@ def _without_trend(offsets: Volume) -> tuple[np.ndarray, Volume]:
 
 def _padded(field: Volume, fixed: Grid) -> Volume:
     """Beyond its nodes a field is zero, and that step would pass for a fold and stop the inverse from converging."""
-    reach, shape = field.grid.world_to_index(corners(fixed)), np.array(field.grid.shape)
+    reach, shape = field.grid.world_to_index(fixed.corners), np.array(field.grid.shape)
     longest = np.array([np.abs(field.array[..., axis]).max() for axis in range(3)])
     gaps = -reach.min(axis=0), reach.max(axis=0) - shape + 1
     before, after = (np.ceil(np.maximum(gap, longest)) + 1 for gap in gaps)

@@ -8,7 +8,6 @@ import numpy as np
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid
 from gaussiandir.io.dicom.series import Series, find_series, is_dicom_source, split_series
-from gaussiandir.io.dicom.slices import corners
 from gaussiandir.io.images import ImageSource
 from gaussiandir.io.report import described_grid
 from gaussiandir.workflows.dicom.series import series_behind
@@ -49,5 +48,5 @@ def same_place(scan: Grid, registered: Grid) -> bool:
     """Whether both have the same voxels in any order, as converters flip and swap axes."""
     if sorted(scan.shape) != sorted(registered.shape):
         return False
-    first, second = corners(scan), corners(registered)
+    first, second = scan.corners, registered.corners
     return bool(np.linalg.norm(first[:, None] - second, axis=-1).min(axis=1).max() < 0.1 * scan.spacing.min())

@@ -31,7 +31,7 @@ class BlockTransform:
 
     def around(self, place: Grid | np.ndarray) -> Transform:
         """The same mapping in memory, true within the nodes' box around a grid or points, and nowhere else."""
-        indices = self._node_indices(_corners(place) if isinstance(place, Grid) else np.reshape(place, (-1, 3)))
+        indices = self._node_indices(place.corners if isinstance(place, Grid) else np.reshape(place, (-1, 3)))
         if self.backward:
             return self._backward_around(np.nanmin(indices, axis=0), np.nanmax(indices, axis=0))
         return Transform(self.affine, self._deformation(box_around(indices, self.field.grid.shape)))
@@ -52,7 +52,7 @@ class BlockTransform:
 
     def map_grid(self, grid: Grid, into: Grid | None = None) -> np.ndarray:
         """As `Transform.map_grid`, in pieces if the grid spans many nodes."""
-        if np.prod(np.ptp(self._node_indices(_corners(grid)), axis=0) + 2) <= _MOST_NODES:
+        if np.prod(np.ptp(self._node_indices(grid.corners), axis=0) + 2) <= _MOST_NODES:
             return self.around(grid).map_grid(grid, into)
         mapped = np.empty((*grid.shape, 3))
         for half in halves(grid):
@@ -114,7 +114,3 @@ def halves(grid: Grid) -> list[Box]:
     size, axis = list(grid.shape), int(np.argmax(grid.extent))
     size[axis] = -(-size[axis] // 2)
     return boxes(grid.shape, size)
-
-
-def _corners(grid: Grid) -> np.ndarray:
-    return grid.index_to_world(list(itertools.product(*((0, size - 1) for size in grid.shape))))

@@ -8,7 +8,7 @@ import numpy as np
 
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid
-from gaussiandir.io.dicom.slices import corners
+from gaussiandir.io.dicom.slices import upright_directions
 from gaussiandir.io.images import read_grid
 from gaussiandir.io.radiotherapy.dose_reader import read_dose
 from gaussiandir.io.radiotherapy.kinds import files_of_kind
@@ -49,10 +49,7 @@ def _lattice(terms: Sequence[Term], scan: Grid) -> Grid:
     if added := [term.dose.grid for term in terms if not term.pair]:
         return added[0]
     finest = min((term.dose.grid for term in terms), key=lambda grid: grid.spacing.prod())
-    across = scan.axes[:, 2] / scan.spacing[2]
-    normal = np.cross(across, scan.axes[:, 1])
-    normal /= np.linalg.norm(normal)
-    directions = np.column_stack([normal, np.cross(normal, across), across])
+    directions = upright_directions(scan)
     nearest = np.abs(directions.T @ (finest.axes / finest.spacing)).argmax(axis=1)
     return Grid(finest.shape, directions * finest.spacing[nearest], finest.origin)
 
@@ -61,11 +58,11 @@ def _span(term: Term, lattice: Grid, record: Record) -> np.ndarray:
     """The lowest and highest indices that a dose reaches."""
     grid = term.dose.grid
     if not term.pair:
-        reached = lattice.world_to_index(corners(grid))
+        reached = lattice.world_to_index(grid.corners)
         return np.array([reached.min(0), reached.max(0)])
     counts = np.array(term.probes().shape)
     points = grid.lattice((0, 0, 0), (np.array(grid.shape) - 1) / (counts - 1), counts).points().reshape(-1, 3)
     reached = lattice.world_to_index(term.pair.continued(points, OTHER[record.to]))
-    scan = lattice.world_to_index(corners(record.target.grid))
+    scan = lattice.world_to_index(record.target.grid.corners)
     low, high = np.fmax(np.fmin.reduce(reached), scan.min(0)), np.fmin(np.fmax.reduce(reached), scan.max(0))
     return np.array([low, np.maximum(low, high)]).clip(scan.min(0), scan.max(0))

@@ -13,7 +13,7 @@ from gaussiandir.geometry.grid import Grid
 from gaussiandir.io.dicom.derived import read_dataset
 from gaussiandir.io.dicom.series import Series
 from gaussiandir.io.images import ImageSource, read_grid
-from gaussiandir.io.report import described_grid
+from gaussiandir.io.report import scan_grid
 from gaussiandir.workflows.dicom.registered import check_registered, registered_series, same_place
 from gaussiandir.workflows.dicom.series import patient_warning
 from gaussiandir.workflows.result import Result, files_behind, load, mapping_of, registered_files, undefined_at
@@ -97,9 +97,7 @@ def open_pair(registration: Registration, fixed: ImageSource | None, moving: Ima
 
 
 def _scan(result: Result, role: str, given: ImageSource | None) -> Scan:
-    entry = result.report[role]
-    grid = described_grid(entry)
-    if entry.get("grid_from", "scan") != "scan":
+    if (grid := scan_grid(result.report, role)) is None:
         raise InputError("A REG file does not hold its scans. Give both, with --fixed and --moving.")
     if grid.dimension != 3 or not grid.free_axes.all():
         raise InputError("This is a registration of 2D images. Contours and doses need one of two volumes.")

@@ -10,13 +10,12 @@ from pydicom import Dataset
 
 from gaussiandir.errors import RegistrationWarning
 from gaussiandir.io.dicom.derived import different_patients
-from gaussiandir.io.report import write_report
+from gaussiandir.io.report import worst_status, write_report
 from gaussiandir.version import __version__
 from gaussiandir.workflows.dicom.series import caution
 from gaussiandir.workflows.radiotherapy.pair import Pair, Scan
 
 FORMAT_VERSION = 1
-_WORST_FIRST = ("failed", "doubtful", "ok")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +32,7 @@ class Record:
 
     @property
     def status(self) -> str:
-        return min((pair.result.status for pair in self.pairs), key=_WORST_FIRST.index)
+        return worst_status(pair.result.status for pair in self.pairs)
 
     def caution(self, sources: Iterable[Dataset]) -> str:
         headers = [*sources, *(scan.header for pair in self.pairs for scan in pair.scans.values() if scan.header)]

@@ -11,6 +11,7 @@ from gaussiandir.compiled.kernels import limited_threads
 from gaussiandir.errors import InputError
 from gaussiandir.io.atomic import whole_file
 from gaussiandir.io.images import ImageSource, write_image
+from gaussiandir.io.report import ROLES
 from gaussiandir.io.result_members import REG_METHOD
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
 from gaussiandir.quality.page import write_page
@@ -22,7 +23,6 @@ from gaussiandir.workflows.report.identity import identifiers_of, without_files,
 from gaussiandir.workflows.report.measures import Findings, Truth, measured
 from gaussiandir.workflows.report.outputs import checked_page
 from gaussiandir.workflows.report.region import on_every_voxel
-from gaussiandir.workflows.report.repeats import ROLES
 from gaussiandir.workflows.report.subject import ResultSource, Subject, opened
 
 FilePath = str | os.PathLike[str]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gaussiandir.io.images import ImageSource
-from gaussiandir.io.report import described_grid
+from gaussiandir.io.report import ROLES, described_grid
 from gaussiandir.progress import Progress
 from gaussiandir.quality.consistency import Comparison, distance_summary, worst_places
 from gaussiandir.quality.tolerances import checks_of, headline, largest_voxel_side, verdict_of
@@ -15,7 +15,7 @@ from gaussiandir.workflows.inputs import path_of
 from gaussiandir.workflows.point_pairs import PointSource, both_or_neither
 from gaussiandir.workflows.report.defined import DefinedMapping
 from gaussiandir.workflows.report.region import Region
-from gaussiandir.workflows.report.repeats import ROLES, SUPPLY, Repeats, repeated, why_not_repeated
+from gaussiandir.workflows.report.repeats import SUPPLY, Repeats, repeated, why_not_repeated
 from gaussiandir.workflows.report.structures import scored_structures
 from gaussiandir.workflows.report.subject import ResultSource, Subject, opened
 from gaussiandir.workflows.report.swapped import supplied

@@ -13,6 +13,7 @@ from gaussiandir import extras
 from gaussiandir.errors import InputError, RegistrationWarning
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.conversion import image_of
+from gaussiandir.io.report import ROLES
 from gaussiandir.io.result_members import LARGE_STORAGE, REG_METHOD
 from gaussiandir.io.transforms import linear_matrix, read_itk_transform
 from gaussiandir.progress import Progress
@@ -20,7 +21,6 @@ from gaussiandir.quality.consistency import PointMapping
 from gaussiandir.workflows.report.scans import Scan
 from gaussiandir.workflows.result import Result, is_retina, mapping_of
 
-ROLES = ("fixed", "moving")
 SUPPLY = "Give a registration in the other direction with --swapped."
 
 _SEEDS = 2

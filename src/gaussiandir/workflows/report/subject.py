@@ -9,10 +9,10 @@ from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.dicom.series import Series
 from gaussiandir.io.images import ImageSource
+from gaussiandir.io.report import ROLES, scan_grid
 from gaussiandir.io.result_members import LARGE_STORAGE, PREVIEW
 from gaussiandir.workflows.dicom.series import patient_warning
 from gaussiandir.workflows.report.identity import patient_facts
-from gaussiandir.workflows.report.repeats import ROLES
 from gaussiandir.workflows.report.scans import Scan, find_mask, find_scan
 from gaussiandir.workflows.result import Result, is_registration_file, load
 
@@ -53,7 +53,7 @@ class Subject:
     def of(cls, result: Result, folder: Path | None, images: Sides, masks: Sides) -> Self:
         given, drawn, notes = dict(zip(ROLES, images, strict=True)), result, list[str]()
         sources = {role: result.report[role].get("path") if given[role] is None else given[role] for role in ROLES}
-        if any(result.report[role].get("grid_from", "scan") != "scan" for role in ROLES):
+        if any(scan_grid(result.report, role) is None for role in ROLES):
             raise InputError("This REG file was opened without its two scans. Pass both to `load`.")
         if result.report.get("storage") == LARGE_STORAGE:
             if not folder or not (folder := folder / PREVIEW).is_dir():

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from gaussiandir.errors import InputError
-from gaussiandir.io.report import described_grid
+from gaussiandir.io.report import ROLES, described_grid
 from gaussiandir.io.result_members import REG_METHOD
 from gaussiandir.quality.consistency import Comparison
 from gaussiandir.workflows.report.defined import DefinedMapping
-from gaussiandir.workflows.report.repeats import ROLES, Repeats, swapped_failure
+from gaussiandir.workflows.report.repeats import Repeats, swapped_failure
 from gaussiandir.workflows.result import Result
 
 _NUMERICAL = 0.01  # of a voxel: no second registration comes this close at half of the points

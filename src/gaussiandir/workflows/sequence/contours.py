@@ -15,7 +15,7 @@ from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.resample import mask_on, resampled
 from gaussiandir.geometry.transform import Transform, slabs
-from gaussiandir.io.images import ImageSource, read_image, write_image
+from gaussiandir.io.images import ImageSource, read_image
 from gaussiandir.io.radiotherapy.labels import Labels
 from gaussiandir.io.radiotherapy.masks import is_structure_set, read_masks
 from gaussiandir.io.segmentation import read_segments
@@ -60,6 +60,8 @@ def read_contours(source: ImageSource, reference: Phase, phases: list[Phase]) ->
 def _checked_drawn_on(path: str | os.PathLike[str], reference: Phase, phases: list[Phase]) -> list[str]:
     """Refuse a set of another phase, which would fit their one frame. Returns its structures of other frames."""
     from gaussiandir.io.radiotherapy.structure_reader import read_structure_set
+    from gaussiandir.workflows.radiotherapy.ownership import structures_claim
+    from gaussiandir.workflows.radiotherapy.pair import Scan
 
     if reference.series is None:
         return []
@@ -67,15 +69,8 @@ def _checked_drawn_on(path: str | os.PathLike[str], reference: Phase, phases: li
     frames = {structure.frame_of_reference for structure in found.structures} - {""}
     if frames and reference.series.frame_of_reference not in ("", *frames):
         raise InputError(f"The structure set {path} is in another frame of reference. Give one drawn on this scan.")
-    owners = [
-        phase
-        for phase in phases
-        if (series := phase.series)
-        and (
-            any(each.tags.get("instance") in found.images for each in series.slices)
-            or (series.phase is None and series.uid in found.series)
-        )
-    ]
+    claim = structures_claim(found)
+    owners = [phase for phase in phases if claim.names(Scan(phase.volume.grid, phase.series))]
     if owners and reference not in owners:
         raise InputError(
             f"The structure set {path} was drawn on phase {owners[0].name}, but the reference is {reference.name}. "
@@ -139,40 +134,27 @@ class Propagation:
     def write_phase(
         self, phase: Phase, reference_to_phase: Transform, joins_union: bool, segments: Path, labels: Path
     ) -> None:
-        files = _Files(phase.volume.grid, self._contours)
-        for contour, union, row in zip(self._contours, self._unions, self.rows, strict=True):
-            mask = Volume(carried(contour.mask, reference_to_phase, phase.volume.grid), phase.volume.grid)
-            files.add(contour, mask.array)
+        grid, layers = phase.volume.grid, Labels(phase.volume.grid, len(self._contours))
+        for index, (contour, union, row) in enumerate(zip(self._contours, self._unions, self.rows, strict=True)):
+            mask = carried(contour.mask, reference_to_phase, grid)
+            layers.add(contour.name, _colour(index), mask)
             if joins_union:
-                union |= np.packbits(mask_on(mask, self._grid))
-            row["volume_ml"][phase.name] = millilitres(mask.array, mask.grid)
-        files.write(segments, labels)
+                union |= np.packbits(mask_on(Volume(mask, grid), self._grid))
+            row["volume_ml"][phase.name] = millilitres(mask, grid)
+        self._write(layers, segments, labels)
 
     def write_union(self, segments: Path, labels: Path) -> None:
-        files, count = _Files(self._grid, self._contours), int(np.prod(self._grid.shape))
-        for contour, union, row in zip(self._contours, self._unions, self.rows, strict=True):
+        layers, count = Labels(self._grid, len(self._contours)), int(np.prod(self._grid.shape))
+        for index, (contour, union, row) in enumerate(zip(self._contours, self._unions, self.rows, strict=True)):
             mask = np.unpackbits(union, count=count).view(bool).reshape(self._grid.shape)
-            files.add(contour, mask)
+            layers.add(contour.name, _colour(index), mask)
             row["union_ml"] = millilitres(mask, self._grid)
-        files.write(segments, labels)
+        self._write(layers, segments, labels)
+
+    def _write(self, layers: Labels, segments: Path, labels: Path) -> None:
+        layers.write_layers(segments)
+        layers.write_flat(labels, [each.label for each in self._contours])
 
 
-class _Files:
-    """A segmentation that keeps each contour whole, and a label map in which the smaller of two shows."""
-
-    def __init__(self, grid: Grid, contours: list[Contour]) -> None:
-        self._layers = Labels(grid, len(contours))
-        self._flat = Volume(np.zeros(grid.shape, np.min_scalar_type(max(each.label for each in contours))), grid)
-        self._sizes: dict[int, int] = {}
-
-    def add(self, contour: Contour, mask: np.ndarray) -> None:
-        colour = colormaps["tab10"](len(self._sizes) % 10)[:3]
-        self._layers.add(contour.name, tuple(round(255 * part) for part in colour), mask)
-        size, held = int(np.count_nonzero(mask)), self._flat.array[mask]
-        smaller = [label for label, other in self._sizes.items() if other < size]
-        self._flat.array[mask] = np.where(np.isin(held, smaller), held, contour.label)
-        self._sizes[contour.label] = size
-
-    def write(self, segments: Path, labels: Path) -> None:
-        self._layers.write_layers(segments)
-        write_image(self._flat, labels)
+def _colour(index: int) -> tuple[int, ...]:
+    return tuple(round(255 * part) for part in colormaps["tab10"](index % 10)[:3])

@@ -9,7 +9,7 @@ import numpy as np
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.io.images import ImageSource, write_image
-from gaussiandir.io.report import write_report
+from gaussiandir.io.report import worst_status, write_report
 from gaussiandir.io.result_members import PHASE_CONTOURS, PHASES
 from gaussiandir.io.sequence_transforms import write_transform_sequence
 from gaussiandir.progress import Progress
@@ -36,7 +36,6 @@ FILES = {
     "picture": "sequence.png",
 }
 OWNED = (PHASES, *FILES.values(), SUMMARY)
-_WORST_FIRST = ("failed", "doubtful", "ok")
 
 
 class SequenceFolder:
@@ -77,7 +76,7 @@ class SequenceFolder:
         write_transform_sequence(list(self._transforms.values()), self._cycle.index, folder / FILES["transforms"])
         rows = [self._row(phase) for phase in self._cycle.phases]
         statuses = {row["name"]: row["status"] for row in rows}
-        status = min(statuses.values(), key=_WORST_FIRST.index)
+        status = worst_status(statuses.values())
         usable = {name: self._transforms[name] for name in statuses if statuses[name] != "failed"}
         self._write_contours(folder, usable, progress.part(0.2, 0.5))
         self._write_union_set(folder, usable, status, progress.part(0.5, 0.7))
