@@ -200,6 +200,28 @@
     <label>Settings</label>
     <description>A setting that is left empty, or at 'preset', is as the preset and the settings file say.</description>
     <string-enumeration>
+      <name>transform</name>
+      <label>Transform</label>
+      <description>What to find; rigid and affine stop after the linear stage. Without a preset: deformable.</description>
+      <longflag>transform</longflag>
+      <default>preset</default>
+      <element>preset</element>
+      <element>deformable</element>
+      <element>rigid</element>
+      <element>affine</element>
+    </string-enumeration>
+    <string-enumeration>
+      <name>subjects</name>
+      <label>Subjects</label>
+      <description>Whether both scans show one patient, who is then not scaled. Without a preset: auto.</description>
+      <longflag>subjects</longflag>
+      <default>preset</default>
+      <element>preset</element>
+      <element>auto</element>
+      <element>same</element>
+      <element>different</element>
+    </string-enumeration>
+    <string-enumeration>
       <name>effort</name>
       <label>Effort</label>
       <description>Fast optimises for a third of the time, and is a little less accurate. Without a preset: full.</description>
@@ -212,10 +234,11 @@
     <string-enumeration>
       <name>prealign</name>
       <label>Prealign</label>
-      <description>The linear alignment that comes first. Without a preset: affine.</description>
+      <description>The linear alignment that comes before the field. Without a preset: auto.</description>
       <longflag>prealign</longflag>
       <default>preset</default>
       <element>preset</element>
+      <element>auto</element>
       <element>affine</element>
       <element>rigid</element>
       <element>none</element>
@@ -223,22 +246,25 @@
     <string-enumeration>
       <name>similarity</name>
       <label>Similarity</label>
-      <description>Local or global correlation, squared differences, or MIND-SSC between modalities. Without a preset: local-ncc.</description>
+      <description>Local or global correlation, squared differences; between modalities, MIND-SSC or mutual information. Without a preset: auto.</description>
       <longflag>similarity</longflag>
       <default>preset</default>
       <element>preset</element>
+      <element>auto</element>
       <element>local-ncc</element>
       <element>ncc</element>
       <element>ssd</element>
       <element>mind</element>
+      <element>mi</element>
     </string-enumeration>
     <string-enumeration>
       <name>region</name>
       <label>Region</label>
-      <description>Where to compare without a mask: everywhere, or in an organ that is found. Without a preset: all.</description>
+      <description>Where to compare without a mask: everywhere, or in an organ that is found. Without a preset: auto.</description>
       <longflag>region</longflag>
       <default>preset</default>
       <element>preset</element>
+      <element>auto</element>
       <element>all</element>
       <element>lungs</element>
       <element>heart</element>
@@ -246,12 +272,72 @@
     <string-enumeration>
       <name>sliding</name>
       <label>Sliding</label>
-      <description>Organs that are found in CT and fitted apart from what they slide along. Without a preset: none.</description>
+      <description>Organs that are found in CT and fitted apart from what they slide along. Without a preset: auto.</description>
       <longflag>sliding</longflag>
       <default>preset</default>
       <element>preset</element>
+      <element>auto</element>
       <element>none</element>
       <element>lungs</element>
+    </string-enumeration>
+    <string-enumeration>
+      <name>fixedModality</name>
+      <label>Fixed modality</label>
+      <description>What the fixed image is; ct means Hounsfield units. Without a preset: auto.</description>
+      <longflag>fixedModality</longflag>
+      <default>preset</default>
+      <element>preset</element>
+      <element>auto</element>
+      <element>ct</element>
+      <element>mr</element>
+      <element>pet</element>
+      <element>mask</element>
+      <element>other</element>
+    </string-enumeration>
+    <string-enumeration>
+      <name>movingModality</name>
+      <label>Moving modality</label>
+      <description>What the moving image is. Without a preset: auto.</description>
+      <longflag>movingModality</longflag>
+      <default>preset</default>
+      <element>preset</element>
+      <element>auto</element>
+      <element>ct</element>
+      <element>mr</element>
+      <element>pet</element>
+      <element>mask</element>
+      <element>other</element>
+    </string-enumeration>
+    <string-enumeration>
+      <name>fieldOfView</name>
+      <label>Field of view</label>
+      <description>Leave out padding, a cone beam's rim and the couch, or compare it all. Without a preset: auto.</description>
+      <longflag>fieldOfView</longflag>
+      <default>preset</default>
+      <element>preset</element>
+      <element>auto</element>
+      <element>whole</element>
+    </string-enumeration>
+    <string-enumeration>
+      <name>shading</name>
+      <label>Shading</label>
+      <description>Even out gain and shading between scans of one contrast, or keep them. Without a preset: auto.</description>
+      <longflag>shading</longflag>
+      <default>preset</default>
+      <element>preset</element>
+      <element>auto</element>
+      <element>keep</element>
+    </string-enumeration>
+    <string-enumeration>
+      <name>discreteSearch</name>
+      <label>Discrete search</label>
+      <description>Try large shifts of each block of tissue before the fit. Without a preset: auto.</description>
+      <longflag>discreteSearch</longflag>
+      <default>preset</default>
+      <element>preset</element>
+      <element>auto</element>
+      <element>on</element>
+      <element>off</element>
     </string-enumeration>
     <string>
       <name>intensityMin</name>
@@ -274,7 +360,7 @@
     <string>
       <name>sharpen</name>
       <label>Sharpen</label>
-      <description>Strength of an unsharp mask that offsets interpolation's blur: a number from 0 to 3. Without a preset: 0.0.</description>
+      <description>Strength of an unsharp mask against interpolation's blur: a number from 0 to 3. Without a preset: auto.</description>
       <longflag>sharpen</longflag>
     </string>
     <string>
@@ -286,7 +372,7 @@
     <string>
       <name>varianceFloor</name>
       <label>Variance floor</label>
-      <description>Cells flatter than this count less: a number from 1e-06 to 1 (of the variance). Without a preset: 0.01.</description>
+      <description>Cells flatter than this count less: a number from 1e-06 to 1 (of the variance). Without a preset: auto.</description>
       <longflag>varianceFloor</longflag>
     </string>
     <string>
@@ -298,13 +384,13 @@
     <string>
       <name>leastSpacing</name>
       <label>Least spacing</label>
-      <description>On coarse voxels, spacing and window grow up to this: a number from 0 to 20 (voxels). Without a preset: 0.0.</description>
+      <description>On coarse voxels, spacing and window grow up to this: a number from 0 to 20 (voxels). Without a preset: auto.</description>
       <longflag>leastSpacing</longflag>
     </string>
     <string>
       <name>across</name>
       <label>Across</label>
-      <description>At most this many span the image, if spacing is auto: a number from 2 to 200 (Gaussians). Without a preset: 40.0.</description>
+      <description>At most this many span the image, if spacing is auto: a number from 2 to 200 (Gaussians). Without a preset: auto.</description>
       <longflag>across</longflag>
     </string>
     <string>
@@ -343,61 +429,73 @@
     <string>
       <name>width</name>
       <label>Width</label>
-      <description>Standard deviation that a Gaussian starts with: a number from 0.3 to 1 (of the spacing). Without a preset: 0.6.</description>
+      <description>Standard deviation that a Gaussian starts with: a number from 0.3 to 1 (of the spacing). Without a preset: auto.</description>
       <longflag>width</longflag>
     </string>
     <string>
       <name>neighbours</name>
       <label>Neighbours</label>
-      <description>K: how many nearest Gaussians move a point: a whole number from 4 to 64 (Gaussians). Without a preset: 24.</description>
+      <description>K: how many nearest Gaussians move a point: a whole number from 4 to 64 (Gaussians). Without a preset: auto.</description>
       <longflag>neighbours</longflag>
     </string>
     <string>
       <name>smoothness</name>
       <label>Smoothness</label>
-      <description>Weight of the penalty on the field's variation: a number from 0 to 100. Without a preset: 0.08.</description>
+      <description>Weight of the penalty on the field's variation: a number from 0 to 100. Without a preset: auto.</description>
       <longflag>smoothness</longflag>
     </string>
     <string>
       <name>slip</name>
       <label>Slip</label>
-      <description>Strain above which that penalty grows only linearly: a number from 0.001 to 100 (mm per mm). Without a preset: 0.2.</description>
+      <description>Strain above which that penalty grows only linearly: a number from 0.001 to 100 (mm per mm). Without a preset: auto.</description>
       <longflag>slip</longflag>
+    </string>
+    <string>
+      <name>volumeStiffness</name>
+      <label>Volume stiffness</label>
+      <description>Weight of the penalty on changes of volume: a number from 0 to 100. Without a preset: auto.</description>
+      <longflag>volumeStiffness</longflag>
+    </string>
+    <string>
+      <name>boneStiffness</name>
+      <label>Bone stiffness</label>
+      <description>Weight of the penalty on bending bone in CT: a number from 0 to 100. Without a preset: auto.</description>
+      <longflag>boneStiffness</longflag>
     </string>
     <string>
       <name>steps</name>
       <label>Steps</label>
-      <description>Optimisation steps at the finest level: a whole number from 1 to 100000. Without a preset: 800.</description>
+      <description>Optimisation steps at the finest level: a whole number from 1 to 100000. Without a preset: auto.</description>
       <longflag>steps</longflag>
     </string>
     <string>
       <name>coarseSteps</name>
       <label>Coarse steps</label>
-      <description>Optimisation steps at each other level: a whole number from 1 to 100000. Without a preset: 80.</description>
+      <description>Optimisation steps at each other level: a whole number from 1 to 100000. Without a preset: auto.</description>
       <longflag>coarseSteps</longflag>
     </string>
     <string>
       <name>batchSize</name>
       <label>Batch size</label>
-      <description>Random samples in each step: a whole number from 256 to 1000000 (points). Without a preset: 10240.</description>
+      <description>Random samples in each step: a whole number from 256 to 1000000 (points). Without a preset: auto.</description>
       <longflag>batchSize</longflag>
     </string>
     <string>
       <name>translationRate</name>
       <label>Translation rate</label>
-      <description>Learning rate of translations: a number from 0 to 1 (of the spacing). Without a preset: 0.03.</description>
+      <description>Learning rate of translations: a number from 0 to 1 (of the spacing). Without a preset: auto.</description>
       <longflag>translationRate</longflag>
     </string>
     <string>
       <name>centreRate</name>
       <label>Centre rate</label>
-      <description>Learning rate of centres: a number from 0 to 1 (of the spacing). Without a preset: 0.003.</description>
+      <description>Learning rate of centres: a number from 0 to 1 (of the spacing). Without a preset: auto.</description>
       <longflag>centreRate</longflag>
     </string>
     <string>
       <name>widthRate</name>
       <label>Width rate</label>
-      <description>Learning rate of widths: a number from 0 to 1 (of the width). Without a preset: 0.002.</description>
+      <description>Learning rate of widths: a number from 0 to 1 (of the width). Without a preset: auto.</description>
       <longflag>widthRate</longflag>
     </string>
     <string>
@@ -421,7 +519,7 @@
     <string>
       <name>densityInterval</name>
       <label>Density interval</label>
-      <description>How often to clone and prune; 0 for never: a whole number from 0 to 100000 (steps). Without a preset: 100.</description>
+      <description>How often to clone and prune; 0 for never: a whole number from 0 to 100000 (steps). Without a preset: auto.</description>
       <longflag>densityInterval</longflag>
     </string>
     <string>
@@ -439,7 +537,7 @@
     <string>
       <name>maxGaussians</name>
       <label>Max gaussians</label>
-      <description>Most Gaussians that one level may have: a whole number from 8 to 1000000. Without a preset: 100000.</description>
+      <description>Most Gaussians that one level may have: a whole number from 8 to 1000000. Without a preset: auto.</description>
       <longflag>maxGaussians</longflag>
     </string>
     <string>
@@ -451,7 +549,7 @@
     <string>
       <name>minJacobian</name>
       <label>Min jacobian</label>
-      <description>The field is relaxed where it compresses more; 0 allows folds: a number from 0 to 0.5. Without a preset: 0.1.</description>
+      <description>The field is relaxed where it compresses more; 0 allows folds: a number from 0 to 0.5. Without a preset: auto.</description>
       <longflag>minJacobian</longflag>
     </string>
     <string-enumeration>

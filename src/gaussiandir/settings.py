@@ -9,57 +9,79 @@ from typing import Any, Self
 from gaussiandir.definition import Defined, Definition, choice, known, number
 from gaussiandir.errors import InputError
 
+_MODALITIES = "auto ct mr pet mask other"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(Defined):
-    """How to register. A setting left at None follows from the images."""
+    """How to register. A setting left at None or "auto" follows from the images."""
 
+    transform: str = choice("deformable rigid affine", "What to find; rigid and affine stop after the linear stage")
+    subjects: str = choice("auto same different", "Whether both scans show one patient, who is then not scaled")
     effort: str = choice("full fast", "Fast optimises for a third of the time, and is a little less accurate")
-    prealign: str = choice("affine rigid none", "The linear alignment that comes first")
+    prealign: str = choice("auto affine rigid none", "The linear alignment that comes before the field")
     similarity: str = choice(
-        "local-ncc ncc ssd mind", "Local or global correlation, squared differences, or MIND-SSC between modalities"
+        "auto local-ncc ncc ssd mind mi",
+        "Local or global correlation, squared differences; between modalities, MIND-SSC or mutual information",
     )
-    region: str = choice("all lungs heart", "Where to compare without a mask: everywhere, or in an organ that is found")
-    sliding: str = choice("none lungs", "Organs that are found in CT and fitted apart from what they slide along")
+    region: str = choice(
+        "auto all lungs heart", "Where to compare without a mask: everywhere, or in an organ that is found"
+    )
+    sliding: str = choice("auto none lungs", "Organs that are found in CT and fitted apart from what they slide along")
+    fixed_modality: str = choice(_MODALITIES, "What the fixed image is; ct means Hounsfield units")
+    moving_modality: str = choice(_MODALITIES, "What the moving image is")
+    field_of_view: str = choice("auto whole", "Leave out padding, a cone beam's rim and the couch, or compare it all")
+    shading: str = choice("auto keep", "Even out gain and shading between scans of one contrast, or keep them")
+    discrete_search: str = choice("auto on off", "Try large shifts of each block of tissue before the fit")
     intensity_min: float | None = number(float, None, -1e30, 1e30, "image units", "Darker voxels count as this value")
     intensity_max: float | None = number(float, None, -1e30, 1e30, "image units", "Brighter voxels count as this value")
     resolution: float | None = number(float, None, 1e-6, 1e4, "mm", "Voxels much finer than this are merged first")
-    sharpen: float = number(float, 0.0, 0, 3, "", "Strength of an unsharp mask that offsets interpolation's blur")
+    sharpen: float | None = number(float, None, 0, 3, "", "Strength of an unsharp mask against interpolation's blur")
     window: float | None = number(
         float, None, 1e-6, 1e4, "mm", "Side of the cells that samples are drawn and correlated in"
     )
-    variance_floor: float = number(float, 0.01, 1e-6, 1, "of the variance", "Cells flatter than this count less")
+    variance_floor: float | None = number(float, None, 1e-6, 1, "of the variance", "Cells flatter than this count less")
 
     spacing: float | None = number(float, None, 1e-6, 1e4, "mm", "Distance between Gaussians at the finest level")
-    least_spacing: float = number(float, 0.0, 0, 20, "voxels", "On coarse voxels, spacing and window grow up to this")
-    across: float = number(float, 40.0, 2, 200, "Gaussians", "At most this many span the image, if spacing is auto")
+    least_spacing: float | None = number(
+        float, None, 0, 20, "voxels", "On coarse voxels, spacing and window grow up to this"
+    )
+    across: float | None = number(
+        float, None, 2, 200, "Gaussians", "At most this many span the image, if spacing is auto"
+    )
     lattice: int = number(int, 0, 0, 100, "", "Start with this many Gaussians along each axis; 0 to go by the spacing")
     levels: int | None = number(int, None, 1, 10, "", "Number of coarse-to-fine levels")
     shape: str = choice("isotropic axis-aligned rotated", "Spheres, or ellipsoids, which are slower and need torch")
     motion: str = choice("translation rigid", "What a Gaussian does; rigid adds a rotation, is slower and needs torch")
-    width: float = number(float, 0.6, 0.3, 1, "of the spacing", "Standard deviation that a Gaussian starts with")
-    neighbours: int = number(int, 24, 4, 64, "Gaussians", "K: how many nearest Gaussians move a point")
-    smoothness: float = number(float, 0.08, 0, 100, "", "Weight of the penalty on the field's variation")
-    slip: float = number(float, 0.2, 0.001, 100, "mm per mm", "Strain above which that penalty grows only linearly")
+    width: float | None = number(
+        float, None, 0.3, 1, "of the spacing", "Standard deviation that a Gaussian starts with"
+    )
+    neighbours: int | None = number(int, None, 4, 64, "Gaussians", "K: how many nearest Gaussians move a point")
+    smoothness: float | None = number(float, None, 0, 100, "", "Weight of the penalty on the field's variation")
+    slip: float | None = number(
+        float, None, 0.001, 100, "mm per mm", "Strain above which that penalty grows only linearly"
+    )
+    volume_stiffness: float | None = number(float, None, 0, 100, "", "Weight of the penalty on changes of volume")
+    bone_stiffness: float | None = number(float, None, 0, 100, "", "Weight of the penalty on bending bone in CT")
 
-    steps: int = number(int, 800, 1, 100_000, "", "Optimisation steps at the finest level")
-    coarse_steps: int = number(int, 80, 1, 100_000, "", "Optimisation steps at each other level")
-    batch_size: int = number(int, 10_240, 256, 1_000_000, "points", "Random samples in each step")
-    translation_rate: float = number(float, 0.03, 0, 1, "of the spacing", "Learning rate of translations")
-    centre_rate: float = number(float, 0.003, 0, 1, "of the spacing", "Learning rate of centres")
-    width_rate: float = number(float, 0.002, 0, 1, "of the width", "Learning rate of widths")
+    steps: int | None = number(int, None, 1, 100_000, "", "Optimisation steps at the finest level")
+    coarse_steps: int | None = number(int, None, 1, 100_000, "", "Optimisation steps at each other level")
+    batch_size: int | None = number(int, None, 256, 1_000_000, "points", "Random samples in each step")
+    translation_rate: float | None = number(float, None, 0, 1, "of the spacing", "Learning rate of translations")
+    centre_rate: float | None = number(float, None, 0, 1, "of the spacing", "Learning rate of centres")
+    width_rate: float | None = number(float, None, 0, 1, "of the width", "Learning rate of widths")
     rotation_rate: float = number(float, 0.002, 0, 1, "radians", "Learning rate of rotations, where there are any")
     damping: float = number(float, 0.1, 1e-6, 100, "", "How much Gaussians that few samples reach are slowed down")
     warm_up: float = number(float, 0.05, 0, 1, "of the steps", "How long the rates rise before their cosine decay")
 
-    density_interval: int = number(int, 100, 0, 100_000, "steps", "How often to clone and prune; 0 for never")
+    density_interval: int | None = number(int, None, 0, 100_000, "steps", "How often to clone and prune; 0 for never")
     clone_threshold: float = number(float, 3.0, 1, 1e6, "of the mean", "Gradient norm above which a Gaussian is cloned")
     prune_threshold: float = number(float, 0.02, 0, 1, "of the mean", "Gradient norm below which a Gaussian is pruned")
-    max_gaussians: int = number(int, 100_000, 8, 1_000_000, "", "Most Gaussians that one level may have")
+    max_gaussians: int | None = number(int, None, 8, 1_000_000, "", "Most Gaussians that one level may have")
 
     field_spacing: float | None = number(float, None, 1e-6, 1e4, "mm", "Distance between nodes of the saved field")
-    min_jacobian: float = number(
-        float, 0.1, 0, 0.5, "", "The field is relaxed where it compresses more; 0 allows folds"
+    min_jacobian: float | None = number(
+        float, None, 0, 0.5, "", "The field is relaxed where it compresses more; 0 allows folds"
     )
 
     backend: str = choice("auto numba torch triton", "What computes the steps; auto is Numba, or Triton on CUDA")

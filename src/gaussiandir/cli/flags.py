@@ -51,7 +51,9 @@ def add_settings(
     parser: argparse.ArgumentParser, names: Iterable[str] | None = None, *, of: type[Defined] = Settings
 ) -> None:
     parser.add_argument("--quiet", action="store_true", help="show no progress")
-    group = parser.add_argument_group("settings", "Defaults are those without a preset." if of is Settings else None)
+    group = parser.add_argument_group(
+        "settings", "What is auto follows from the images, or from the preset." if of is Settings else None
+    )
     for name in names or definitions(of):
         setting = definitions(of)[name]
         default = AUTOMATIC if setting.default is None else setting.default

@@ -28,7 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_fast(parser)
     parser.add_argument("--settings", type=Path, metavar="FILE", help="TOML or JSON")
     flags.add_overwrite(parser)
-    flags.add_settings(parser, [name for name in definitions() if name != "prealign"])
+    flags.add_settings(
+        parser, [name for name in definitions() if name not in ("prealign", "transform", "discrete_search")]
+    )
 
 
 def execute(options: argparse.Namespace) -> int:

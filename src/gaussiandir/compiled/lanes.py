@@ -128,6 +128,16 @@ def exp2(power: Lanes) -> Lanes:
 
 
 @intrinsic
+def load_from(_: Any, array: Any, offset: Any) -> Any:
+    """Sixteen values of a contiguous array, from any place in its memory."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.load(_pointer(context, builder, array, args[0], args[1], _FLOATS), align=4)
+
+    return (_LANES(array, types.intp), generate) if _is_floats(array) else None
+
+
+@intrinsic
 def load(_: Any, array: Any, row: Any) -> Any:
     """Row `row` of a contiguous array, taken as rows of sixteen."""
 

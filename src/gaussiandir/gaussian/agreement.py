@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from gaussiandir.gaussian.anatomy.parts import Part
 from gaussiandir.gaussian.model import frame_to_world
-from gaussiandir.gaussian.parts import Part
 from gaussiandir.gaussian.sampling import BUNDLE, draw_samples
 from gaussiandir.geometry.resample import values_at
 from gaussiandir.geometry.transform import Transform, apply
@@ -20,9 +20,8 @@ def _correlation(fixed: np.ndarray, moving: np.ndarray) -> tuple[np.ndarray, np.
 
 def agreement(part: Part, fixed_to_moving: Transform) -> dict[str, float]:
     """Global correlation, correlation of fine detail, and the share of the region that lands in the moving image."""
-    assert part.settings.window
     image, moving = part.alike[0].image, part.alike[1]
-    bundles = draw_samples(image, part.region, 0.6 * part.settings.window, _BUNDLES, np.random.default_rng(0)).bundles
+    bundles = draw_samples(image, part.region, 0.6 * part.plan.window, _BUNDLES, np.random.default_rng(0)).bundles
     points = apply(frame_to_world(image.grid), bundles[:, :3].transpose(0, 2, 1).reshape(-1, 3))
     indices = moving.image.grid.world_to_index(fixed_to_moving.map_points(points)).reshape(-1, BUNDLE, 3)
     values = values_at(moving.image.array, indices, np.nan)

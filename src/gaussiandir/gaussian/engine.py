@@ -1,56 +1,46 @@
 """Registration with Gaussian control points, from two volumes to one fold-free transform."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from gaussiandir.errors import InputError
+from gaussiandir.gaussian.anatomy.anatomies import anatomy_of
+from gaussiandir.gaussian.anatomy.parts import Anatomy, Pair, Part
 from gaussiandir.gaussian.backends.interface import Backend
+from gaussiandir.gaussian.discrete_search import searched_motion
 from gaussiandir.gaussian.field import GaussianField
 from gaussiandir.gaussian.guidance import Guidance, PointPairs
-from gaussiandir.gaussian.heart import heart_and_body
-from gaussiandir.gaussian.intensities import Scan, prepared
+from gaussiandir.gaussian.linear.polish import polished
 from gaussiandir.gaussian.model import frame_to_world
-from gaussiandir.gaussian.parts import Part, whole_image, windowed_pair, within_mask
-from gaussiandir.gaussian.plan import with_effort
-from gaussiandir.gaussian.prealign import prealign
-from gaussiandir.gaussian.pyramid import fit_field
-from gaussiandir.gaussian.sliding import lungs_and_body, lungs_of, pushed_by
+from gaussiandir.gaussian.plan import levels, with_effort
+from gaussiandir.gaussian.preparation import Prepared
+from gaussiandir.gaussian.pyramid import Start, fit_field
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.resample import resampled, values_at
 from gaussiandir.geometry.transform import Transform, apply
 from gaussiandir.geometry.unfold import covering_lattice, unfolded
 from gaussiandir.progress import Progress
-from gaussiandir.settings import Settings
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a fit runs on, and what it is told beside the images."""
+
+    backend: Backend
+    progress: Progress = field(default_factory=Progress)
+    pairs: PointPairs | None = None
+    # Of a sequence's phase before, by part; fitted with the same plan and no linear stage.
+    neighbour: Mapping[str, GaussianField] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Fit:
     fixed_to_moving: Transform
     parts: list[Part]
-    fields: list[GaussianField]
-
-
-@dataclass(frozen=True)
-class Neighbour:
-    """What a fit takes from the other phases of a sequence."""
-
-    fields: Mapping[str, GaussianField]  # of the phase before, by part; fitted with these settings and no linear stage
-    farthest: Volume  # the phase least like the fixed one, which shows best where the heart is
-
-
-def _parts(fixed: Scan, moving: Scan, settings: Settings, find_region: bool, neighbour: Neighbour | None) -> list[Part]:
-    if settings.sliding == "lungs":
-        return lungs_and_body(fixed, moving, settings)
-    if settings.region == "lungs" and find_region:
-        lungs = within_mask(lungs_of(fixed, "fixed"), fixed)
-        return [Part("lungs", *windowed_pair(fixed, moving, settings), lungs, settings)]
-    if settings.region == "heart" and find_region:
-        assert settings.resolution
-        farthest = prepared(neighbour.farthest, None, settings.resolution) if neighbour else None
-        return heart_and_body(fixed, moving, settings, farthest)
-    return whole_image(fixed, moving, settings)
+    fields: list[GaussianField]  # one for each part, in the frame of its fixed image; none if the transform is linear
+    anatomy: Anatomy
 
 
 def _claim_on(claim: Volume, nodes: Grid) -> np.ndarray:
@@ -63,9 +53,9 @@ def _claim_on(claim: Volume, nodes: Grid) -> np.ndarray:
 def _joined(parts: list[Part], fields: list[GaussianField], first: np.ndarray, nodes: Grid) -> Volume:
     """All parts' fields as one, in node units. `first` is the first node's place in the frame."""
     motion, unclaimed = np.zeros((*nodes.shape, 3), np.float32), np.ones(nodes.shape, np.float32)
-    for part, field in zip(parts, fields, strict=True):
+    for part, own in zip(parts, fields, strict=True):
         share = unclaimed if part is parts[-1] or part.claim is None else unclaimed * _claim_on(part.claim, nodes)
-        motion += share[..., None] * field.on_lattice(first, nodes.spacing, share > 0)
+        motion += share[..., None] * own.on_lattice(first, nodes.spacing, share > 0)
         unclaimed = unclaimed - share
     motion /= nodes.spacing.astype(np.float32)
     return Volume(motion, nodes)
@@ -79,51 +69,59 @@ def _owners(parts: list[Part], points: np.ndarray) -> np.ndarray:
     return np.argmax([*claims, np.full(len(points), 0.5)], axis=0)
 
 
-def fit(
-    fixed: Volume,
-    moving: Volume,
-    fixed_mask: Volume | None,
-    moving_mask: Volume | None,
-    settings: Settings,
-    backend: Backend,
-    progress: Progress,
-    pairs: PointPairs | None = None,
-    neighbour: Neighbour | None = None,
-) -> Fit:
-    """`settings` must be resolved. Masks are boolean, on any grid."""
-    settings = with_effort(settings)
-    assert settings.resolution and settings.field_spacing and settings.spacing
-    random, to_world = np.random.default_rng(settings.seed), frame_to_world(fixed.grid)
-    progress.part(0, 0.1, "Preparing the images")
-    scans = prepared(fixed, fixed_mask, settings.resolution), prepared(moving, moving_mask, settings.resolution)
-    # The heart is found by its motion, and a refinement has none left to find.
-    find_region = fixed_mask is None and not (pairs and pairs.local and settings.region == "heart")
-    parts = _parts(*scans, settings, find_region, neighbour)
+def _linear_stage(prepared: Prepared, part: Part, random: np.random.Generator) -> np.ndarray:
+    plan, headers = part.plan, prepared.alignment.headers
+    if plan.prealign == "none":
+        return headers
+    affine = polished(part, prepared.pair.affine, random)
+    if plan.transform != "deformable" or plan.prealign != "rigid":
+        return affine
+    # In a patient who lay still, a slight rigid motion is only the organs' mean, and would bias the smoothness penalty.
+    points = part.probes(1000)
+    return headers if PointPairs(points, apply(headers, points)).distance(affine) < 0.3 * plan.spacing else affine
+
+
+def _searched_start(pair: Pair, part: Part, affine: np.ndarray, backend: Backend) -> Start:
+    gaussians, spacing = searched_motion(part.fixed.image, part.region, part.moving, affine, pair.fixed.size)
+    if not len(gaussians):
+        return Start()
+    # Levels much coarser than its blocks would smooth away what the search has found.
+    skipped = sum(level.spacing > 1.7 * spacing for level in levels(part.plan)[:-1])
+    return Start(GaussianField(gaussians, 16, backend), skipped=skipped)
+
+
+def fit(prepared: Prepared, context: Context) -> Fit:
+    pair, plan, progress, pairs = prepared.pair, with_effort(prepared.plan), context.progress, context.pairs
+    random, grid = np.random.default_rng(plan.seed), pair.fixed.grid
+    anatomy = anatomy_of(plan, is_masked=pair.fixed.mask is not None, is_refining=bool(pairs and pairs.local))
+    parts = anatomy.parts(pair, plan)
     if not all(part.region.array.any() for part in parts):
         raise InputError(
             "Nothing of the fixed image is left to compare. Draw a thicker mask on voxels that have values, or bring "
             "intensity_min and intensity_max closer to the image's range."
         )
-    del scans
-    affine = prealign(parts[-1], random, progress.part(0.1, 0.15, "Aligning"), pairs)
-    guidance = Guidance.of(pairs, to_world, affine, fixed.grid.free_axes) if pairs else None
+    affine = _linear_stage(prepared, parts[-1], random)
+    if plan.transform != "deformable":
+        return Fit(Transform.linear(affine, pair.fixed.source), parts, [], anatomy)
+    guidance = Guidance.of(pairs, frame_to_world(grid), affine, grid.free_axes) if pairs else None
     fields: list[GaussianField] = []
     for number, part in enumerate(parts):
-        stage = progress.part(
-            0.15 + 0.7 * number / len(parts), 0.15 + 0.7 * (number + 1) / len(parts), f"Fitting the {part.name}"
-        )
-        start, before = None, neighbour.fields.get(part.name) if neighbour else None
-        if fields and parts[0].claim and settings.sliding != "none" and not before:
-            start = pushed_by(fields[0], parts[0].claim)
+        ends = 0.05 + 0.8 * np.array([number, number + 1]) / len(parts)
+        stage = progress.part(ends[0], ends[1], f"Fitting the {part.name}")
+        if before := context.neighbour.get(part.name):
+            start = Start(neighbour=before)
+        elif part.plan.discrete_search == "on" and not fields:
+            start = _searched_start(pair, part, affine, context.backend)
+        else:
+            start = Start(anatomy.start(fields, parts))
         own = guidance and guidance.only(_owners(parts, guidance.points) == number)
-        images = part.fixed.image, part.region, part.moving
-        fields.append(fit_field(*images, affine, part.settings, backend, random, stage, start, own, before))
+        fields.append(fit_field(part, affine, context.backend, random, stage, replace(start, guidance=own)))
     progress.part(0.85, 0.95, "Making the field")
-    nodes = covering_lattice(fixed.grid, settings.field_spacing)
-    first = apply(np.linalg.inv(to_world), nodes.origin)
-    field = _joined(parts, fields, first, nodes)
+    nodes = covering_lattice(pair.fixed.source if pairs else grid, plan.field_spacing)
+    first = apply(np.linalg.inv(frame_to_world(grid)), nodes.origin)
+    motion = _joined(parts, fields, first, nodes)
     if pairs and guidance:
-        field = guidance.obeyed(field, first, settings.spacing)
-        field = guidance.confined(field, first, settings.spacing) if pairs.local else field
+        motion = guidance.obeyed(motion, first, plan.spacing)
+        motion = guidance.confined(motion, first, plan.spacing) if pairs.local else motion
     progress.part(0.95, 1, "Removing folds")
-    return Fit(Transform(affine, unfolded(field, settings.min_jacobian)), parts, fields)
+    return Fit(Transform(affine, unfolded(motion, plan.min_jacobian)), parts, fields, anatomy)

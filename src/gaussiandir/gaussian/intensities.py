@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gaussiandir.geometry.filters import blurred, coarsened
+from gaussiandir.geometry.filters import blurred, coarsened, doubled
 from gaussiandir.geometry.grid import Volume
-from gaussiandir.geometry.resample import mask_on
 
 _RANGE_SAMPLES = 200_000
 
@@ -54,27 +53,43 @@ def sharpened(image: Volume, strength: float) -> Volume:
     return Volume(detail, image.grid)
 
 
-def _without_gaps(image: Volume) -> Scan:
+def without_gaps(image: Volume) -> Scan:
     """Voxels that are not finite take their neighbours' mean; deep inside a gap they are masked out."""
     array = np.asarray(image.array, np.float32)
     if image.array.dtype.kind != "f" or (known := np.isfinite(array)).all():
         return Scan(Volume(array, image.grid))
-    share = blurred(Volume(known, image.grid), image.grid.spacing).array
-    nearby = blurred(Volume(np.where(known, array, 0), image.grid), image.grid.spacing).array
-    filled = np.where(known, array, np.where(share > 0, nearby / np.maximum(share, 1e-20), array[known].min()))
-    usable = known | (share > 0.5)
-    return Scan(Volume(filled, image.grid), None if usable.all() else Volume(usable, image.grid))
+    return continued(image, known)
 
 
-def prepared(image: Volume, mask: Volume | None, resolution: float) -> Scan:
-    """A finite float32 image with voxels merged up to the resolution, and the mask on its grid."""
-    scan = _without_gaps(image)
+def _spread(weighted: Volume, weights: Volume) -> np.ndarray:
+    """Values where the weight is 1, and ever wider means of those where it is less."""
+    grid = weights.grid
+    if max(grid.shape) <= 2:
+        return np.full(grid.shape, weighted.array.sum() / max(weights.array.sum(), 1e-20), np.float32)
+    steps = 1 + (np.array(grid.shape) > 2)
+    sums, shares = (blurred(each, 0.8 * grid.spacing, steps) for each in (weighted, weights))
+    trust = np.minimum(4 * shares.array, 1)
+    means = sums.array * (trust / np.maximum(shares.array, 1e-20))
+    wider = _spread(Volume(means, sums.grid), Volume(trust, sums.grid))
+    for axis in np.flatnonzero(steps > 1)[::-1]:
+        wider = doubled(wider, axis)
+    wider = np.pad(wider, [(0, more) for more in np.subtract(grid.shape, wider.shape)], mode="edge")
+    return weighted.array + (1 - weights.array) * wider
+
+
+def continued(image: Volume, known: np.ndarray) -> Scan:
+    """The image going on smoothly where it is not known, so that no blur finds an edge there. Wide gaps are masked."""
     grid = image.grid
-    steps = np.clip(
-        (resolution / grid.spacing).astype(int),
-        1,
-        np.maximum(np.array(grid.shape) // 16, 1),
-    )
+    known = known & np.isfinite(image.array) if image.array.dtype.kind == "f" else known
+    weights = Volume(known.astype(np.float32), grid)
+    array = _spread(Volume(np.where(known, image.array, 0).astype(np.float32, copy=False), grid), weights)
+    usable = blurred(weights, 0.7 * grid.spacing).array > 0.6
+    return Scan(Volume(array, grid), None if usable.all() else Volume(usable, grid))
+
+
+def merged(scan: Scan, resolution: float) -> Scan:
+    """The scan with voxels merged up to the resolution."""
+    grid = scan.image.grid
+    steps = np.clip((resolution / grid.spacing).astype(int), 1, np.maximum(np.array(grid.shape) // 16, 1))
     working = blurred(scan.image, np.where(steps > 1, 0.4 * steps * grid.spacing, 0), steps)
-    masks = [mask_on(each, working.grid) for each in (scan.mask, mask) if each is not None]
-    return Scan(working, Volume(np.logical_and.reduce(masks), working.grid) if masks else None)
+    return Scan(working, scan.mask and Volume(scan.mask.array[:: steps[0], :: steps[1], :: steps[2]], working.grid))

@@ -12,6 +12,8 @@ _LEAST_JACOBIAN = 0.01
 
 def explicit_inverse(transform: Transform, moving: Grid) -> Transform:
     """The inverse over the moving image, sampled twice as finely as the transform's own field."""
+    if transform.is_linear:
+        return Transform.linear(np.linalg.inv(transform.affine), moving)
     field = transform.field.grid
     nodes = covering_lattice(moving, field.spacing[field.free_axes].min(initial=moving.extent.max()) / 2)
     undone = np.linalg.inv(transform.affine)

@@ -44,6 +44,10 @@ class Transform:
     def linear(cls, affine: np.ndarray, grid: Grid) -> Self:
         return cls(affine, Volume(np.zeros((1, 1, 1, 3), np.float32), grid.lattice((0, 0, 0), 1, (1, 1, 1))))
 
+    @property
+    def is_linear(self) -> bool:
+        return self.field.grid.shape == (1, 1, 1)
+
     def inverse(self) -> "Transform":
         return Transform(self.affine, self.field, not self.backward)
 
@@ -67,6 +71,8 @@ class Transform:
 
     def largest_motion(self, grid: Grid) -> float:
         """The longest displacement within the grid, looked for about as finely as the field can vary."""
+        if self.is_linear:
+            return float(np.linalg.norm(self.map_points(grid.corners) - grid.corners, axis=1).max())
         step = np.maximum(np.ceil(self.field.grid.spacing.min() / grid.spacing - 0.01).astype(int), 1)
         vectors = self.displacements(grid.lattice((0, 0, 0), step, (np.array(grid.shape) - 1) // step + 1)).array
         return float(np.sqrt(np.einsum("...i,...i", vectors, vectors).max()))

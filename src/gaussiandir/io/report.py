@@ -9,6 +9,8 @@ import numpy as np
 
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid
+from gaussiandir.geometry.linear import linear_motion
+from gaussiandir.geometry.transform import Transform
 
 FORMAT_VERSION = 1
 ROLES = "fixed", "moving"
@@ -30,6 +32,18 @@ def described_grid(entry: dict[str, Any]) -> Grid:
     return Grid(
         tuple(map(int, entry["size"][::-1])), axes[:, ::-1].copy(), np.array(entry["origin"], float), entry["dimension"]
     )
+
+
+def described_linear_part(transform: Transform, fixed: Grid) -> dict[str, Any]:
+    motion, size = linear_motion(transform.affine, fixed.centre), fixed.dimension
+    free = np.linalg.qr(fixed.axes[:, fixed.free_axes])[0]
+    return {
+        "is_whole": transform.is_linear,
+        "centre": fixed.centre[:size].tolist(),
+        "shift": motion.shift[:size].tolist(),
+        "rotation": motion.degrees[0 if size == 3 else 2 :].tolist(),
+        "stretches": np.linalg.svd(transform.affine[:3, :3] @ free, compute_uv=False).tolist(),
+    }
 
 
 def scan_grid(report: Mapping[str, Any], role: str) -> Grid | None:

@@ -1,4 +1,4 @@
-"""Transforms as plain ITK objects and files: an affine transform composed with a displacement field."""
+"""Transforms as plain ITK objects and files: an affine transform, alone or composed with a displacement field."""
 
 import os
 from pathlib import Path
@@ -45,11 +45,13 @@ def itk_displacements(transform: sitk.Transform, grid: Grid) -> np.ndarray:
     return np.pad(volume_of(sampler.Execute(transform)).array, [(0, 0)] * 3 + [(0, 3 - grid.dimension)])
 
 
-def to_itk(transform: Transform) -> sitk.CompositeTransform:
+def to_itk(transform: Transform) -> sitk.Transform:
     assert not transform.backward, "ITK needs an explicit field"
     grid = transform.field.grid
     size = grid.dimension
     affine = sitk.AffineTransform(transform.affine[:size, :size].ravel().tolist(), transform.affine[:size, 3].tolist())
+    if transform.is_linear:
+        return affine
     vectors = (transform.field.array.reshape(-1, 3) @ grid.axes[:size].T).reshape(*grid.shape, size)
     # ITK applies the last one first.
     return sitk.CompositeTransform([affine, sitk.DisplacementFieldTransform(image_of(Volume(vectors, grid)))])
@@ -67,7 +69,12 @@ def write_transform(transform: Transform, path: Path) -> None:
 def read_transform(path: Path) -> Transform:
     """A transform as `write_transform` leaves it."""
     try:
-        composite = sitk.CompositeTransform(sitk.ReadTransform(str(path)))
+        stored = sitk.ReadTransform(str(path))
+        if stored.GetName() == "AffineTransform":
+            return Transform.linear(
+                linear_matrix(stored), Grid((1, 1, 1), np.eye(3), np.zeros(3), stored.GetDimension())
+            )
+        composite = sitk.CompositeTransform(stored)
         if composite.GetNumberOfTransforms() != 2:
             raise RuntimeError("not an affine transform and a field")
         linear = sitk.AffineTransform(composite.GetNthTransform(0))

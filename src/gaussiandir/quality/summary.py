@@ -26,6 +26,30 @@ def match_rows(report: Mapping[str, Any]) -> list[Row]:
     ]
 
 
+def choice_rows(report: Mapping[str, Any]) -> list[Row]:
+    return [(name.replace("_", " ").capitalize(), words) for name, words in report.get("choices", {}).items()]
+
+
+def linear_rows(report: Mapping[str, Any]) -> list[Row]:
+    """Of a transform that is linear throughout."""
+    linear = report.get("linear", {})
+    if not linear.get("is_whole"):
+        return []
+
+    def listed(name: str, axes: str, unit: str) -> str:
+        return ", ".join(
+            f"{axis} {round(value, 2) + 0:+.2f}{unit}" for axis, value in zip(axes, linear[name], strict=False)
+        )
+
+    rows = [
+        ("Shift", listed("shift", "xyz", " mm") + " (LPS, of the fixed image's centre)"),
+        ("Rotation", "about " + listed("rotation", "xyz" if len(linear["rotation"]) == 3 else "z", "°")),
+    ]
+    if any(abs(stretch - 1) > 5e-4 for stretch in linear["stretches"]):
+        rows.append(("Scaling", ", ".join(f"{stretch:.3f}" for stretch in linear["stretches"])))
+    return rows
+
+
 def report_rows(report: Mapping[str, Any]) -> list[Row]:
     measure = "vessel" if "matches" in report else "local"
     similarity = "{before:.2f} before, {after:.2f} after (" + measure + " correlation in the {part})"
@@ -35,6 +59,8 @@ def report_rows(report: Mapping[str, Any]) -> list[Row]:
     motion = "{largest_motion:.0f} {unit}" if "unit" in report else "{largest_motion:.3g} mm"
     return [
         ("Status", report["status"]),
+        *choice_rows(report),
+        *linear_rows(report),
         *(match_rows(report) if "matches" in report else []),
         ("Similarity", similarity.format_map(report["similarity"])),
         *(intensity_rows(report["intensity"]) if "intensity" in report else []),

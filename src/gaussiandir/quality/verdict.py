@@ -5,13 +5,20 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gaussiandir.settings import Settings
-
-_POOR_DETAIL, _POOR_OVERALL = 0.55, 0.6
+# The local correlation under which a result is doubtful, and under which it has failed.
+_DETAIL = {
+    ("same", False): (0.55, 0.3),
+    ("different", False): (0.45, 0.3),
+    ("same", True): (0.25, 0.12),
+    ("different", True): (0.25, 0.12),
+}
 _CONVINCING = 0.9
-_TINY_OVERLAP, _SMALL_OVERLAP = 0.15, 0.5
+_TINY_OVERLAP, _SMALL_OVERLAP = 0.08, 0.2
 _LOPSIDED = 1.6
 _MUCH_EXTREME = 0.035
+_CHANCE, _WEAK_POSE = 0.24, 0.3
+_RIVAL = 0.9
+_MIRRORED, _PERHAPS_MIRRORED, _SYMMETRIC = 1.15, 1.07, 0.96
 
 
 @dataclass(frozen=True)
@@ -24,50 +31,137 @@ class Verdict:
         return "failed" if self.failures else "doubtful" if self.cautions else "ok"
 
 
-def judge(
-    agreements: Mapping[str, Mapping[str, float]],
-    stretches: np.ndarray,
-    volume_ratios: np.ndarray,
-    folded_percent: float,
-    settings: Settings,
-) -> Verdict:
-    """Weigh each part's agreement, the linear stage's scale factors, and the deformation's own volume changes."""
-    verdict = Verdict()
-    for number, (part, agreement) in enumerate(agreements.items()):
-        overall, detail, overlap = agreement["correlation"], agreement["local_correlation"], agreement["overlap"]
-        convincing = min(overall, detail) >= _CONVINCING
-        # The first part is what the user came for; the rest can only raise doubt.
-        serious = verdict.failures if number == 0 and not convincing else verdict.cautions
-        if (detail < _POOR_DETAIL and overall < _CONVINCING) or (overall < _POOR_OVERALL and detail < 0.75):
-            serious.append(
-                f"The aligned images agree poorly in the {part} (correlation {overall:.2f}, {detail:.2f} in detail). "
-                "Check that both show the same anatomy with the same contrast, and that their orientation is right."
-            )
-        elif detail < _POOR_DETAIL / 2:
+@dataclass(frozen=True)
+class Expectation:
+    """What was chosen, and so what a right result looks like."""
+
+    subjects: str = "same"
+    across_contrasts: bool = False
+    is_linear: bool = False
+    is_drawn: bool = False  # masks and label maps have outlines, but no fine detail
+    is_noisy: bool = False  # a cone beam
+    may_compress: bool = False
+    may_fold: bool = False
+    contrasts_differ: bool = False  # as found, whatever the similarity
+
+
+@dataclass(frozen=True)
+class Poses:
+    """The linear search's scores. Each is 0 if there was no such pose."""
+
+    best: float
+    runner_up: float
+    runner_up_words: str  # how it differs from the best
+    mirrored: float
+    handedness_differs: bool  # between the two files' voxel orders
+
+
+@dataclass(frozen=True)
+class Evidence:
+    agreements: Mapping[str, Mapping[str, float]]  # by part; the first is what the user came for
+    stretches: np.ndarray  # of the linear stage
+    volume_ratios: np.ndarray  # of the field alone
+    folded_percent: float
+    poses: Poses | None = None
+
+
+def _judge_mirroring(poses: Poses, verdict: Verdict) -> None:
+    remedy = "Check both files' orientation, above all left and right, and export the wrong one again."
+    if poses.mirrored < _WEAK_POSE:
+        return
+    scores = f"({poses.mirrored:.2f} against {poses.best:.2f})"
+    if poses.mirrored > _MIRRORED * poses.best:
+        verdict.failures.append(f"One image is mirrored: its mirror image fits much better {scores}. {remedy}")
+    elif poses.mirrored > _PERHAPS_MIRRORED * poses.best:
+        verdict.cautions.append(f"One image may be mirrored: its mirror image fits better {scores}. {remedy}")
+    elif poses.handedness_differs and poses.mirrored > _SYMMETRIC * poses.best:
+        verdict.cautions.append(
+            "One image may be mirrored: the files store their voxels in opposite handedness, and the anatomy is too "
+            f"symmetric to show which is right {scores}. Check left and right in both."
+        )
+
+
+def _judge_pose(poses: Poses, verdict: Verdict) -> None:
+    remedy = "If they do, give three guidance pairs or an initial transform."
+    if poses.best < _CHANCE:
+        verdict.failures.append(
+            f"No position was found in which the images match (score {poses.best:.2f}, where chance gives about 0.2). "
+            f"Check that they show the same anatomy, and that their voxel sizes are right. {remedy}"
+        )
+    elif poses.runner_up > _RIVAL * poses.best:
+        (verdict.failures if poses.best < _WEAK_POSE else verdict.cautions).append(
+            f"Another position, {poses.runner_up_words}, fits about as well ({poses.runner_up:.2f} against "
+            f"{poses.best:.2f}). Check that the images show the same anatomy, and enough of it. {remedy}"
+        )
+
+
+def _poor_agreement(part: str, overall: float, detail: float, expected: Expectation) -> str:
+    if expected.contrasts_differ and not expected.across_contrasts:
+        remedy = "Their contrasts seem to differ, so leave similarity at auto, or use mind."
+    elif expected.is_linear:
+        remedy = "If the anatomy has changed its shape, use a deformable transform."
+    elif expected.subjects == "same":
+        remedy = "They were taken for one patient's; if they are two subjects', set subjects to different."
+    else:
+        remedy = "Check that both show the same anatomy, and that their orientation and voxel sizes are right."
+    return (
+        f"The aligned images agree poorly in the {part} (correlation {overall:.2f}, {detail:.2f} in detail). {remedy}"
+    )
+
+
+def _judge_part(part: str, found: Mapping[str, float], is_main: bool, expected: Expectation, verdict: Verdict) -> None:
+    overall, detail, overlap = found["correlation"], found["local_correlation"], found["overlap"]
+    serious = verdict.failures if is_main and min(overall, detail) < _CONVINCING else verdict.cautions
+    doubtful, failed = _DETAIL[expected.subjects, expected.across_contrasts]
+    if expected.is_linear or expected.is_noisy or not is_main:  # less is explained, in a right result too
+        doubtful, failed = 0.6 * doubtful, 0.5 * failed
+    if expected.is_drawn and not expected.across_contrasts:
+        is_poor, has_failed = overall < 0.75, overall < 0.5
+    else:
+        is_poor, has_failed = detail < doubtful, detail < failed and overall < _CONVINCING
+    if is_poor and overall >= _CONVINCING:
+        if detail < doubtful / 2:
             verdict.cautions.append(
                 f"The aligned images share almost no fine detail in the {part} (correlation {detail:.2f}), so only "
                 "their outlines guided the result. Look at it before use."
             )
-        if overlap < _SMALL_OVERLAP:
-            (serious if overlap < _TINY_OVERLAP else verdict.cautions).append(
-                f"Only {overlap:.0%} of the fixed {part} has a counterpart in the moving image; elsewhere the "
-                "motion is a guess. Check the masks and the fields of view."
-            )
-        if number == 0 and stretches.max() > _LOPSIDED * stretches.min():
-            serious.append(
-                f"The images were scaled by {stretches.max():.2f} one way and {stretches.min():.2f} another. "
-                "Check their voxel sizes, and that they show the same anatomy."
-            )
-    # Settings that allow unusual compression, as for heart chambers or two people's ventricles, expect it too.
-    ratio = 2.5 if settings.min_jacobian >= Settings.min_jacobian else 6
-    extreme = np.mean((volume_ratios > ratio) | (volume_ratios < 1 / ratio))
-    if extreme > _MUCH_EXTREME:
-        verdict.cautions.append(
-            f"{extreme:.0%} of the tissue changes its volume more than {ratio}-fold. That is usual "
-            "between two people, but not within one. Look at the Jacobian map."
+    elif is_poor:
+        (serious if has_failed else verdict.cautions).append(_poor_agreement(part, overall, detail, expected))
+    if overlap < _SMALL_OVERLAP and is_main:
+        (serious if overlap < _TINY_OVERLAP else verdict.cautions).append(
+            f"Only {overlap:.0%} of the fixed {part} has a counterpart in the moving image; elsewhere the "
+            "motion is a guess. Check the masks and the fields of view."
         )
-    if folded_percent > 0:
-        (verdict.failures if settings.min_jacobian else verdict.cautions).append(
-            f"The field folds in {folded_percent:.2g}% of the voxels. Raise smoothness or min_jacobian."
+
+
+def judge(evidence: Evidence, expected: Expectation) -> Verdict:
+    """The likeliest cause comes first."""
+    verdict = Verdict()
+    if evidence.poses:
+        _judge_mirroring(evidence.poses, verdict)
+        if not verdict.failures:
+            _judge_pose(evidence.poses, verdict)
+    if not verdict.failures:  # or poor agreement is explained already
+        for number, (part, agreement) in enumerate(evidence.agreements.items()):
+            _judge_part(part, agreement, number == 0, expected, verdict)
+    most, least = evidence.stretches.max(), evidence.stretches.min()
+    if most > _LOPSIDED * least:
+        main = next(iter(evidence.agreements.values()))
+        is_convincing = expected.is_drawn or min(main["correlation"], main["local_correlation"]) >= _CONVINCING
+        (verdict.cautions if is_convincing else verdict.failures).append(
+            f"The images were scaled by {most:.2f} one way and {least:.2f} another. "
+            "Check their voxel sizes, and that they show the same anatomy."
+        )
+    ratio = 6 if expected.may_compress else 2.5
+    extreme = np.mean((evidence.volume_ratios > ratio) | (evidence.volume_ratios < 1 / ratio))
+    if extreme > _MUCH_EXTREME:
+        whom = "within one patient" if expected.subjects == "same" else "even between two subjects"
+        verdict.cautions.append(
+            f"{extreme:.0%} of the tissue changes its volume more than {ratio}-fold, which is unusual {whom}. "
+            "Look at the Jacobian map."
+        )
+    if evidence.folded_percent > 0:
+        (verdict.cautions if expected.may_fold else verdict.failures).append(
+            f"The field folds in {evidence.folded_percent:.2g}% of the voxels. Raise smoothness or min_jacobian."
         )
     return verdict

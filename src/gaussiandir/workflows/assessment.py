@@ -9,14 +9,15 @@ import SimpleITK as sitk
 
 from gaussiandir.gaussian.agreement import agreement
 from gaussiandir.gaussian.engine import Fit
-from gaussiandir.gaussian.model import frame_to_world
-from gaussiandir.geometry.grid import Grid
+from gaussiandir.gaussian.preparation import Prepared
 from gaussiandir.geometry.jacobian import jacobian_determinants, jacobian_summary
+from gaussiandir.geometry.linear import linear_motion
 from gaussiandir.geometry.transform import Transform
-from gaussiandir.quality.verdict import judge
+from gaussiandir.quality.verdict import Evidence, Expectation, Poses, judge
 from gaussiandir.version import __version__
 
 _PROBES = 20_000
+_USUAL_LEAST_JACOBIAN = 0.1
 
 
 def versions(*libraries: str) -> dict[str, str]:
@@ -29,35 +30,65 @@ def versions(*libraries: str) -> dict[str, str]:
     return basics | {name: str(sys.modules[name].__version__) for name in libraries}
 
 
+def _poses(prepared: Prepared) -> Poses | None:
+    alignment, pair = prepared.alignment, prepared.pair
+    if alignment.searched == "nothing":
+        return None
+    best, runner_up, words = alignment.best, alignment.runner_up, ""
+    if runner_up:
+        apart = linear_motion(np.linalg.inv(best.affine) @ runner_up.affine, pair.fixed.grid.centre)
+        words = f"{np.linalg.norm(apart.shift):.3g} mm away and turned by {apart.whole_turn:.0f}°"
+    scores = [each.score if each else 0.0 for each in (runner_up, alignment.mirrored)]
+    handedness = np.linalg.det(pair.fixed.grid.axes @ pair.moving.grid.axes)
+    return Poses(best.score, scores[0], words, scores[1], bool(handedness < 0 and pair.fixed.grid.free_axes.all()))
+
+
+def _expectation(prepared: Prepared) -> Expectation:
+    plan, surveys = prepared.plan, (prepared.pair.fixed, prepared.pair.moving)
+    return Expectation(
+        subjects=plan.subjects,
+        across_contrasts=plan.measure.across_contrasts,
+        is_linear=plan.transform != "deformable",
+        is_drawn=any(survey.modality == "mask" for survey in surveys),
+        is_noisy=any(survey.is_cone_beam for survey in surveys),
+        # Plans that allow unusual compression, as for heart chambers or two people's ventricles, expect it too.
+        may_compress=plan.min_jacobian < _USUAL_LEAST_JACOBIAN,
+        may_fold=not plan.min_jacobian,
+        contrasts_differ=not prepared.one_contrast,
+    )
+
+
 def assess(
-    fit: Fit, transform: Transform, fixed: Grid, cautions: list[str], jacobian: dict[str, float] | None = None
+    prepared: Prepared, fit: Fit, transform: Transform, cautions: list[str], jacobian: dict[str, float] | None = None
 ) -> dict[str, Any]:
     """`transform` is the fit's own, followed by the initial transform if there was one.
 
-    `jacobian` is its summary, if that has been measured on a finer grid than `fixed`.
+    `jacobian` is its summary, if that has been measured on a finer grid than the fixed one.
     """
+    fixed = prepared.pair.fixed.source
     main = fit.parts[0]
     unmoved = Transform.linear(np.eye(4), fixed)
     parts = {
         part.name: {"before": agreement(part, unmoved), "after": agreement(part, fit.fixed_to_moving)}
         for part in fit.parts
     }
-    determinants = jacobian_determinants(transform, fixed)
+    measured_on = fixed.lattice((0, 0, 0), 1, np.minimum(fixed.shape, 2)) if transform.is_linear else fixed
+    determinants = jacobian_determinants(transform, measured_on)
     jacobian = jacobian or jacobian_summary(determinants)
-
-    voxels = np.flatnonzero(main.region.array)
-    probes = np.column_stack(np.unravel_index(voxels[:: len(voxels) // _PROBES + 1], main.region.grid.shape))
-    probes = np.rint(fixed.world_to_index(main.region.grid.index_to_world(probes))).astype(int)
-    linear = fit.fixed_to_moving.affine[:3, :3]
-    verdict = judge(
+    probes = np.clip(np.rint(fixed.world_to_index(main.probes(_PROBES))), 0, np.array(measured_on.shape) - 1)
+    free = np.linalg.qr(fixed.axes[:, fixed.free_axes])[0]
+    poses = _poses(prepared)
+    evidence = Evidence(
         {name: part["after"] for name, part in parts.items()},
-        np.linalg.svd(linear @ np.linalg.qr(frame_to_world(fixed)[:3, :3][:, fixed.free_axes])[0], compute_uv=False),
-        determinants.array[tuple(probes.T)] / np.linalg.det(transform.affine),
+        np.linalg.svd(fit.fixed_to_moving.affine[:3, :3] @ free, compute_uv=False),
+        determinants.array[*probes.astype(int).T] / np.linalg.det(transform.affine),
         jacobian["folded_percent"],
-        main.settings,
+        poses,
     )
+    verdict = judge(evidence, _expectation(prepared))
     verdict.cautions.extend(cautions)
     before, after = (parts[main.name][when]["local_correlation"] for when in ("before", "after"))
+    search = {name: getattr(poses, name) for name in ("best", "runner_up", "mirrored")} if poses else {}
     return {
         "status": verdict.status,
         "warnings": verdict.failures + verdict.cautions,
@@ -68,6 +99,7 @@ def assess(
             "after": after,
             "parts": parts,
         },
+        "search": {"tried": prepared.alignment.searched, **search},
         "jacobian": jacobian,
         "largest_motion": transform.largest_motion(fixed),
     }

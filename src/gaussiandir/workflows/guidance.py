@@ -49,7 +49,10 @@ def missed_guidance(pairs: PointPairs, transform: Transform, moving: Grid) -> li
     misses = transform.map_points(pairs.fixed) - pairs.moving
     voxels = np.linalg.norm((misses @ np.linalg.inv(moving.axes).T)[:, moving.free_axes], axis=1)
     worst = int(np.argmax(voxels))
+    cause = (
+        "a linear transform cannot follow it" if transform.is_linear else "the field would have to fold to follow it"
+    )
     return [
-        f"Guidance pair {worst + 1} is missed by {np.linalg.norm(misses[worst]):.2g} mm, because the field would "
-        "have to fold to follow it. Check that both lists hold the same places in the same order."
+        f"Guidance pair {worst + 1} is missed by {np.linalg.norm(misses[worst]):.2g} mm, because {cause}. "
+        "Check that both lists hold the same places in the same order."
     ] * bool(voxels[worst] > 1)

@@ -7,25 +7,30 @@ import SimpleITK as sitk
 
 from gaussiandir.errors import InputError
 from gaussiandir.gaussian.guidance import PointPairs
+from gaussiandir.gaussian.plan import Plan
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.resample import values_at
 from gaussiandir.geometry.transform import Transform, apply, slabs
 from gaussiandir.geometry.unfold import covering_lattice, unfolded
 from gaussiandir.io.transforms import TransformSource, itk_displacements, linear_matrix, read_itk_transform, to_itk
-from gaussiandir.settings import Settings
 from gaussiandir.workflows.inputs import Inputs
 
 
 class InitialTransform:
     """Any ITK transform from fixed points to moving points."""
 
-    def __init__(self, source: TransformSource, dimension: int) -> None:
+    def __init__(self, source: TransformSource, dimension: int, kind: str) -> None:
         self._transform = read_itk_transform(source, "initial transform")
         if self._transform.GetDimension() != dimension:
             raise InputError(
                 f"The images are {dimension}D, but the initial transform is not. Give one for these images."
             )
         self._matrix = linear_matrix(self._transform) if self._transform.IsLinear() else None
+        if self._matrix is None and kind != "deformable":
+            raise InputError(
+                f"The initial transform is not linear, so the result could not be {kind}. Give a linear one, or ask "
+                "for a deformable transform."
+            )
         if self._matrix is not None and not (np.isfinite(self._matrix).all() and np.linalg.det(self._matrix) > 1e-9):
             raise InputError("The initial transform mirrors or flattens the image. Give one that does not.")
 
@@ -54,12 +59,11 @@ class InitialTransform:
     def _miss(self, point: np.ndarray, target: np.ndarray) -> np.ndarray:
         return np.subtract(self._transform.TransformPoint(point.tolist()), target)
 
-    def after(self, found: Transform, fixed: Grid, settings: Settings) -> Transform:
+    def after(self, found: Transform, fixed: Grid, plan: Plan) -> Transform:
         """One transform that does `found`, and then this one."""
         if self._matrix is not None:
             return Transform(self._matrix @ found.affine, found.field)
-        assert settings.field_spacing
-        nodes = covering_lattice(fixed, settings.field_spacing)
+        nodes = covering_lattice(fixed, plan.field_spacing)
         points = nodes.points()
         moved = points + itk_displacements(sitk.CompositeTransform([self._transform, to_itk(found)]), nodes)
         # What is linear goes into the affine part, so that the field has little to fade out at its border.
@@ -69,8 +73,8 @@ class InitialTransform:
         affine[:3, 3] = nodes.centre + motion.mean(axis=0) - apply(affine, nodes.centre)
         if np.linalg.det(affine) > 1e-9:
             vectors = (nodes.moved(affine).world_to_index(moved) - nodes.world_to_index(points)) * nodes.free_axes
-            joined = Transform(affine, unfolded(Volume(vectors.astype(np.float32), nodes), settings.min_jacobian))
-            if np.median(np.linalg.norm(joined.map_grid(nodes) - moved, axis=-1)) < 0.05 * settings.field_spacing:
+            joined = Transform(affine, unfolded(Volume(vectors.astype(np.float32), nodes), plan.min_jacobian))
+            if np.median(np.linalg.norm(joined.map_grid(nodes) - moved, axis=-1)) < 0.05 * plan.field_spacing:
                 return joined
         raise InputError("The initial transform folds too much to build on. Use a smoother one, or none.")
 

@@ -25,7 +25,7 @@ from gaussiandir.io.conversion import image_of
 from gaussiandir.io.dicom.tags import is_dicom
 from gaussiandir.io.image_errors import explaining_failures
 from gaussiandir.io.images import ImageSource, read_grid, read_image, write_image
-from gaussiandir.io.report import described_grid, read_report, write_report
+from gaussiandir.io.report import described_grid, described_linear_part, read_report, write_report
 from gaussiandir.io.result_members import (
     GAUSSIANS,
     LARGE_STORAGE,
@@ -153,7 +153,10 @@ class Result:
         """The same registration with fixed and moving swapped. It has no Gaussians."""
         transform = explicit_inverse(self._geometry.fixed_to_moving, self._geometry.moving)
         jacobian = jacobian_summary(jacobian_determinants(transform, self._geometry.moving))
-        return Result(transform, self._swapped_report() | {"jacobian": jacobian}, None, self._warped_back, self._warped)
+        report = self._swapped_report() | {"jacobian": jacobian}
+        if "linear" in report:
+            report["linear"] = described_linear_part(transform, self._geometry.moving)
+        return Result(transform, report, None, self._warped_back, self._warped)
 
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write transform.h5, the warped image, gaussians.npz and report.json, and any pictures; all or none."""

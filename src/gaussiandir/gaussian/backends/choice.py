@@ -80,6 +80,8 @@ def plan_backends(settings: Settings) -> Plan:
         raise InputError(
             f"The {settings.backend} backend has only isotropic Gaussians that translate. Use the torch backend."
         )
+    if settings.similarity == "mi" and settings.backend == "triton":
+        raise InputError("The triton backend has no mutual information. Use the auto backend, or another similarity.")
     if settings.backend == "numba":
         return Plan([_NUMBA], "Numba was asked for.")
     if settings.backend == "auto" and settings.device != "cuda" and not is_rich:
@@ -93,6 +95,8 @@ def plan_backends(settings: Settings) -> Plan:
     plain = [_on_gpu("torch", _torch_on, settings), torch_on_cpu if is_rich else _NUMBA]
     if is_rich or settings.backend == "torch":
         return Plan(plain, f"{why_torch}; it finds a GPU.")
+    if settings.similarity == "mi":
+        return Plan(plain, "A GPU was asked for, where only torch has mutual information.")
     if find_spec("triton") is not None:
         return Plan([_on_gpu("triton", _triton_on, settings), *plain], "A GPU was asked for, and Triton is installed.")
     if settings.backend == "triton":

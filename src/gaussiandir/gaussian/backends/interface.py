@@ -10,8 +10,13 @@ from gaussiandir.gaussian.sampling import Samples
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.transform import Transform
 
-LOCAL_NCC, GLOBAL_NCC, SQUARED_DIFFERENCES = range(3)
-SIMILARITIES = {"local-ncc": LOCAL_NCC, "ncc": GLOBAL_NCC, "ssd": SQUARED_DIFFERENCES, "mind": LOCAL_NCC}
+LOCAL_NCC, GLOBAL_NCC, SQUARED_DIFFERENCES, MUTUAL_INFORMATION = range(4)
+# The joint histogram of values from 0 to 1, and the probability that an empty bin is given.
+BINS, EMPTY_BIN = 32, 1e-5
+# The change of volume, and the strain of bone, at which their penalties turn from quadratic to linear.
+VOLUME_YIELD, BONE_YIELD = 0.05, 0.01
+# Keeps the slope across a flat bundle defined.
+RIDGE = 1e-3
 
 MOMENTUM_DECAY, VARIANCE_DECAY = 0.9, 0.99
 # Densities stop falling at two to this power, so that far from every Gaussian the weights are still defined.
@@ -33,6 +38,8 @@ class Objective(NamedTuple):
     variance_floor: float
     smoothness: float  # per millimetre of a bundle's spread in displacement
     slip: float  # the spread at which that penalty turns from quadratic to linear
+    volume_stiffness: float = 0.0
+    bone_stiffness: np.ndarray = np.empty(0, np.float32)  # for each cell, or empty
 
 
 class AdamState(NamedTuple):

@@ -7,8 +7,10 @@ from gaussiandir.compiled.kernels import inlined, kernel, prange, thread_count
 from gaussiandir.compiled.lanes import load, store
 from gaussiandir.gaussian.backends.host import HostWork
 from gaussiandir.gaussian.backends.interface import (
+    BINS,
     GLOBAL_NCC,
     MOMENTUM_DECAY,
+    MUTUAL_INFORMATION,
     VARIANCE_DECAY,
     AdamState,
     Objective,
@@ -16,6 +18,7 @@ from gaussiandir.gaussian.backends.interface import (
     gradient_by_descent,
 )
 from gaussiandir.gaussian.backends.numba_field import blend_blocks
+from gaussiandir.gaussian.backends.numba_information import tabulate
 from gaussiandir.gaussian.backends.numba_loss import linear_terms, visit_bundles
 from gaussiandir.gaussian.model import Gaussians
 from gaussiandir.gaussian.neighbours import bucketed, nearest
@@ -51,11 +54,15 @@ def _descend(
     epsilon: float,
     weights: np.ndarray,
     moments: np.ndarray,
+    histograms: np.ndarray,
+    tables: np.ndarray,
     gradients: np.ndarray,
 ) -> None:
     threads, size, pairs = len(gradients), batches.shape[1], len(state.rows) // 2
     for step in range(len(batches)):
-        for passes_left in range(1 if objective.similarity == GLOBAL_NCC else 0, -1, -1):
+        for passes_left in range(int(objective.similarity in (GLOBAL_NCC, MUTUAL_INFORMATION)), -1, -1):
+            if objective.similarity == MUTUAL_INFORMATION and not passes_left:
+                tabulate(histograms, size, tables)
             a, b, c = linear_terms(objective, moments, size)
             for thread in prange(threads):
                 part = np.int64(thread)
@@ -71,6 +78,8 @@ def _descend(
                     (a, b, c),
                     weights[part],
                     moments[part],
+                    histograms[part],
+                    tables,
                     gradients[part],
                 )
         for thread in prange(threads):
@@ -90,7 +99,7 @@ class NumbaBackend(HostWork):
     def descend(self, objective: Objective, state: AdamState, steps: Steps) -> AdamState:
         count, threads = len(state.rows), thread_count()
         even = AdamState(*(np.concatenate([array, array[: count % 2]]) for array in state))
-        weights = np.empty((threads, steps.neighbours.shape[1] + 1, lanes.WIDTH), np.float32)
+        weights = np.empty((threads, max(steps.neighbours.shape[1], 4) + 1, lanes.WIDTH), np.float32)
         moments = np.zeros((threads, 16))  # wide enough that threads share no cache line
         gradients = np.zeros((threads, *even.rows.shape), np.float32)
         _descend(
@@ -102,6 +111,8 @@ class NumbaBackend(HostWork):
             steps.epsilon,
             weights,
             moments,
+            np.zeros((threads, BINS, BINS), np.float32),
+            np.zeros((2, BINS, BINS), np.float32),
             gradients,
         )
         return AdamState(*(array[:count] for array in even))

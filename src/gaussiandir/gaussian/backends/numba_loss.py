@@ -7,7 +7,9 @@ from gaussiandir.compiled.kernels import inlined
 from gaussiandir.compiled.lanes import Lanes, load, total
 from gaussiandir.compiled.trilinear import inside, interpolate
 from gaussiandir.compiled.vectors import Vector, apply_matrix, dot, minus, plus, times
-from gaussiandir.gaussian.backends.interface import GLOBAL_NCC, LEAST_POWER, LOCAL_NCC, Objective
+from gaussiandir.gaussian.backends.interface import GLOBAL_NCC, LEAST_POWER, LOCAL_NCC, MUTUAL_INFORMATION, Objective
+from gaussiandir.gaussian.backends.numba_information import by_information, count_pairs
+from gaussiandir.gaussian.backends.numba_strain import by_strain, centred
 
 _ONE = np.float32(1)
 _PER_LANE = np.float32(1 / lanes.WIDTH)
@@ -100,8 +102,7 @@ def _by_local_correlation(fixed: Lanes, moving: Lanes, counts: Lanes, floor: flo
 
 
 @inlined
-def _by_roughness(motion: Vector, smoothness: float, slip: float) -> Vector:
-    deviation = minus(motion, times((total(motion[0]), total(motion[1]), total(motion[2])), _PER_LANE))
+def _by_roughness(deviation: Vector, smoothness: float, slip: float) -> Vector:
     return times(
         deviation, smoothness * _PER_LANE / np.sqrt(total(dot(deviation, deviation)) * _PER_LANE + slip * slip)
     )
@@ -133,9 +134,11 @@ def visit_bundles(
     terms: Vector,
     weights: np.ndarray,
     moments: np.ndarray,
+    histogram: np.ndarray,
+    tables: np.ndarray,
     gradient: np.ndarray,
 ) -> None:
-    """Add these bundles' gradient to `gradient`; or, for global correlation's first pass, only sum their moments."""
+    """Add these bundles' gradient to `gradient`; or, in a global measure's first pass, only count them."""
     floor = np.float32(objective.variance_floor * objective.variance * lanes.WIDTH)
     smoothness, slip = np.float32(objective.smoothness), np.float32(objective.slip)
     for bundle in batch:
@@ -146,6 +149,9 @@ def visit_bundles(
         moving, slope, counts = look_up(
             channel, objective.moving_mask, objective.frame_to_moving, plus(point, _ONE, motion)
         )
+        if measure_only and objective.similarity == MUTUAL_INFORMATION:
+            count_pairs(fixed, moving, counts, weights, histogram)
+            continue
         if measure_only:
             products = lanes.splat(1), fixed, moving, fixed * fixed, moving * moving, fixed * moving
             for n in range(6):
@@ -153,7 +159,13 @@ def visit_bundles(
             continue
         if objective.similarity == LOCAL_NCC:
             by_value = _by_local_correlation(fixed, moving, counts, floor)
+        elif objective.similarity == MUTUAL_INFORMATION:
+            by_value = by_information(fixed, moving, tables) * counts
         else:
             by_value = (terms[0] * fixed + terms[1] * moving + terms[2]) * counts
-        pull = plus(_by_roughness(motion, smoothness, slip), by_value, slope)
+        deviation = centred(motion)
+        pull = plus(_by_roughness(deviation, smoothness, slip), by_value, slope)
+        bone = objective.bone_stiffness[objective.cells[bundle]] if objective.bone_stiffness.size else np.float32(0)
+        if bone > 0 or objective.volume_stiffness > 0:
+            pull = plus(pull, _ONE, by_strain(point, deviation, objective.volume_stiffness, bone))
         _spread(rows, near, point, weights, motion, times(pull, share), gradient)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from gaussiandir.gaussian.backends.host import HostWork
-from gaussiandir.gaussian.backends.interface import SIMILARITIES, AdamState, Backend, Objective, Steps
+from gaussiandir.gaussian.backends.interface import AdamState, Backend, Objective, Steps
 from gaussiandir.gaussian.backends.torch_backend import TorchBackend
 from gaussiandir.gaussian.model import CENTRE, COLUMNS, TRANSLATION, WIDTH, Gaussians, needs_rich_rows
 from gaussiandir.gaussian.sampling import BUNDLE, Samples
+from gaussiandir.gaussian.similarity.measures import SIMILARITIES
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.resample import values_at
 from gaussiandir.geometry.transform import Transform
@@ -50,11 +51,13 @@ def trial(settings: Settings, shape: tuple[int, int, int] = (12, 17, 19)) -> Tri
         moving=np.stack([image.array, np.tanh(image.array)]),
         moving_mask=(i + j > 8).astype(np.float32),
         frame_to_moving=matrix.astype(np.float32),
-        similarity=SIMILARITIES[settings.similarity],
+        similarity=SIMILARITIES.get(settings.similarity, SIMILARITIES["local-ncc"]).loss,
         variance=0.7,
         variance_floor=0.01,
         smoothness=0.1,
         slip=0.4,
+        volume_stiffness=0.2 * grid.free_axes.all(),
+        bone_stiffness=(0.1 * (np.arange(len(samples.cell_centres)) % 3)).astype(np.float32),
     )
     gaussians = Gaussians.of(
         random.uniform(0, grid.extent, (75, 3)),
@@ -66,7 +69,7 @@ def trial(settings: Settings, shape: tuple[int, int, int] = (12, 17, 19)) -> Tri
     rows[:, COLUMNS:] = random.normal(0, 0.1, rows[:, COLUMNS:].shape)
     state = AdamState(rows, zeros + 0.004, rows - 0.03, rows + 0.03, zeros, zeros, zeros)
     steps = Steps(
-        host.nearest(gaussians.centres, samples.cell_centres, settings.neighbours),
+        host.nearest(gaussians.centres, samples.cell_centres, settings.neighbours or 24),
         samples.batches(_STEPS, 37 * BUNDLE, random),
         np.linspace(1, 0.2, _STEPS, dtype=np.float32),
         0.01,

@@ -12,12 +12,18 @@ from torch import Tensor
 from gaussiandir.compiled.kernels import thread_count
 from gaussiandir.gaussian.backends.host import HostWork
 from gaussiandir.gaussian.backends.interface import (
+    BINS,
+    BONE_YIELD,
+    EMPTY_BIN,
     GLOBAL_NCC,
     LEAST_POWER,
     LOCAL_NCC,
     MOMENTUM_DECAY,
+    MUTUAL_INFORMATION,
+    RIDGE,
     TAPER,
     VARIANCE_DECAY,
+    VOLUME_YIELD,
     AdamState,
     Objective,
     Steps,
@@ -75,6 +81,32 @@ def _correlation(fixed: Tensor, moving: Tensor, counts: Tensor, floor: float, li
     return ((counts * fixed * moving).sum(-1) + lift) / squares.sqrt()
 
 
+def _mutual_information(fixed: Tensor, moving: Tensor, counts: Tensor) -> Tensor:
+    """Of a joint histogram that shares each point between its nearest bins, and is then smoothed."""
+    bins = torch.arange(BINS, device=fixed.device)
+    apart = (bins[:, None] - bins).abs()
+    smoothing = 0.25 * (apart == 1) + 0.5 * (apart == 0)
+    smoothing = smoothing + torch.diag(1 - smoothing.sum(0))
+
+    def shares(values: Tensor) -> Tensor:
+        place = values.clamp(0, 1).reshape(-1, 1) * (BINS - 1)
+        before = place.detach().floor().clamp(max=BINS - 2)
+        return ((bins == before) * (1 - place + before) + (bins == before + 1) * (place - before)) @ smoothing
+
+    joint = (shares(fixed) * counts.reshape(-1, 1)).T @ shares(moving) / counts.sum().clamp(min=1e-6) + EMPTY_BIN
+    return (joint * torch.log(joint / (joint.sum(0) * joint.sum(1, keepdim=True)))).sum()
+
+
+def _jacobians(points: Tensor, motion: Tensor) -> Tensor:
+    """Each bundle's, by least squares."""
+    offsets, unit = points - points.mean(1, keepdim=True), torch.eye(3, device=points.device)
+    spread = offsets.mT @ offsets
+    ridge = RIDGE * spread.diagonal(dim1=1, dim2=2).sum(1) + 1e-12
+    return (
+        unit + (motion - motion.mean(1, keepdim=True)).mT @ offsets @ (spread + ridge[:, None, None] * unit).inverse()
+    )
+
+
 class _Loss:
     """An objective, with its arrays on the device."""
 
@@ -83,12 +115,15 @@ class _Loss:
         self.bundles, self.cells, self.moving, self.mask, self.matrix = (
             torch.as_tensor(np.asarray(array), device=device) for array in objective[:5]
         )
+        self.bone = torch.as_tensor(objective.bone_stiffness, device=device)
 
     def gradient(self, rows: Tensor, neighbours: Tensor, batch: Tensor) -> Tensor:
         rows = rows.detach().requires_grad_()
         points, fixed = self.bundles[batch, :3].transpose(1, 2), self.bundles[batch, 3]
         motion = _motion(rows, neighbours[self.cells[batch]], points)
         loss = self._dissimilarity(fixed, points + motion, batch[:, None] % len(self.moving)) + self._roughness(motion)
+        if self.objective.volume_stiffness or self.bone.numel():
+            loss = loss + self._strain(_jacobians(points, motion), self.cells[batch])
         return torch.autograd.grad(loss, rows)[0]
 
     def _dissimilarity(self, fixed: Tensor, moved: Tensor, channels: Tensor) -> Tensor:
@@ -102,7 +137,18 @@ class _Loss:
             return -(counts.mean(-1) * _correlation(fixed, moving, counts, floor, lift=floor)).sum()
         if self.objective.similarity == GLOBAL_NCC:
             return -len(fixed) * _correlation(fixed.flatten(), moving.flatten(), counts.flatten(), floor)
+        if self.objective.similarity == MUTUAL_INFORMATION:
+            return -len(fixed) * _mutual_information(fixed, moving, counts)
         return (counts * (moving - fixed) ** 2).mean(-1).sum() / self.objective.variance
+
+    def _strain(self, jacobians: Tensor, cells: Tensor) -> Tensor:
+        a, b, c = jacobians.unbind(-1)
+        swelling = (a * torch.linalg.cross(b, c)).sum(-1) - 1
+        loss = self.objective.volume_stiffness * (swelling**2 + VOLUME_YIELD**2).sqrt().sum()
+        if not self.bone.numel():
+            return loss
+        green = (jacobians.mT @ jacobians - torch.eye(3, device=jacobians.device)) / 2
+        return loss + (self.bone[cells] * (green.square().sum((1, 2)) + BONE_YIELD**2).sqrt()).sum()
 
     def _roughness(self, motion: Tensor) -> Tensor:
         spread = (motion - motion.mean(1, keepdim=True)).square().sum(-1).mean(-1)

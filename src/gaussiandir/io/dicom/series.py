@@ -40,6 +40,20 @@ class Series:
     def patient(self) -> list[str]:
         return [self.slices[0].tags.get(name, "") for name in ("patient_id", "patient_name", "birth_date")]
 
+    @property
+    def padding(self) -> tuple[float, float] | None:
+        """The lowest and the highest value that mark pixels as padding, after rescaling."""
+        tags = self.slices[0].tags
+        try:
+            stored = [int(tags["padding"]), int(tags.get("padding_limit") or tags["padding"])]
+            slope, intercept = float(tags.get("slope") or 1), float(tags.get("intercept") or 0)
+        except (KeyError, ValueError):
+            return None
+        # Without an explicit type, a negative value is read as unsigned.
+        signed = [value - 2**16 * (value >= 2**15 and tags.get("is_signed") == "1") for value in stored]
+        low, high = sorted(slope * value + intercept for value in signed)
+        return low - abs(slope) / 2, high + abs(slope) / 2
+
     @cached_property
     def folder(self) -> Path:
         return Path(os.path.commonpath([each.path.absolute().parent for each in self.slices]))

@@ -43,6 +43,11 @@ _TAGS = {
     "columns": "0028|0011",
     "pixel_spacing": "0028|0030",
     "bits": "0028|0100",
+    "is_signed": "0028|0103",
+    "padding": "0028|0120",
+    "padding_limit": "0028|0121",
+    "intercept": "0028|1052",
+    "slope": "0028|1053",
 }
 _SOP_CLASS = re.compile(rb"(?:\x02\0\x02\0|\x08\0\x16\0).{4}([\d.]+)", re.DOTALL)
 _PIXEL_DATA = re.compile(rb"\xe0\x7f\x10\0(?:O[BW]\0\0)?(.{4})", re.DOTALL)

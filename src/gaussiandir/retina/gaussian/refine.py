@@ -3,10 +3,11 @@
 import cv2
 import numpy as np
 
+from gaussiandir.gaussian.anatomy.parts import Part
 from gaussiandir.gaussian.backends.numba_backend import NumbaBackend
 from gaussiandir.gaussian.intensities import Scan
 from gaussiandir.gaussian.plan import resolved
-from gaussiandir.gaussian.pyramid import fit_field
+from gaussiandir.gaussian.pyramid import Start, fit_field
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.progress import Progress
 from gaussiandir.retina.alignment import PointMap
@@ -40,8 +41,8 @@ def refined(
     overlay = Overlay(view, moving.view(_SIZE), model)
     region = cv2.erode(overlay.shared.astype(np.uint8), np.ones((9, 9), np.uint8), borderValue=(0,)) > 0
     still, laid, inside = (Volume(image[None], grid) for image in (*overlay.vessels, region))
-    settings, random = resolved(_ENGINE, grid), np.random.default_rng(seed)
-    field = fit_field(still, inside, Scan(laid), np.eye(4), settings, NumbaBackend(), random, progress)
+    part = Part("vessels", Scan(still), Scan(laid), inside, resolved(_ENGINE, grid))
+    field = fit_field(part, np.eye(4), NumbaBackend(), np.random.default_rng(seed), progress, Start())
 
     def fixed_to_moving(points: np.ndarray) -> np.ndarray:
         in_frame = np.pad(view.from_photograph(points).reshape(-1, 2)[:, ::-1], [(0, 0), (1, 0)])

@@ -7,6 +7,7 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from gaussiandir.gaussian.anatomy.parts import Anatomy
 from gaussiandir.gaussian.engine import Fit
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.resample import resampled
@@ -17,7 +18,7 @@ from gaussiandir.quality.overlays import draw_difference, draw_overlay
 from gaussiandir.workflows.assessment import assess
 from gaussiandir.workflows.dense.levels import Levels
 from gaussiandir.workflows.dense.outputs import OUTPUT_STAGES, Outputs
-from gaussiandir.workflows.dense.prealign import compared_part
+from gaussiandir.workflows.dense.prealign import as_compared
 from gaussiandir.workflows.large.job import Job
 from gaussiandir.workflows.large.result import publish, write_preview
 from gaussiandir.workflows.large.transform import BlockTransform
@@ -44,8 +45,9 @@ class Finished:
     def assessed(self) -> dict[str, Any]:
         """The verdict comes from the small copies, and the scores from the finest level."""
         fixed, moving = self.fixed.volumes[-1].read(), self.moving.volumes[-1].read()
-        fit = Fit(self._transform, [compared_part(fixed, moving)], [])
-        judged = assess(fit, self._transform, fixed.grid, [], self.outputs.measured["jacobian"])
+        prepared, anatomy = as_compared(fixed, moving), Anatomy()
+        fit = Fit(self._transform, anatomy.parts(prepared.pair, prepared.plan), [], anatomy)
+        judged = assess(prepared, fit, self._transform, [], self.outputs.measured["jacobian"])
         return judged | self.outputs.measured | {"network": self.network}
 
     def in_memory(self, report: dict[str, Any]) -> Result:

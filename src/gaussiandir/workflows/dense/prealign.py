@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,7 @@ from gaussiandir.dense.fields import at_rest, composed
 from gaussiandir.dense.settings import DenseSettings, TrainingSettings
 from gaussiandir.gaussian import engine
 from gaussiandir.gaussian.backends.choice import choose_backend
-from gaussiandir.gaussian.intensities import prepared
-from gaussiandir.gaussian.parts import Part, whole_image
-from gaussiandir.gaussian.plan import resolved
-from gaussiandir.gaussian.prealign import prealign
+from gaussiandir.gaussian.preparation import Input, Prepared, prepare
 from gaussiandir.geometry.blocks import BlockVolume, whole
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.transform import Transform
@@ -32,19 +29,18 @@ _MIN_JACOBIAN = 0.03
 def _gaussian_settings(fixed: Grid, seed: int = 0) -> Settings:
     """Two animals differ in fine detail but nothing slides, so the field is fine and its penalty quadratic."""
     voxel = float(np.median(fixed.spacing))
-    lengths = Settings(spacing=3.5 * voxel, window=6 * voxel, field_spacing=2 * voxel)
+    lengths = Settings(spacing=3.5 * voxel, window=6 * voxel, field_spacing=2 * voxel, resolution=voxel / 2)
     field = {"width": 0.5, "neighbours": 12, "smoothness": 0.06, "slip": 2, "min_jacobian": _MIN_JACOBIAN}
     rates = {"translation_rate": 0.04, "centre_rate": 0.02, "width_rate": 0.01}
-    steps = {"steps": 400, "batch_size": 20_000, "density_interval": 0, "variance_floor": 0.2}
-    return resolved(lengths.updated(field | rates | steps | {"seed": seed, "device": "cpu"}), fixed)
+    steps = {"steps": 400, "batch_size": 20_000, "density_interval": 0, "variance_floor": 0.2, "sharpen": 0}
+    choices = {"subjects": "different", "similarity": "local-ncc", "region": "all", "sliding": "none"}
+    plain = {"field_of_view": "whole", "shading": "keep", "fixed_modality": "other", "moving_modality": "other"}
+    return lengths.updated(field | rates | steps | choices | plain | {"seed": seed, "device": "cpu"})
 
 
-def compared_part(fixed: Volume, moving: Volume) -> Part:
+def as_compared(fixed: Volume, moving: Volume) -> Prepared:
     """The two copies as the Gaussian engine compares them."""
-    settings = _gaussian_settings(fixed.grid)
-    assert settings.resolution
-    scans = [prepared(image, None, settings.resolution) for image in (fixed, moving)]
-    return whole_image(scans[0], scans[1], settings)[0]
+    return prepare(Input(fixed), Input(moving), replace(_gaussian_settings(fixed.grid), prealign="none"), Progress())
 
 
 def prealigned(
@@ -53,13 +49,12 @@ def prealigned(
     progress = progress or Progress()
     if settings.prealign == "none":
         return Transform.linear(np.eye(4), fixed.grid)
+    kind = "affine" if settings.prealign == "affine" else "deformable"
+    gaussian = replace(_gaussian_settings(fixed.grid, settings.seed), transform=kind)
     with limited_threads(settings.threads):
-        if settings.prealign == "affine":
-            random = np.random.default_rng(settings.seed)
-            return Transform.linear(prealign(compared_part(fixed, moving), random, progress, None), fixed.grid)
-        gaussian = _gaussian_settings(fixed.grid, settings.seed)
-        backend = choose_backend(gaussian, lambda _: None)
-        return engine.fit(fixed, moving, None, None, gaussian, backend, progress).fixed_to_moving
+        prepared = prepare(Input(fixed), Input(moving), gaussian, progress.part(0, 0.2))
+        context = engine.Context(choose_backend(gaussian, lambda _: None), progress.part(0.2, 1))
+        return engine.fit(prepared, context).fixed_to_moving
 
 
 @dataclass(frozen=True)

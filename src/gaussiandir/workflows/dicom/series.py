@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from gaussiandir.errors import InputError
+from gaussiandir.gaussian.survey.tags import Tags
 from gaussiandir.io.dicom.series import Series, find_series, is_dicom_source, open_series
 from gaussiandir.io.dicom.tags import patients_differ
 from gaussiandir.io.image_checks import UnusableImage
@@ -23,6 +24,15 @@ def list_series(folder: str | os.PathLike[str]) -> list[dict[str, Any]]:
 def series_behind(source: object, role: str) -> Series | None:
     """None for an image that is not DICOM."""
     return open_series(source, role) if isinstance(source, str | os.PathLike) and is_dicom_source(source) else None
+
+
+def survey_tags(series: Series | None) -> Tags:
+    if series is None:
+        return Tags()
+    identity = "^".join(series.patient[:2]).casefold()
+    # Anonymisers give every patient the same name.
+    is_named = any(series.patient[:2]) and "anon" not in identity
+    return Tags(series.modality, series.padding, identity * is_named)
 
 
 def patient_warning(fixed: Series | None, moving: Series | None) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from gaussiandir.io.report import described_grid
 from gaussiandir.io.result_members import REG_METHOD, TRANSFORM
-from gaussiandir.quality.summary import Row, intensity_rows, match_rows
+from gaussiandir.quality.summary import Row, choice_rows, intensity_rows, linear_rows, match_rows
 from gaussiandir.workflows.result import is_retina
 
 _METHODS = {
@@ -41,6 +41,7 @@ def method_rows(report: Mapping[str, Any]) -> list[Row]:
         rows.append(("Written by", f"{registration['software'] or 'an unnamed system'} ({registration['kind']})"))
     if preset := report.get("preset"):
         rows.append(("Preset", preset))
+    rows += choice_rows(report) + linear_rows(report)
     if model := report.get("model"):
         rows.append(("Model", f"{model['architecture']}, checksum {model['checksum']}"))
     history = {

@@ -1,24 +1,20 @@
 """Registering the phases in turn, each from its neighbour."""
 
-import warnings
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from gaussiandir.errors import InputError, RegistrationWarning
-from gaussiandir.gaussian import engine
+from gaussiandir.errors import InputError
 from gaussiandir.gaussian.field import GaussianField
-from gaussiandir.gaussian.plan import shortened
+from gaussiandir.gaussian.plan import Plan, shortened
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.resample import resampled
 from gaussiandir.io.conversion import image_of
 from gaussiandir.io.images import ImageSource
 from gaussiandir.progress import Progress
-from gaussiandir.settings import Settings
 from gaussiandir.workflows.dicom.series import patient_warning
-from gaussiandir.workflows.register import register
+from gaussiandir.workflows.register import Request, registered
 from gaussiandir.workflows.result import Result
 from gaussiandir.workflows.sequence.phases import Phase
 
@@ -37,70 +33,51 @@ def arms(count: int, reference: int, closed: bool) -> list[list[int]]:
     ]
 
 
+def least_like(reference: Phase, phases: list[Phase]) -> Phase:
+    grid = reference.volume.grid
+    steps = np.maximum(np.array(grid.shape) // 32, 1)
+    sparse = grid.lattice((0, 0, 0), steps, (np.array(grid.shape) - 1) // steps + 1)
+    values = [resampled(phase.volume, sparse, nearest=True).array.astype(float) for phase in phases]
+    own = values[phases.index(reference)]
+    return phases[int(np.argmax([np.nansum((each - own) ** 2) for each in values]))]
+
+
 @dataclass(frozen=True, eq=False)
 class Chain:
-    """`settings` must be resolved."""
-
     phases: list[Phase]
     reference: Phase
     preset: str | None
-    settings: Settings
+    plan: Plan
     mask: ImageSource | None
+    farthest: Volume
 
     def results(self, closed: bool, progress: Progress) -> Iterator[tuple[Phase, Result]]:
         """Every phase but the reference. Each is compared with the reference itself, so errors do not add up."""
-        farthest, done, count = self._farthest(), 0, len(self.phases) - 1
-        brief = shortened(self.settings) if len(self.phases) >= _MANY_PHASES else self.settings
+        done, count = 0, len(self.phases) - 1
+        brief = shortened(self.plan) if len(self.phases) >= _MANY_PHASES else self.plan
         for arm in arms(len(self.phases), self.phases.index(self.reference), closed):
             last: Phase = self.reference
             fields: Fields = {}
             for phase in (self.phases[place] for place in arm):
                 part = progress.part(done / count, (done + 1) / count, f"Phase {phase.name}")
-                result, found = self._register(phase, brief, engine.Neighbour(fields, farthest), part.part(0, 0.9))
+                result, found = self._register(phase, brief, fields, part.part(0, 0.9))
                 result.report["started_from"] = last.name
-                if result.status == "failed" and (fields or brief != self.settings):
-                    afresh = engine.Neighbour({}, farthest)
-                    result, found = self._register(phase, self.settings, afresh, part.part(0.9, 1))
+                if result.status == "failed" and (fields or brief != self.plan):
+                    result, found = self._register(phase, self.plan, {}, part.part(0.9, 1))
                     result.report["started_from"] = None
                 if result.status != "failed":
                     last, fields = phase, found
                 done += 1
                 yield phase, result
 
-    def _farthest(self) -> Volume:
-        grid = self.reference.volume.grid
-        steps = np.maximum(np.array(grid.shape) // 32, 1)
-        sparse = grid.lattice((0, 0, 0), steps, (np.array(grid.shape) - 1) // steps + 1)
-        values = [resampled(phase.volume, sparse, nearest=True).array.astype(float) for phase in self.phases]
-        own = values[self.phases.index(self.reference)]
-        return self.phases[int(np.argmax([np.nansum((each - own) ** 2) for each in values]))].volume
-
-    def _register(
-        self, phase: Phase, settings: Settings, neighbour: engine.Neighbour, progress: Progress
-    ) -> tuple[Result, Fields]:
-        fields: dict[str, GaussianField] = {}
-
-        def fit(*arguments: Any) -> engine.Fit:
-            found = engine.fit(*arguments, neighbour=neighbour)  # type: ignore[misc]
-            fields.update({part.name: field for part, field in zip(found.parts, found.fields, strict=True)})
-            return found
-
+    def _register(self, phase: Phase, plan: Plan, neighbour: Fields, progress: Progress) -> tuple[Result, Fields]:
         def report(fraction: float, stage: str) -> None:
             progress.part(fraction, 1, f"{progress.stage}, {stage.lower()}")
 
+        images = image_of(self.reference.volume), image_of(phase.volume)
+        request = Request(*images, self.preset, plan, self.mask, neighbour=neighbour, farthest=self.farthest)
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", RegistrationWarning)  # they come again, with the phase's name
-                result = register(
-                    image_of(self.reference.volume),
-                    image_of(phase.volume),
-                    preset=self.preset,
-                    settings=asdict(settings),
-                    fixed_mask=self.mask,
-                    progress=report,
-                    cancel=progress.cancel,
-                    _fit=fit,
-                )
+            result, fields = registered(request, report, progress.cancel)
         except InputError as error:
             raise InputError(f"With phase {self.reference.name} fixed and {phase.name} moving: {error}") from error
         for role, each in (("fixed", self.reference), ("moving", phase)):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gaussiandir.gaussian.plan import Plan
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.io.images import ImageSource, write_image
@@ -14,7 +15,6 @@ from gaussiandir.io.result_members import PHASE_CONTOURS, PHASES
 from gaussiandir.io.sequence_transforms import write_transform_sequence
 from gaussiandir.progress import Progress
 from gaussiandir.quality.sequence_picture import draw_sequence
-from gaussiandir.settings import Settings
 from gaussiandir.version import __version__
 from gaussiandir.workflows.dicom.series import caution, patient_warning
 from gaussiandir.workflows.point_pairs import PointSource
@@ -48,7 +48,7 @@ class SequenceFolder:
         contours: ImageSource | None,
         points: PointSource | None,
         lungs: ImageSource | None,
-        settings: Settings,
+        plan: Plan,
     ) -> None:
         self._cycle, self._reference, grid = cycle, reference, reference.volume.grid
         self._contours = None
@@ -62,8 +62,7 @@ class SequenceFolder:
             if isinstance(contours, str | os.PathLike) and is_structure_set(contours):
                 self._structure_set = contours
         self._points = None if points is None else read_starts(points, grid)
-        assert settings.spacing
-        self._lungs, self._blur = lungs_in(reference.volume, lungs), settings.spacing
+        self._lungs, self._blur = lungs_in(reference.volume, lungs), plan.spacing
         self._transforms = {phase.name: Transform.linear(np.eye(4), grid) for phase in cycle.phases}
         self._reports: dict[str, dict[str, Any]] = {}
 

@@ -7,17 +7,31 @@ from typing import Any
 
 from gaussiandir.compiled.kernels import limited_threads
 from gaussiandir.errors import InputError, RegistrationWarning
-from gaussiandir.gaussian.plan import resolved
+from gaussiandir.gaussian.plan import Plan
+from gaussiandir.gaussian.preparation import Input, prepare
 from gaussiandir.io.atomic import check_writable_folder, whole_folder
 from gaussiandir.io.dicom.series import split_series
 from gaussiandir.io.images import ImageSource
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
+from gaussiandir.settings import Settings
 from gaussiandir.workflows.configure import SettingsSource, configured
+from gaussiandir.workflows.dicom.series import survey_tags
 from gaussiandir.workflows.inputs import check_scan
 from gaussiandir.workflows.point_pairs import PointSource
-from gaussiandir.workflows.sequence.chain import Chain
+from gaussiandir.workflows.sequence.chain import Chain, least_like
 from gaussiandir.workflows.sequence.folder import OWNED, SequenceFolder
-from gaussiandir.workflows.sequence.phases import SequenceSource, listed, read_cycle
+from gaussiandir.workflows.sequence.phases import Phase, SequenceSource, listed, read_cycle
+
+
+def _plan_for(reference: Phase, farthest: Phase, settings: Settings) -> Plan:
+    """One plan for all phases, chosen on the two that differ most."""
+    subjects = "same" if settings.subjects == "auto" else settings.subjects
+    settings = replace(settings, prealign="none", subjects=subjects, discrete_search="off")
+    fixed, moving = (Input(phase.volume, tags=survey_tags(phase.series)) for phase in (reference, farthest))
+    try:
+        return prepare(fixed, moving, settings, Progress()).plan
+    except InputError as error:
+        raise InputError(f"With phase {reference.name} fixed and {farthest.name} moving: {error}") from error
 
 
 def register_sequence(
@@ -48,8 +62,10 @@ def register_sequence(
     Returns what `out`/sequence.json holds, whose paths are relative to `out`.
     """
     preset, chosen = configured(preset, settings, changes)
-    if "prealign" in changes and chosen.prealign != "none":
+    if "prealign" in changes and chosen.prealign not in ("none", "auto"):
         raise InputError("The phases of one scan are aligned already. Leave prealign out.")
+    if chosen.transform != "deformable":
+        raise InputError("The phases of one scan are aligned already, and only deform. Leave transform out.")
     sources = listed(phases)
     given = [*sources, settings, mask, contours, points, lungs]
     files = [split_series(each)[0] for each in given if isinstance(each, str | os.PathLike)]
@@ -60,10 +76,11 @@ def register_sequence(
         fixed = cycle.named(reference)
         for phase in cycle.phases:
             check_scan(phase.volume, f"phase {phase.name}")
-        chosen = resolved(replace(chosen, prealign="none"), fixed.volume.grid)
-        folder = SequenceFolder(cycle, fixed, contours, points, lungs, chosen)
+        farthest = least_like(fixed, cycle.phases)
+        plan = _plan_for(fixed, farthest, chosen)
+        folder = SequenceFolder(cycle, fixed, contours, points, lungs, plan)
         with whole_folder(out, overwrite=overwrite, owned=OWNED) as staging:
-            chain = Chain(cycle.phases, fixed, preset, chosen, mask)
+            chain = Chain(cycle.phases, fixed, preset, plan, mask, farthest.volume)
             for phase, result in chain.results(closed, job.part(0.1, 0.9, "Registering")):
                 folder.add(phase, result, staging)
             summary = folder.finish(staging, {"closed": closed, "preset": preset}, job.part(0.9, 1, "Writing"))

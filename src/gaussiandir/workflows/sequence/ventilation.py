@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from gaussiandir.errors import InputError
-from gaussiandir.gaussian.intensities import prepared
-from gaussiandir.gaussian.lungs import find_lungs
+from gaussiandir.gaussian.anatomy.lungs import find_lungs
+from gaussiandir.gaussian.intensities import merged, without_gaps
 from gaussiandir.geometry.filters import blurred
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.jacobian import jacobian_determinants
@@ -41,7 +41,7 @@ class Ventilation:
 def lungs_in(reference: Volume, given: ImageSource | None) -> Volume | None:
     """On the reference's grid. None if none are given and this is no chest CT."""
     if given is None:
-        found = find_lungs(prepared(reference, None, _LUNG_FINDING_MM).image)
+        found = find_lungs(merged(without_gaps(reference), _LUNG_FINDING_MM).image)
         return found and Volume(mask_on(found, reference.grid), reference.grid)
     mask = read_image(given, "lung mask")
     marked = mask_on(Volume(mask.array > 0, mask.grid), reference.grid)

@@ -4,23 +4,30 @@ import numpy as np
 
 from gaussiandir.geometry.components import labelled
 from gaussiandir.geometry.filters import blurred, coarsened
-from gaussiandir.geometry.grid import Volume
+from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.resample import resampled
 
 _AIR_BELOW_HU = -400
 # Pure air, as in a hollow couch, is darker than any lung's average.
-_LUNG_ABOVE_HU = -975
+PURE_AIR_HU = -975
 _LEAST_LUNG_MM3 = 50_000
 _VOXEL_MM = 2.0
 _CLOSING_MM = 6.0
 
 
-def _enclosed(air: np.ndarray, axial: int) -> np.ndarray:
-    """The air that, within its axial slice, reaches no corner. A lung cut off by the image's side counts."""
+def axial_axis(grid: Grid) -> int:
+    return int(np.argmax(np.abs(grid.axes[2]) / grid.spacing) if grid.free_axes.all() else np.argmin(grid.free_axes))
+
+
+def _outside_air(ct: np.ndarray, air: np.ndarray, axial: int) -> np.ndarray:
+    """The air around the body, slice by slice. A lung that the image's side cuts open is not pure enough to count."""
     pieces, count = labelled(air, apart=axial)
-    inner = np.arange(count + 1) > 0
-    inner[np.moveaxis(pieces, axial, 0)[:, [0, 0, -1, -1], [0, -1, 0, -1]]] = False
-    return inner[pieces]
+    slices, needed = np.moveaxis(pieces, axial, 0), np.full(count + 1, np.inf)
+    needed[slices[:, [0, -1]]] = needed[slices[:, :, [0, -1]]] = 0.6
+    needed[slices[:, [0, 0, -1, -1], [0, -1, 0, -1]]] = 0.12
+    some = pieces[air]
+    purity = np.bincount(some, ct[air] < PURE_AIR_HU, count + 1) / np.maximum(np.bincount(some, None, count + 1), 1)
+    return (purity > needed)[pieces]
 
 
 def _closed(air: Volume) -> Volume:
@@ -41,12 +48,12 @@ def find_lungs(ct: Volume) -> Volume | None:
     steps = np.clip(np.rint(_VOXEL_MM / ct.grid.spacing).astype(int), 1, np.array(ct.grid.shape))
     small = blurred(ct, np.where(steps > 1, 0.5 * _VOXEL_MM, 0), steps)
     grid = small.grid
-    axial = int(np.argmax(np.abs(grid.axes[2]) / grid.spacing) if grid.free_axes.all() else np.argmin(grid.free_axes))
-    pieces, _ = labelled(_enclosed(small.array < _AIR_BELOW_HU, axial))
+    air = small.array < _AIR_BELOW_HU
+    pieces, _ = labelled(air & ~_outside_air(small.array, air, axial_axis(grid)))
     where = np.flatnonzero(pieces)
     numbers = pieces.ravel()[where]
     sizes = np.bincount(numbers, minlength=1)
-    sizes[np.bincount(numbers, small.array.ravel()[where], minlength=1) < _LUNG_ABOVE_HU * sizes] = 0
+    sizes[np.bincount(numbers, small.array.ravel()[where], minlength=1) < PURE_AIR_HU * sizes] = 0
     least = _LEAST_LUNG_MM3 ** (grid.free_axes.sum() / 3) / grid.spacing[grid.free_axes].prod()
     if sizes.max() < least:
         return None

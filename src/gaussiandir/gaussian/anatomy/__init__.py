@@ -1,0 +1,1 @@
+"""Organs that are found in the images, and get a field of their own."""

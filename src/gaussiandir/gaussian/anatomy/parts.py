@@ -1,0 +1,118 @@
+"""A part of an image that gets a field of its own, and the anatomy that has no parts."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gaussiandir.errors import InputError
+from gaussiandir.gaussian.field import GaussianField
+from gaussiandir.gaussian.intensities import Scan, merged, sharpened, windowed
+from gaussiandir.gaussian.plan import Plan
+from gaussiandir.gaussian.similarity.self_similarity import edge_strength
+from gaussiandir.gaussian.survey.survey import Survey
+from gaussiandir.geometry.filters import coarsened
+from gaussiandir.geometry.grid import Volume
+from gaussiandir.geometry.resample import mask_on
+
+_BONE_FROM_HU = 200
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Two surveyed scans, and roughly where the fixed one lies in the moving one."""
+
+    fixed: Survey
+    moving: Survey
+    affine: np.ndarray
+    farthest: Survey | None = None  # of a sequence: the phase least like the fixed one, which shows best what moves
+
+
+@dataclass(frozen=True)
+class Part:
+    """Images ready to compare, where to compare them, and how."""
+
+    name: str
+    fixed: Scan
+    moving: Scan
+    region: Volume
+    plan: Plan
+    # From 0 to 1: how far this part's field counts in each place. The last part has None, and takes what is left.
+    claim: Volume | None = None
+    bone: Volume | None = None  # the share of it around each place of the fixed image's world
+
+    @cached_property
+    def alike(self) -> tuple[Scan, Scan]:
+        """The fixed and the moving scan in a form that correlates where they match."""
+        if not self.plan.measure.across_contrasts:
+            return self.fixed, self.moving
+        return edge_strength(self.fixed, self.plan.window / 8), edge_strength(self.moving, self.plan.window / 8)
+
+    def probes(self, most: int) -> np.ndarray:
+        """World points spread over the region."""
+        voxels = np.flatnonzero(self.region.array)
+        chosen = np.unravel_index(voxels[:: len(voxels) // most + 1], self.region.grid.shape)
+        return self.region.grid.index_to_world(np.column_stack(chosen))
+
+
+class Anatomy:
+    """The whole image, in one field."""
+
+    words = ""
+
+    def parts(self, pair: Pair, plan: Plan) -> list[Part]:
+        fixed, moving = windowed_pair(pair.fixed, pair.moving, plan)
+        background = 0.05
+        if plan.measure.across_contrasts:  # what is dim in one stain can be bright in the other, so it must count
+            fixed, moving, background = _brightened(fixed, pair.fixed), _brightened(moving, pair.moving), 0.12
+        if fixed.mask and pair.fixed.mask:
+            region = fixed.mask
+        else:
+            region = within_mask(surroundings(fixed.image, plan.window / 2, background), fixed)
+        return [Part("image", fixed, moving, region, plan, bone=bone_of(pair, plan))]
+
+    def start(self, fields: list[GaussianField], parts: list[Part]) -> GaussianField | None:
+        """What the next part's field begins as, given those fitted so far."""
+        return None
+
+
+def _brightened(scan: Scan, survey: Survey) -> Scan:
+    return scan if survey.modality == "ct" else Scan(Volume(np.sqrt(scan.image.array), scan.image.grid), scan.mask)
+
+
+def bone_of(pair: Pair, plan: Plan) -> Volume | None:
+    for survey, to_fixed in ((pair.fixed, np.eye(4)), (pair.moving, np.linalg.inv(pair.affine))):
+        if survey.modality == "ct" and plan.bone_stiffness:
+            bone = coarsened(Volume(survey.thin.array >= _BONE_FROM_HU, survey.thin.grid), plan.window / 3)
+            return Volume(np.clip(4 * bone.array - 0.4, 0, 1), bone.grid.moved(to_fixed))
+    return None
+
+
+def windowed_pair(fixed: Survey, moving: Survey, plan: Plan) -> tuple[Scan, Scan]:
+    """Both scans at the plan's resolution, with values from 0 to 1."""
+    ranges = np.array([(plan.intensity_min, plan.intensity_max)] * 2, float)
+    if np.isnan(ranges).any():
+        found = np.array([survey.usual_window for survey in (fixed, moving)])
+        if plan.measure.needs_one_scale:
+            found[:] = found.min(), found.max()
+        ranges = np.where(np.isnan(ranges), found, ranges)
+    scans = []
+    for role, survey, (low, high) in zip(("fixed", "moving"), (fixed, moving), ranges, strict=True):
+        scan = merged(survey.scan, plan.resolution)
+        image = windowed(sharpened(scan.image, plan.sharpen), low, high) if low < high else None
+        if image is None or image.array.min() == image.array.max():
+            raise InputError(
+                f"The {role} image has no contrast between {low:g} and {high:g}. Change intensity_min or intensity_max."
+            )
+        scans.append(Scan(image, scan.mask))
+    return scans[0], scans[1]
+
+
+def surroundings(image: Volume, reach: float, background: float = 0.05) -> Volume:
+    """Everything within about `reach` of what is brighter than the background."""
+    bright = coarsened(Volume(image.array > background, image.grid), reach)
+    return Volume(bright.array > min(0.15, 0.5 * bright.array.max()), bright.grid)
+
+
+def within_mask(region: Volume, scan: Scan) -> Volume:
+    return Volume(region.array & mask_on(scan.mask, region.grid), region.grid) if scan.mask else region

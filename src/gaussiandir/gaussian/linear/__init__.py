@@ -1,0 +1,1 @@
+"""The rigid or affine stage."""

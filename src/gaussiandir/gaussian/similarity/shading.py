@@ -1,0 +1,61 @@
+"""Bringing a scan to another's intensity scale, where both have one contrast but not one gain."""
+
+import numpy as np
+
+from gaussiandir.gaussian.survey.survey import AIR_HU, Survey
+from gaussiandir.geometry.grid import Volume
+from gaussiandir.geometry.resample import values_at
+from gaussiandir.geometry.transform import apply
+
+_POINTS = 6000
+# Gains closer to 1 than this are left alone.
+_SLIGHT = 0.04
+
+
+def _values(survey: Survey, points: np.ndarray) -> np.ndarray:
+    indices = survey.grid.world_to_index(points)
+    values = values_at(survey.scan.image.array, indices, np.nan)
+    if survey.field_of_view:
+        nearest = np.clip(np.rint(indices).astype(int), 0, np.array(survey.grid.shape) - 1)
+        values[~survey.field_of_view.array[*nearest.T]] = np.nan
+    return values
+
+
+def _background(survey: Survey) -> float:
+    return AIR_HU if survey.modality == "ct" else survey.darkest
+
+
+def evened(survey: Survey, reference: Survey, to_reference: np.ndarray) -> Volume | None:
+    """The image times the smooth gain that makes its tissue as bright as the reference's; None if it already is."""
+    voxels, grid = np.flatnonzero(survey.subject.array), survey.grid
+    chosen = np.unravel_index(voxels[:: len(voxels) // _POINTS + 1], survey.subject.grid.shape)
+    points = survey.subject.grid.index_to_world(np.column_stack(chosen))
+    own = _values(survey, points) - _background(survey)
+    wanted = _values(reference, apply(to_reference, points)) - _background(reference)
+    both = np.isfinite(own + wanted)
+    if both.sum() < 100:
+        return None
+    both &= (own > 0.3 * np.quantile(own[both], 0.9)) & (wanted > 0.3 * np.quantile(wanted[both], 0.9))
+    both &= (own > 0) & (wanted > 0)
+    if both.sum() < 100:
+        return None
+    sides = np.maximum(np.array(grid.shape) - 1, 1)
+    terms = np.column_stack([np.ones(both.sum()), grid.world_to_index(points[both]) / sides - 0.5])
+    ratios = np.log(wanted[both] / own[both])
+    slopes = np.array([np.median(ratios), 0, 0, 0])
+    for _ in range(8):  # what has moved or changed is far from the rest, and is given ever less weight
+        misses = np.abs(ratios - terms @ slopes)
+        weighted = terms.T / (1 + (misses / (1.5 * np.median(misses) + 1e-6)) ** 2)
+        slopes = np.linalg.solve(weighted @ terms + 1e-3 * np.eye(4), weighted @ ratios)
+    is_shifted = abs(_background(survey) - _background(reference)) > _SLIGHT * np.ptp(reference.limits)
+    if np.quantile(np.abs(terms @ slopes), 0.95) < _SLIGHT and not is_shifted:
+        return None
+    array = survey.scan.image.array - np.float32(_background(survey))
+    k, j, i = (
+        np.exp(slope * (at / side - 0.5))
+        for slope, at, side in zip(slopes[1:], np.indices(grid.shape, sparse=True), sides, strict=True)
+    )
+    array *= (np.exp(slopes[0]) * k * j).astype(np.float32)
+    array *= i.astype(np.float32)
+    array += np.float32(_background(reference))
+    return Volume(array, grid)

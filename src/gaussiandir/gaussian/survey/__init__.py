@@ -1,0 +1,1 @@
+"""What each scan shows, found before the two are compared."""
