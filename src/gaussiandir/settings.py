@@ -21,7 +21,7 @@ class Settings(Defined):
     effort: str = choice("full fast", "Fast optimises for a third of the time, and is a little less accurate")
     prealign: str = choice("auto affine rigid none", "The linear alignment that comes before the field")
     similarity: str = choice(
-        "auto local-ncc ncc ssd mind mi",
+        "auto local-ncc ncc ssd mind mi local-mi",
         "Local or global correlation, squared differences; between modalities, MIND-SSC or mutual information",
     )
     region: str = choice(

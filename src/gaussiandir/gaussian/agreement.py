@@ -1,14 +1,13 @@
 """How well a transform makes two images agree, on samples that the fit never saw."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from gaussiandir.gaussian.anatomy.parts import Part
-from gaussiandir.gaussian.model import frame_to_world
-from gaussiandir.gaussian.sampling import BUNDLE, draw_samples
-from gaussiandir.geometry.resample import values_at
-from gaussiandir.geometry.transform import Transform, apply
-
-_BUNDLES = 3000
+from gaussiandir.gaussian.sampling import BUNDLE
+from gaussiandir.geometry.resample import nearest_values, values_at
+from gaussiandir.geometry.transform import Transform
 
 
 def _correlation(fixed: np.ndarray, moving: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -18,24 +17,44 @@ def _correlation(fixed: np.ndarray, moving: np.ndarray) -> tuple[np.ndarray, np.
     return (fixed * moving).mean(-1) / (fixed_spread * moving_spread + 1e-12), np.maximum(fixed_spread, moving_spread)
 
 
-def agreement(part: Part, fixed_to_moving: Transform) -> dict[str, float]:
-    """Global correlation, correlation of fine detail, and the share of the region that lands in the moving image."""
-    image, moving = part.alike[0].image, part.alike[1]
-    bundles = draw_samples(image, part.region, 0.6 * part.plan.window, _BUNDLES, np.random.default_rng(0)).bundles
-    points = apply(frame_to_world(image.grid), bundles[:, :3].transpose(0, 2, 1).reshape(-1, 3))
+@dataclass(frozen=True)
+class _Cells:
+    local: np.ndarray  # each one's correlation
+    weights: np.ndarray  # zero where it does not land wholly in the moving image
+    overall: float
+    overlap: float
+
+
+def _compared(part: Part, fixed_to_moving: Transform) -> _Cells:
+    (points, fixed), moving = part.held_out, part.alike[1]
     indices = moving.image.grid.world_to_index(fixed_to_moving.map_points(points)).reshape(-1, BUNDLE, 3)
     values = values_at(moving.image.array, indices, np.nan)
     counts = ~np.isnan(values)
     if moving.mask:
-        counts &= values_at(moving.mask.array.astype(np.float32), indices, 0) >= 0.5
+        counts &= nearest_values(moving.mask.array, indices, False)
     whole = counts.all(axis=1)
     if not whole.any():
-        return {"correlation": 0.0, "local_correlation": 0.0, "overlap": float(counts.mean())}
-    local, spreads = _correlation(bundles[whole, 3], values[whole])
+        return _Cells(np.zeros(len(whole)), np.zeros(len(whole)), 0.0, float(counts.mean()))
+    local, spreads = _correlation(fixed, np.nan_to_num(values))
     # Flat cells hold only noise, so they count little; but a few strong edges must not speak for all the rest.
-    weights = np.minimum(spreads, np.quantile(spreads, 0.8)) ** 2 if np.quantile(spreads, 0.8) > 1e-4 else spreads**2
-    return {
-        "correlation": float(_correlation(bundles[:, 3][counts], values[counts])[0]),
-        "local_correlation": float(weights @ local / (weights.sum() + 1e-20)),
-        "overlap": float(counts.mean()),
-    }
+    usual = np.quantile(spreads[whole], 0.8)
+    weights = whole * (np.minimum(spreads, usual) if usual > 1e-4 else spreads) ** 2
+    overall = float(_correlation(fixed[counts], values[counts])[0])
+    return _Cells(local, weights / (weights.sum() + 1e-20), overall, float(counts.mean()))
+
+
+def agreement(part: Part, fixed_to_moving: Transform) -> dict[str, float]:
+    """Global correlation, correlation of fine detail, and the share of the region that lands in the moving image."""
+    cells = _compared(part, fixed_to_moving)
+    local = float(cells.weights @ cells.local)
+    return {"correlation": cells.overall, "local_correlation": local, "overlap": cells.overlap}
+
+
+def improves_on(part: Part, bent: Transform, linear: Transform) -> bool:
+    """Whether a field explains more than noise and interpolation: a little everywhere, or a lot in some place."""
+    after, before = _compared(part, bent), _compared(part, linear)
+    weights, gains = np.minimum(after.weights, before.weights), after.local - before.local
+    marked = weights @ (gains > 0.25) - weights @ (gains < -0.25)
+    if __import__("os").environ.get("DBG"):
+        print("gain", weights @ gains, "left", weights @ (1 - before.local), "marked", marked)
+    return bool(weights @ gains > 0.1 * (weights @ (1 - before.local)) + 0.003 or marked > 0.01)

@@ -12,7 +12,7 @@ from gaussiandir.gaussian.plan import Plan, finest_resolution, resolved
 from gaussiandir.gaussian.similarity.measures import SIMILARITIES
 from gaussiandir.settings import Settings
 
-_ONE_CONTRAST = 0.65
+_ONE_CONTRAST = 0.72
 # A scan of the abdomen shows the lungs' bases, which are less of it than this.
 _CHEST = 0.075
 
@@ -37,6 +37,10 @@ def _is_one_patient(pair: Pair, alignment: Alignment, one_contrast: bool) -> boo
     agreement = max(best.agreement, mirrored.agreement if mirrored else 0)
     # One's own left and right differ more from each other than from themselves. Between two subjects they do not.
     is_sided = mirrored is None or min(best.score, mirrored.score) < 0.85 * max(best.score, mirrored.score)
+    # Two subjects are never the same size along every axis.
+    is_unscaled = np.abs(np.log(np.linalg.svd(alignment.stretched.affine[:3, :3])[1])).max() < 0.015
+    if is_unscaled and alignment.searched != "nothing" and agreement > 0.45:
+        return True
     return agreement > 0.7 or (is_sided and agreement > (0.56 if one_contrast else 0.42))
 
 
@@ -66,12 +70,15 @@ def chosen_plan(pair: Pair, alignment: Alignment, settings: Settings, one_contra
     else:
         is_ct = pair.fixed.modality == pair.moving.modality == "ct"
         recipes = [subjects, *[f"{subjects}-ct"] * is_ct, *[f"{subjects}-across"] * across]
+        recipes += ["masks"] * (pair.fixed.modality == pair.moving.modality == "mask")
+        recipes += ["cone-beam"] * (is_ct and (pair.fixed.is_cone_beam or pair.moving.is_cone_beam))
     settings = replace(
         settings,
         subjects=subjects,
         fixed_modality=pair.fixed.given_modality,
         moving_modality=pair.moving.given_modality,
     )
+    finest = finest_resolution(settings, pair.fixed.source)
     if settings.transform != "deformable":
-        settings = replace(settings, prealign=settings.transform)
-    return resolved(settings, pair.fixed.grid, recipes, finest_resolution(settings, pair.fixed.source))
+        settings = replace(settings, prealign=settings.transform, resolution=settings.resolution or finest)
+    return resolved(settings, pair.fixed.grid, recipes, finest)

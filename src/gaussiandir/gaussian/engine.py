@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from gaussiandir.errors import InputError
+from gaussiandir.gaussian.agreement import improves_on
 from gaussiandir.gaussian.anatomy.anatomies import anatomy_of
 from gaussiandir.gaussian.anatomy.parts import Anatomy, Pair, Part
 from gaussiandir.gaussian.backends.interface import Backend
@@ -14,9 +15,10 @@ from gaussiandir.gaussian.field import GaussianField
 from gaussiandir.gaussian.guidance import Guidance, PointPairs
 from gaussiandir.gaussian.linear.polish import polished
 from gaussiandir.gaussian.model import frame_to_world
-from gaussiandir.gaussian.plan import levels, with_effort
+from gaussiandir.gaussian.plan import Plan, levels, with_effort
 from gaussiandir.gaussian.preparation import Prepared
 from gaussiandir.gaussian.pyramid import Start, fit_field
+from gaussiandir.gaussian.unmatched import unexplained, without_patches
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.resample import resampled, values_at
 from gaussiandir.geometry.transform import Transform, apply
@@ -41,6 +43,7 @@ class Fit:
     parts: list[Part]
     fields: list[GaussianField]  # one for each part, in the frame of its fixed image; none if the transform is linear
     anatomy: Anatomy
+    unmatched: float = 0  # the share of the region that was left out, as only one scan shows it
 
 
 def _claim_on(claim: Volume, nodes: Grid) -> np.ndarray:
@@ -69,16 +72,11 @@ def _owners(parts: list[Part], points: np.ndarray) -> np.ndarray:
     return np.argmax([*claims, np.full(len(points), 0.5)], axis=0)
 
 
-def _linear_stage(prepared: Prepared, part: Part, random: np.random.Generator) -> np.ndarray:
-    plan, headers = part.plan, prepared.alignment.headers
-    if plan.prealign == "none":
-        return headers
-    affine = polished(part, prepared.pair.affine, random)
-    if plan.transform != "deformable" or plan.prealign != "rigid":
-        return affine
-    # In a patient who lay still, a slight rigid motion is only the organs' mean, and would bias the smoothness penalty.
+def _start_of_field(part: Part, affine: np.ndarray, headers: np.ndarray) -> np.ndarray:
+    """In a patient who lay still, a slight rigid motion is only the organs' mean, and would bias the smoothness."""
     points = part.probes(1000)
-    return headers if PointPairs(points, apply(headers, points)).distance(affine) < 0.3 * plan.spacing else affine
+    is_slight = PointPairs(points, apply(headers, points)).distance(affine) < 0.3 * part.plan.spacing
+    return headers if part.plan.prealign == "rigid" and is_slight else affine
 
 
 def _searched_start(pair: Pair, part: Part, affine: np.ndarray, backend: Backend) -> Start:
@@ -90,23 +88,12 @@ def _searched_start(pair: Pair, part: Part, affine: np.ndarray, backend: Backend
     return Start(GaussianField(gaussians, 16, backend), skipped=skipped)
 
 
-def fit(prepared: Prepared, context: Context) -> Fit:
-    pair, plan, progress, pairs = prepared.pair, with_effort(prepared.plan), context.progress, context.pairs
-    random, grid = np.random.default_rng(plan.seed), pair.fixed.grid
-    anatomy = anatomy_of(plan, is_masked=pair.fixed.mask is not None, is_refining=bool(pairs and pairs.local))
-    parts = anatomy.parts(pair, plan)
-    if not all(part.region.array.any() for part in parts):
-        raise InputError(
-            "Nothing of the fixed image is left to compare. Draw a thicker mask on voxels that have values, or bring "
-            "intensity_min and intensity_max closer to the image's range."
-        )
-    affine = _linear_stage(prepared, parts[-1], random)
-    if plan.transform != "deformable":
-        return Fit(Transform.linear(affine, pair.fixed.source), parts, [], anatomy)
+def _bent(pair: Pair, plan: Plan, anatomy: Anatomy, parts: list[Part], affine: np.ndarray, context: Context) -> Fit:
+    progress, pairs, grid, random = context.progress, context.pairs, pair.fixed.grid, np.random.default_rng(plan.seed)
     guidance = Guidance.of(pairs, frame_to_world(grid), affine, grid.free_axes) if pairs else None
     fields: list[GaussianField] = []
     for number, part in enumerate(parts):
-        ends = 0.05 + 0.8 * np.array([number, number + 1]) / len(parts)
+        ends = 0.85 * np.array([number, number + 1]) / len(parts)
         stage = progress.part(ends[0], ends[1], f"Fitting the {part.name}")
         if before := context.neighbour.get(part.name):
             start = Start(neighbour=before)
@@ -125,3 +112,34 @@ def fit(prepared: Prepared, context: Context) -> Fit:
         motion = guidance.confined(motion, first, plan.spacing) if pairs.local else motion
     progress.part(0.95, 1, "Removing folds")
     return Fit(Transform(affine, unfolded(motion, plan.min_jacobian)), parts, fields, anatomy)
+
+
+def fit(prepared: Prepared, context: Context) -> Fit:
+    pair, plan, progress, pairs = prepared.pair, with_effort(prepared.plan), context.progress, context.pairs
+    anatomy = anatomy_of(plan, is_masked=pair.fixed.mask is not None, is_refining=bool(pairs and pairs.local))
+    parts = anatomy.parts(pair, plan)
+    if not all(part.region.array.any() for part in parts):
+        raise InputError(
+            "Nothing of the fixed image is left to compare. Draw a thicker mask on voxels that have values, or bring "
+            "intensity_min and intensity_max closer to the image's range."
+        )
+    affine = pair.affine if plan.prealign == "none" else polished(parts[-1], pair.affine)
+    if plan.transform != "deformable":
+        return Fit(Transform.linear(affine, pair.fixed.source), parts, [], anatomy)
+
+    may_refit = anatomy.expects_changes and prepared.shows_changes and not pairs
+    start = _start_of_field(parts[-1], affine, prepared.alignment.headers)
+    found = _bent(
+        pair, plan, anatomy, parts, start, replace(context, progress=progress.part(0, 0.7 if may_refit else 1))
+    )
+    if may_refit and (patches := unexplained(parts[0], found.fixed_to_moving)):
+        part = without_patches(parts[0], patches, affine)
+        share = 1 - np.count_nonzero(part.region.array) / np.count_nonzero(parts[0].region.array)
+        again = replace(context, progress=progress.part(0.7, 1))
+        found = replace(_bent(pair, plan, anatomy, [part], start, again), unmatched=share)
+    if plan.subjects == "same" and plan.prealign == "rigid" and not pairs:
+        linear = Transform.linear(affine, pair.fixed.source)
+        if not any(improves_on(part, found.fixed_to_moving, linear) for part in found.parts):
+            sharper = replace(found.parts[-1], plan=replace(found.parts[-1].plan, transform="rigid"))
+            return replace(found, fixed_to_moving=replace(linear, affine=polished(sharper, affine)), fields=[])
+    return found

@@ -117,7 +117,7 @@ def resolved(settings: Settings, fixed: Grid, recipes: Iterable[str] = (), fines
     values, proportions = _filled(settings, recipes)
     values = _widened(values, voxel)
     least = max(proportions["voxels"], values["least_spacing"]) * voxel
-    spacing = values.setdefault("spacing", max(least, extent / values["across"]))
+    spacing = values.setdefault("spacing", max(least, min(extent / values["across"], proportions["widest"])))
     if spacing < voxels.min():
         raise InputError(
             f"A spacing of {spacing:g} mm is finer than the voxels ({voxels.min():.3g} mm). Raise the spacing."

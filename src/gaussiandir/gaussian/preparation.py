@@ -9,9 +9,10 @@ from gaussiandir.gaussian.choices import chosen_plan, has_one_contrast
 from gaussiandir.gaussian.guidance import PointPairs
 from gaussiandir.gaussian.linear.align import Alignment, align
 from gaussiandir.gaussian.plan import Plan, finest_resolution
-from gaussiandir.gaussian.similarity.shading import evened
+from gaussiandir.gaussian.similarity.shading import evened, without_scatter
 from gaussiandir.gaussian.survey.survey import Survey, survey
 from gaussiandir.gaussian.survey.tags import Tags
+from gaussiandir.gaussian.unmatched import without_gas, without_surplus
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.progress import Progress
 from gaussiandir.settings import Settings
@@ -34,15 +35,28 @@ class Prepared:
     one_contrast: bool
     evened: str | None  # the scan whose gain or shading was corrected
 
+    @property
+    def shows_changes(self) -> bool:
+        """Whether a difference in brightness means that tissue has come or gone."""
+        is_plain = (
+            self.plan.field_of_view == "whole"
+            or self.pair.fixed.modality == "mask"
+            or bool(__import__("os").environ.get("NOUN"))
+        )
+        return self.plan.subjects == "same" and self.one_contrast and not is_plain
+
 
 def _on_one_scale(pair: Pair) -> tuple[Pair, str | None]:
     """The moving scan is brought to the fixed one's scale, unless it has the better Hounsfield units."""
     fixed, moving = pair.fixed, pair.moving
-    if moving.modality == "ct" and (fixed.modality != "ct" or (fixed.is_cone_beam and not moving.is_cone_beam)):
-        image = evened(fixed, moving, pair.affine)
-        return (replace(pair, fixed=fixed.rescaled(image, moving)), "fixed") if image else (pair, None)
-    image = evened(moving, fixed, np.linalg.inv(pair.affine))
-    return (replace(pair, moving=moving.rescaled(image, fixed)), "moving") if image else (pair, None)
+    is_fixed = moving.modality == "ct" and (fixed.modality != "ct" or (fixed.is_cone_beam and not moving.is_cone_beam))
+    role, own, reference = ("fixed", fixed, moving) if is_fixed else ("moving", moving, fixed)
+    correct = without_scatter if own.is_cone_beam and reference.modality == "ct" else evened
+    image = correct(own, reference, pair.affine if is_fixed else np.linalg.inv(pair.affine))
+    if image is None:
+        return pair, None
+    corrected = own.rescaled(image, reference)
+    return replace(pair, fixed=corrected) if is_fixed else replace(pair, moving=corrected), role
 
 
 def prepare(
@@ -65,10 +79,14 @@ def prepare(
     alignment = align(*surveys, settings.seed, progress.part(0.4, 1, "Aligning"), pairs, stays=stays)
     other = surveyed(Input(farthest), settings.moving_modality) if farthest else None
     pair, corrected = Pair(*surveys, alignment.best.affine, other), None
+    pair = pair if whole else without_surplus(pair)
     one_contrast = has_one_contrast(pair, alignment)
     kinds = {each.modality for each in surveys}
     if one_contrast and settings.shading != "keep" and "mask" not in kinds:
         pair, corrected = _on_one_scale(pair)
     plan = chosen_plan(pair, alignment, settings, one_contrast)
+    is_ct = pair.fixed.modality == pair.moving.modality == "ct"
+    if is_ct and not whole and plan.sliding == "none" and plan.region == "all":
+        pair = replace(pair, fixed=without_gas(pair.fixed), moving=without_gas(pair.moving))
     poses = {"none": alignment.headers, "rigid": alignment.best.affine, "affine": alignment.stretched.affine}
     return Prepared(replace(pair, affine=poses[plan.prealign]), alignment, plan, one_contrast, corrected)

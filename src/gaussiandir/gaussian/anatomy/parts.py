@@ -8,14 +8,18 @@ import numpy as np
 from gaussiandir.errors import InputError
 from gaussiandir.gaussian.field import GaussianField
 from gaussiandir.gaussian.intensities import Scan, merged, sharpened, windowed
+from gaussiandir.gaussian.model import frame_to_world
 from gaussiandir.gaussian.plan import Plan
+from gaussiandir.gaussian.sampling import draw_samples
 from gaussiandir.gaussian.similarity.self_similarity import edge_strength
 from gaussiandir.gaussian.survey.survey import Survey
 from gaussiandir.geometry.filters import coarsened
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.resample import mask_on
+from gaussiandir.geometry.transform import apply
 
 _BONE_FROM_HU = 200
+_HELD_OUT_CELLS = 3000
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,13 @@ class Part:
             return self.fixed, self.moving
         return edge_strength(self.fixed, self.plan.window / 8), edge_strength(self.moving, self.plan.window / 8)
 
+    @cached_property
+    def held_out(self) -> tuple[np.ndarray, np.ndarray]:
+        """World points in small cells that no fit has seen, and the values of the first of `alike` there."""
+        image, random = self.alike[0].image, np.random.default_rng(0)
+        bundles = draw_samples(image, self.region, 0.6 * self.plan.window, _HELD_OUT_CELLS, random).bundles
+        return apply(frame_to_world(image.grid), bundles[:, :3].transpose(0, 2, 1).reshape(-1, 3)), bundles[:, 3]
+
     def probes(self, most: int) -> np.ndarray:
         """World points spread over the region."""
         voxels = np.flatnonzero(self.region.array)
@@ -59,6 +70,8 @@ class Anatomy:
     """The whole image, in one field."""
 
     words = ""
+    # Whether what a fit leaves unexplained is taken for tissue that only one scan shows.
+    expects_changes = True
 
     def parts(self, pair: Pair, plan: Plan) -> list[Part]:
         fixed, moving = windowed_pair(pair.fixed, pair.moving, plan)
@@ -77,7 +90,11 @@ class Anatomy:
 
 
 def _brightened(scan: Scan, survey: Survey) -> Scan:
-    return scan if survey.modality == "ct" else Scan(Volume(np.sqrt(scan.image.array), scan.image.grid), scan.mask)
+    return (
+        scan
+        if survey.modality == "ct" or survey.is_drawn
+        else Scan(Volume(np.sqrt(scan.image.array), scan.image.grid), scan.mask)
+    )
 
 
 def bone_of(pair: Pair, plan: Plan) -> Volume | None:
@@ -98,13 +115,13 @@ def windowed_pair(fixed: Survey, moving: Survey, plan: Plan) -> tuple[Scan, Scan
         ranges = np.where(np.isnan(ranges), found, ranges)
     scans = []
     for role, survey, (low, high) in zip(("fixed", "moving"), (fixed, moving), ranges, strict=True):
-        scan = merged(survey.scan, plan.resolution)
-        image = windowed(sharpened(scan.image, plan.sharpen), low, high) if low < high else None
+        # Clipped before voxels are merged, or a strong edge would seem to lie farther out than a weak one.
+        image = windowed(sharpened(survey.image, plan.sharpen), low, high) if low < high else None
         if image is None or image.array.min() == image.array.max():
             raise InputError(
                 f"The {role} image has no contrast between {low:g} and {high:g}. Change intensity_min or intensity_max."
             )
-        scans.append(Scan(image, scan.mask))
+        scans.append(merged(Scan(image, survey.scan.mask), plan.resolution))
     return scans[0], scans[1]
 
 

@@ -102,6 +102,17 @@ def _by_local_correlation(fixed: Lanes, moving: Lanes, counts: Lanes, floor: flo
 
 
 @inlined
+def _by_local_information(fixed: Lanes, moving: Lanes, counts: Lanes, floor: float) -> Lanes:
+    count = total(counts)
+    share = _ONE / max(count, np.float32(1e-6))
+    fixed, moving = fixed - total(counts * fixed) * share, moving - total(counts * moving) * share
+    fixed_square, moving_square = total(counts * fixed * fixed) + floor, total(counts * moving * moving) + floor
+    product = total(counts * fixed * moving)
+    slope = product / moving_square
+    return (moving * slope - fixed) * counts * (count * _PER_LANE * slope / (fixed_square - 0.7 * product * slope))
+
+
+@inlined
 def _by_roughness(deviation: Vector, smoothness: float, slip: float) -> Vector:
     return times(
         deviation, smoothness * _PER_LANE / np.sqrt(total(dot(deviation, deviation)) * _PER_LANE + slip * slip)
@@ -159,6 +170,8 @@ def visit_bundles(
             continue
         if objective.similarity == LOCAL_NCC:
             by_value = _by_local_correlation(fixed, moving, counts, floor)
+        elif objective.similarity == 4:
+            by_value = _by_local_information(fixed, moving, counts, floor)
         elif objective.similarity == MUTUAL_INFORMATION:
             by_value = by_information(fixed, moving, tables) * counts
         else:

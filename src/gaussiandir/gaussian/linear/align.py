@@ -25,7 +25,7 @@ _MOST_SHIFTS = 100_000
 # Poses closer than this share of the subject's radius are the same one.
 _DISTINCT = 0.25
 _CONVINCING_ALONE = 0.62
-_CLEAR_LEAD, _CLEAR_DEFEAT = 1.3, 1.08
+_SOME_LEAD, _CLEAR_LEAD, _CLEAR_DEFEAT = 1.15, 1.3, 1.08
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,8 @@ class _Contest:
 
     def __init__(self, small: Survey, large: Survey, start: np.ndarray, random: np.random.Generator) -> None:
         self._surveys, self.start, self._random = (small, large), start, random
-        self._size = max(small.size, 8 * float(small.grid.spacing.min()))
+        # A mask has only its outline, which takes wide windows to meet.
+        self._size = max(small.size * (1 + (small.modality == "mask")), 36 * float(small.grid.spacing.min()))
         sharp = [comparable(each, self._size / 64) for each in self._surveys]
         self._blurred = [coarsened_scan(scan, self._size / 28) for scan in sharp]
         self.coarse = self._windows(self._blurred, self._size / 3.2, 192)
@@ -102,10 +103,11 @@ class _Contest:
     def ranked(self, mirrored: bool) -> list[Candidate]:
         return self.distinct([each for each in self.found if each.is_mirrored == mirrored], 2)
 
-    @property
-    def is_decided(self) -> bool:
+    def is_decided(self, headers: Candidate) -> bool:
+        """A pose that the headers vouch for needs less of a lead."""
         leaders = max((self.ranked(False), self.ranked(True)), key=lambda each: each[0].score if each else -1)
-        return len(leaders) > 1 and leaders[0].score > max(_CLEAR_LEAD * leaders[1].score, 0.25)
+        lead = _SOME_LEAD if leaders[0].score < _CLEAR_DEFEAT * headers.score else _CLEAR_LEAD
+        return len(leaders) > 1 and leaders[0].score > max(lead * leaders[1].score, 0.26)
 
 
 def _searched(contest: _Contest, free_axes: np.ndarray, progress: Progress) -> tuple[Candidate, str]:
@@ -119,9 +121,8 @@ def _searched(contest: _Contest, free_axes: np.ndarray, progress: Progress) -> t
         contest.enter(contest.search.best(turns[:1], 8, 8), 3)
         contest.enter(contest.search.best(turns[np.linalg.det(turns) > 0][1:], 3, 32), 5)
         searched = "square turns"
-        if not contest.is_decided:
-            progress.reach(0.4)
-            contest.enter(contest.search.best(all_turns(free_axes, _TURNS), 1, 160), 12)
+        if not contest.is_decided(headers):
+            contest.enter(contest.search.best(all_turns(free_axes, _TURNS), 1, 160, progress.part(0.3, 0.8)), 12)
             searched = "all turns"
     best = contest.ranked(False)[0]
     best = best if best.score > _CLEAR_DEFEAT * headers.score else headers

@@ -11,7 +11,8 @@ from gaussiandir.gaussian.plan import typical_extent
 from gaussiandir.gaussian.sampling import draw_samples
 
 
-def polished(part: Part, affine: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def polished(part: Part, affine: np.ndarray) -> np.ndarray:
+    random = np.random.default_rng(part.plan.seed)
     plan, size = part.plan, typical_extent(part.fixed.image.grid)
     # A field makes up for a rough pose, but a linear result has only this.
     is_last, rigid = plan.transform != "deformable", plan.prealign == "rigid"

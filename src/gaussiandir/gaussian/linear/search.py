@@ -12,6 +12,7 @@ from gaussiandir.gaussian.intensities import Scan
 from gaussiandir.gaussian.linear.poses import upright_axes
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.resample import mask_on, resampled
+from gaussiandir.progress import Progress
 
 _POINTS = 256
 _TURNS_AT_ONCE = 64
@@ -98,10 +99,12 @@ class ShiftSearch:
         scores[:, self._is_beyond] = -np.inf
         return scores
 
-    def best(self, turns: np.ndarray, shifts: int, most: int) -> np.ndarray:
+    def best(self, turns: np.ndarray, shifts: int, most: int, progress: Progress | None = None) -> np.ndarray:
         """The `most` best poses as 4×4 matrices, among the few best `shifts` of each turn."""
         found = []
         for first in range(0, len(turns), _TURNS_AT_ONCE):
+            if progress:
+                progress.reach(first / len(turns))
             for number, scores in enumerate(self._scores(turns[first : first + _TURNS_AT_ONCE]), first):
                 tops = np.array([scores.argmax()])
                 if shifts > 1:

@@ -50,5 +50,6 @@ SIMILARITIES = {
     "ssd": Similarity("squared differences", SQUARED_DIFFERENCES, needs_one_scale=True),
     # Descriptors look one voxel far, so they see large motion only on larger voxels.
     "mind": _SelfSimilarity("self-similarity (MIND-SSC)", LOCAL_NCC, across_contrasts=True, least_blur=1.2),
+    "local-mi": Similarity("local", 4, across_contrasts=True),
     "mi": Similarity("mutual information", MUTUAL_INFORMATION, across_contrasts=True),
 }

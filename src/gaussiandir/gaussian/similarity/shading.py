@@ -3,13 +3,15 @@
 import numpy as np
 
 from gaussiandir.gaussian.survey.survey import AIR_HU, Survey
+from gaussiandir.geometry.filters import coarsened
 from gaussiandir.geometry.grid import Volume
-from gaussiandir.geometry.resample import values_at
-from gaussiandir.geometry.transform import apply
+from gaussiandir.geometry.resample import resampled, values_at
+from gaussiandir.geometry.transform import Transform, apply
 
 _POINTS = 6000
 # Gains closer to 1 than this are left alone.
 _SLIGHT = 0.04
+_SCATTER_MM = 15.0
 
 
 def _values(survey: Survey, points: np.ndarray) -> np.ndarray:
@@ -59,3 +61,20 @@ def evened(survey: Survey, reference: Survey, to_reference: np.ndarray) -> Volum
     array *= i.astype(np.float32)
     array += np.float32(_background(reference))
     return Volume(array, grid)
+
+
+def without_scatter(cone_beam: Survey, ct: Survey, to_ct: np.ndarray) -> Volume:
+    """A cone-beam scan less its cupping: the smooth part of its difference from the CT, where both show soft tissue."""
+    grid = cone_beam.grid
+    wanted = resampled(ct.image, grid, Transform.linear(to_ct, grid), fill=AIR_HU).array
+    image = cone_beam.image.array
+    soft = (np.abs(wanted) < 150) & (cone_beam.field_of_view.array if cone_beam.field_of_view else True)
+    for tolerance in (500, 250):  # gas and streaks stand out more once most of the cupping is gone
+        alike = soft & (np.abs(wanted - image) < tolerance)
+        sums, shares = (coarsened(Volume(each, grid), _SCATTER_MM) for each in ((wanted - image) * alike, alike))
+        offsets = Volume(
+            np.pad(sums.array / (shares.array + 0.01), 1, "edge"),
+            sums.grid.lattice((-1, -1, -1), 1, np.add(sums.grid.shape, 2)),
+        )
+        image = image + resampled(offsets, grid).array * np.clip((image - AIR_HU) / 400, 0, 1)
+    return Volume(image, grid)

@@ -25,7 +25,7 @@ AIR_HU = -1000
 _SOFT_TISSUE_HU = -300.0, 300.0
 _ROUND_RIM = "a round rim"
 # A cone beam's circle is at most this wide, and is bright this far in.
-_CONE_MM, _CONE_RIM_MM = 480.0, 5.0
+_CONE_MM, _CONE_RIM_MM = 470.0, 5.0
 # Empty space is kept around the subject up to this share of its size.
 _MARGIN = 0.08
 
@@ -36,6 +36,7 @@ class Survey:
     field_of_view: Volume | None  # on the image's grid, or None for all of it
     mask: Volume | None  # the user's, on the same grid
     modality: str
+    is_drawn: bool  # made of constant regions, as a mask or a computed phantom is
     limits: tuple[float, float]  # the values' robust range
     left_out: tuple[str, ...]
     tags: Tags
@@ -48,11 +49,14 @@ class Survey:
 
     @property
     def is_cone_beam(self) -> bool:
-        return self.given_modality == "ct" and _ROUND_RIM in self.left_out and self.grid.extent[1:].max() < _CONE_MM
+        is_narrow = bool(np.sort(self.grid.extent)[1] < _CONE_MM)
+        return self.given_modality == "ct" and _ROUND_RIM in self.left_out and is_narrow
 
     @property
     def usual_window(self) -> tuple[float, float]:
         low, high = self.limits
+        if self.is_drawn:
+            return low, float(self.thin.array.max())
         return _SOFT_TISSUE_HU if self.modality == "ct" and low < _SOFT_TISSUE_HU[0] else (low, high)
 
     @cached_property
@@ -157,7 +161,9 @@ def survey(
     def surveyed(scan: Scan, left_out: list[str]) -> Survey:
         own = mask and Volume(mask_on(mask, scan.image.grid), scan.image.grid)
         limits = (low, high) if low < high else robust_range(scan.image.array)
-        return Survey(scan.image, scan.mask, own, modality, limits, tuple(left_out), tags, image.grid, modality)
+        return Survey(
+            scan.image, scan.mask, own, modality, is_flat, limits, tuple(left_out), tags, image.grid, modality
+        )
 
     if whole or low == high:
         return surveyed(merged(without_gaps(image), resolution), [])
