@@ -24,7 +24,7 @@ from gaussiandir.gaussian import engine  # noqa: E402
 from gaussiandir.gaussian.backends.choice import plan_backends  # noqa: E402
 from gaussiandir.gaussian.backends.fallback import cause_of  # noqa: E402
 from gaussiandir.gaussian.backends.interface import Backend  # noqa: E402
-from gaussiandir.gaussian.plan import resolved  # noqa: E402
+from gaussiandir.gaussian.preparation import Input, prepare  # noqa: E402
 from gaussiandir.geometry.grid import Grid  # noqa: E402
 from gaussiandir.progress import Progress  # noqa: E402
 from gaussiandir.quality.phantom import Phantom, breathing_phantom  # noqa: E402
@@ -65,7 +65,8 @@ def register(phantom: Phantom, settings: Settings, backend: Timed) -> tuple[dict
     """The figures of one run, and where it takes the landmarks."""
     marks: list[tuple[float, str]] = []
     start, progress = time.perf_counter(), Progress(lambda _, stage: marks.append((time.perf_counter(), stage)))
-    transform = engine.fit(phantom.fixed, phantom.moving, None, None, settings, backend, progress).fixed_to_moving
+    prepared = prepare(Input(phantom.fixed), Input(phantom.moving), settings, progress)
+    transform = engine.fit(prepared, engine.Context(backend, progress)).fixed_to_moving
     backend.warped(phantom.moving, phantom.fixed.grid, transform, -1024)
     whole, (times, stages) = time.perf_counter() - start, zip(*marks, strict=True)
     fitting = [seconds for seconds, stage in zip(np.diff(times), stages, strict=False) if stage.startswith("Fitting")]
@@ -111,7 +112,7 @@ def main() -> int:
     failed = bool(notes)
     shape = tuple(options.shape)
     phantom = breathing_phantom(Grid(shape, np.eye(3)[::-1] * np.divide(CHEST_MM, shape), np.zeros(3)))
-    settings, table = resolved(Settings.from_preset("lung-ct"), phantom.fixed.grid), {}
+    settings, table = Settings.from_preset("lung-ct"), {}
     for title, (backend, device) in COLUMNS.items():
         try:
             # Only the first candidate, so that a fallback's time cannot pass for the GPU's.

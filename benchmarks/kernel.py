@@ -9,12 +9,13 @@ import numba
 import numpy as np
 
 from gaussiandir.compiled.kernels import limited_threads
-from gaussiandir.gaussian.backends.interface import AdamState, Objective, Steps
+from gaussiandir.gaussian.backends.interface import BINS, AdamState, Objective, Steps
 from gaussiandir.gaussian.backends.numba_backend import NumbaBackend
 from gaussiandir.gaussian.backends.numba_loss import visit_bundles
 from gaussiandir.gaussian.density import nodes_near, seeded
 from gaussiandir.gaussian.intensities import Scan
 from gaussiandir.gaussian.model import TRANSLATION
+from gaussiandir.gaussian.plan import resolved
 from gaussiandir.gaussian.pyramid import objective_of
 from gaussiandir.gaussian.sampling import BUNDLE, draw_samples
 from gaussiandir.geometry.grid import Grid, Volume
@@ -28,12 +29,13 @@ def problem(neighbours: int) -> tuple[Objective, AdamState, Steps]:
     random, grid = np.random.default_rng(0), Grid((80, 80, 80), 2 * np.eye(3), np.zeros(3))
     image, moving = (Volume(random.random(grid.shape, np.float32), grid) for _ in range(2))
     samples = draw_samples(image, Volume(np.ones(grid.shape, bool), grid), 10.0, 48_000, random)
-    rows = seeded(nodes_near(samples, 6.5), 6.5, Settings(), None).rows
+    plan = resolved(Settings(), grid)
+    rows = seeded(nodes_near(samples, 6.5), 6.5, plan, None).rows
     rows[:, TRANSLATION] = random.normal(size=(len(rows), 3))
     state = AdamState(rows, 0 * rows + 0.01, rows - 1, rows + 1, *np.zeros((3, *rows.shape), np.float32))
     near = NumbaBackend().nearest(rows[:, :3], samples.cell_centres, neighbours)
     steps = Steps(near, samples.batches(STEPS, BATCH, random), np.ones(STEPS, np.float32), 0.01)
-    return objective_of(samples, Scan(moving), np.eye(4), 0, 10.0, Settings()), state, steps
+    return objective_of(samples, Scan(moving), np.eye(4), 0, 10.0, plan), state, steps
 
 
 def millions_a_second(neighbours: int, threads: int) -> float:
@@ -54,7 +56,8 @@ def instruction_counts() -> str:
         visit_bundles(*arguments)
 
     objective, state, steps = problem(24)
-    scratch = np.empty((25, BUNDLE), np.float32), np.zeros(16), np.zeros_like(state.rows)
+    histogram, tables = np.zeros((BINS, BINS), np.float32), np.zeros((2, BINS, BINS), np.float32)
+    scratch = np.empty((25, BUNDLE), np.float32), np.zeros(16), histogram, tables, np.zeros_like(state.rows)
     visit(objective, state.rows, steps.neighbours, steps.batches[0], False, (0.0, 0.0, 0.0), *scratch)
     found = re.findall(
         r"\tv?(?:add|sub|mul|div|sqrt|min|max|fn?m\w+?)([ps])s\t(.*)", visit.inspect_asm(visit.signatures[0])

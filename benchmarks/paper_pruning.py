@@ -6,18 +6,18 @@ from gaussiandir import InputError, Result
 from gaussiandir.gaussian.backends.numba_backend import NumbaBackend
 from gaussiandir.gaussian.field import GaussianField
 from gaussiandir.gaussian.model import Gaussians, needs_rich_rows
+from gaussiandir.gaussian.plan import Plan
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.transform import Transform
-from gaussiandir.geometry.unfold import covering_lattice, unfolded
-from gaussiandir.settings import Settings
+from gaussiandir.geometry.unfold import unfolded
 from gaussiandir.workflows.result import geometry_of
 
 
 def randomly_pruned(result: Result, share: float) -> tuple[Transform, int]:
     """The transform without this share of the Gaussians, and how many are left. Nothing is fitted again."""
-    fitted, settings = result.gaussians, Settings(**result.report["settings"])
-    assert fitted is not None and settings.field_spacing
-    if needs_rich_rows(settings) or len(set(fitted.parts)) > 1:
+    fitted, settings = result.gaussians, Plan(**result.report["settings"])
+    assert fitted is not None
+    if needs_rich_rows(settings) or len(set(fitted.parts)) != 1:
         raise InputError("Random pruning needs one field of isotropic Gaussians that translate. Leave it out.")
     # One order for every share, so that each deletes those of the smaller shares and more.
     order = np.random.default_rng(settings.seed).permutation(len(fitted))
@@ -27,7 +27,7 @@ def randomly_pruned(result: Result, share: float) -> tuple[Transform, int]:
     gaussians = Gaussians.of(
         fitted.centres[kept] @ to_frame.T, fitted.widths[kept], fitted.translations[kept] @ to_frame.T
     )
-    nodes = covering_lattice(geometry_of(result).fixed, settings.field_spacing)
+    nodes = geometry_of(result).fixed_to_moving.field.grid
     step = np.diag(to_frame @ nodes.axes)
     field = GaussianField(gaussians, settings.neighbours, NumbaBackend())
     motion = field.on_lattice(to_frame @ nodes.origin, step, np.ones(nodes.shape, bool)) / step.astype(np.float32)

@@ -9,9 +9,11 @@ import pytest
 
 import gaussiandir
 from gaussiandir.cli.main import main
+from gaussiandir.gaussian import plan
 from gaussiandir.gaussian.backends import choice
 from gaussiandir.gaussian.backends.fallback import Candidate, Fallback
 from gaussiandir.gaussian.backends.numba_backend import NumbaBackend
+from gaussiandir.geometry.grid import Grid
 from gaussiandir.settings import Settings
 
 torch = pytest.importorskip("torch")
@@ -70,6 +72,8 @@ def doctor(capsys):
         ({"backend": "triton"}, True, [TRITON, TORCH, NUMBA]),
         ({"device": "cuda"}, False, [TORCH, NUMBA]),
         ({"backend": "torch"}, True, [TORCH, NUMBA]),
+        ({"device": "cuda", "similarity": "mi"}, True, [TORCH, NUMBA]),
+        ({"similarity": "mi"}, True, [NUMBA]),
         ({"device": "cuda", "shape": "rotated"}, True, [TORCH, "torch on cpu"]),
         ({"device": "cpu", "motion": "rigid"}, True, ["torch on cpu"]),
     ],
@@ -79,7 +83,10 @@ def test_the_order_of_backends(pretend, changes, has_triton, expected):
     assert list(map(str, choice.plan_backends(Settings(**changes)).candidates)) == expected
 
 
-@pytest.mark.parametrize(("changes", "message"), [({}, "not installed"), ({"shape": "rotated"}, "only isotropic")])
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [({}, "not installed"), ({"shape": "rotated"}, "only isotropic"), ({"similarity": "mi"}, "no mutual")],
+)
 def test_triton_is_refused_where_it_cannot_run(pretend, changes, message):
     pretend(has_triton=False)
     with pytest.raises(gaussiandir.InputError, match=message):
@@ -110,7 +117,24 @@ def test_the_self_check_runs_once_and_only_when_the_backend_is_used(pretend):
     backends = [choice.choose_backend(Settings(device="cuda"), warnings.append) for _ in range(2)]
     assert not gradients
     assert [backend.name for backend in backends] == ["numba"] * 2
-    assert (len(gradients), warnings) == (1, [])
+    assert (len(gradients), warnings) == (3, [])  # two losses, and fewer neighbours
+
+
+def test_the_self_check_covers_the_kernels_of_every_automatic_plan():
+    def kernels(loss, count):
+        return {("loss", loss), ("step", max(count - 1, 15).bit_length()), ("field", max(count, 15).bit_length())}
+
+    class Watched(NumbaBackend):
+        def gradient(self, objective, gaussians, neighbours, batch):
+            checked.update(kernels(objective.similarity, neighbours.shape[1]))
+            return super().gradient(objective, gaussians, neighbours, batch)
+
+    checked = set()
+    self_check(Watched(), Settings())
+    for recipe in plan._recipes():
+        chosen = plan.resolved(Settings(), Grid((90, 90, 90), np.eye(3), np.zeros(3)), [recipe])
+        for each in chosen, plan.shortened(chosen):
+            assert kernels(each.measure.loss, each.neighbours) <= checked, recipe
 
 
 @pytest.mark.parametrize(

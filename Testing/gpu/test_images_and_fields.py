@@ -82,6 +82,13 @@ def test_the_warp_is_the_host_s(backend, shape, dtype):
     assert difference.mean() < 1e-3 and difference.max() <= (1e-2 if dtype is np.float64 else 1)
 
 
+def test_the_warp_by_a_linear_transform_is_the_host_s(backend):
+    image, affine = noise(SHAPES[0]), np.eye(4)
+    affine[:3] += np.random.default_rng(2).normal(0, 0.02, (3, 4))
+    arguments = image, image.grid, Transform.linear(affine, image.grid), 999
+    np.testing.assert_allclose(backend.warped(*arguments).array, HostWork().warped(*arguments).array, atol=1e-2)
+
+
 @pytest.mark.parametrize("shape", SHAPES)
 def test_samples_fill_the_host_s_cells_and_repeat_with_the_seed(backend, shape):
     fine = noise(shape)

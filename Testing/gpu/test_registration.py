@@ -4,7 +4,7 @@ import pytest
 from gaussiandir.gaussian import engine
 from gaussiandir.gaussian.backends.choice import choose_backend
 from gaussiandir.gaussian.backends.numba_backend import NumbaBackend
-from gaussiandir.gaussian.plan import resolved
+from gaussiandir.gaussian.preparation import Input, prepare
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.progress import Progress
 from gaussiandir.quality.phantom import breathing_phantom
@@ -12,7 +12,8 @@ from gaussiandir.settings import Settings
 
 
 def fitted(fixed, moving, settings, backend):
-    return engine.fit(fixed, moving, None, None, resolved(settings, fixed.grid), backend, Progress()).fixed_to_moving
+    prepared = prepare(Input(fixed), Input(moving), settings, Progress())
+    return engine.fit(prepared, engine.Context(backend)).fixed_to_moving
 
 
 @pytest.mark.parametrize("similarity", ["local-ncc", "mind"])
@@ -36,7 +37,14 @@ def phantom():
 
 @pytest.mark.parametrize(
     ("name", "changes"),
-    [("triton", {}), ("triton", {"similarity": "ncc"}), ("triton", {"similarity": "ssd"}), ("torch", {})],
+    [
+        ("triton", {}),
+        ("triton", {"similarity": "ncc"}),
+        ("triton", {"similarity": "ssd"}),
+        ("triton", {"volume_stiffness": 0.1, "bone_stiffness": 1}),
+        ("torch", {}),
+        ("torch", {"similarity": "mi"}),
+    ],
 )
 @pytest.mark.usefixtures("gpu")
 def test_a_gpu_registers_as_the_cpu_does_and_repeats_itself(request, name, changes):

@@ -38,6 +38,20 @@ def test_the_gradient_is_autograd_s(backend, similarity, shape, masked):
     assert gradient_error(backend, problem, problem.steps.batches[0]) < 1e-4
 
 
+@pytest.mark.parametrize(("volume", "has_bone"), [(0, False), (5, False), (0, True)])
+def test_the_gradient_of_each_strain_penalty_is_autograd_s(backend, volume, has_bone):
+    problem = self_check.trial(Settings())
+    bone = 50 * problem.objective.bone_stiffness if has_bone else np.empty(0, np.float32)
+    objective = problem.objective._replace(volume_stiffness=volume, bone_stiffness=bone)
+    assert gradient_error(backend, replace(problem, objective=objective), problem.steps.batches[0]) < 1e-4
+
+
+def test_mutual_information_is_refused_and_not_taken_for_another_loss(backend):
+    problem = self_check.trial(Settings(similarity="mi"))
+    with pytest.raises(NotImplementedError, match="mutual information"):
+        backend.descend(problem.objective, problem.state, problem.steps)
+
+
 @pytest.mark.parametrize("neighbours", [4, 64])
 def test_the_gradient_with_the_fewest_and_most_neighbours(backend, neighbours):
     problem = self_check.trial(Settings(neighbours=neighbours))

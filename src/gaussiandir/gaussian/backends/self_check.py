@@ -1,9 +1,10 @@
 """Comparing a backend with the reference, torch on the CPU, on a tiny generated problem."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gaussiandir.definition import AUTOMATIC
 from gaussiandir.gaussian.backends.host import HostWork
 from gaussiandir.gaussian.backends.interface import AdamState, Backend, Objective, Steps
 from gaussiandir.gaussian.backends.torch_backend import TorchBackend
@@ -18,6 +19,8 @@ from gaussiandir.settings import Settings
 # Enough for a graph to be recorded and replayed, with a step left over.
 _STEPS = 12
 _WINDOW = 6.0
+# Kernels are compiled for up to 16 neighbours, and for up to 32. The engine's own choices need both.
+_FEW_NEIGHBOURS, _MANY_NEIGHBOURS = 12, 24
 
 
 class SelfCheckFailed(RuntimeError):
@@ -51,7 +54,7 @@ def trial(settings: Settings, shape: tuple[int, int, int] = (12, 17, 19)) -> Tri
         moving=np.stack([image.array, np.tanh(image.array)]),
         moving_mask=(i + j > 8).astype(np.float32),
         frame_to_moving=matrix.astype(np.float32),
-        similarity=SIMILARITIES.get(settings.similarity, SIMILARITIES["local-ncc"]).loss,
+        similarity=SIMILARITIES["local-ncc" if settings.similarity == AUTOMATIC else settings.similarity].loss,
         variance=0.7,
         variance_floor=0.01,
         smoothness=0.1,
@@ -69,7 +72,7 @@ def trial(settings: Settings, shape: tuple[int, int, int] = (12, 17, 19)) -> Tri
     rows[:, COLUMNS:] = random.normal(0, 0.1, rows[:, COLUMNS:].shape)
     state = AdamState(rows, zeros + 0.004, rows - 0.03, rows + 0.03, zeros, zeros, zeros)
     steps = Steps(
-        host.nearest(gaussians.centres, samples.cell_centres, settings.neighbours or 24),
+        host.nearest(gaussians.centres, samples.cell_centres, settings.neighbours or _MANY_NEIGHBOURS),
         samples.batches(_STEPS, 37 * BUNDLE, random),
         np.linspace(1, 0.2, _STEPS, dtype=np.float32),
         0.01,
@@ -136,3 +139,10 @@ def self_check(backend: Backend, settings: Settings) -> None:
     problem = trial(settings)
     for check in (check_gradient, check_steps, check_field, check_images, check_samples):
         check(backend, problem)
+    if settings.similarity == AUTOMATIC:  # A cine pair then gets squared differences.
+        check_gradient(backend, trial(replace(settings, similarity="ssd")))
+    # Even where the number is set, a search and a sequence's later phases have their own.
+    for count in sorted({_FEW_NEIGHBOURS, _MANY_NEIGHBOURS} - {problem.steps.neighbours.shape[1]}):
+        other = trial(replace(settings, neighbours=count))
+        check_gradient(backend, other)
+        check_field(backend, other)

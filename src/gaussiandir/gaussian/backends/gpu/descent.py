@@ -8,7 +8,14 @@ import triton
 
 from gaussiandir.gaussian.backends.gpu import step
 from gaussiandir.gaussian.backends.gpu.device import Device
-from gaussiandir.gaussian.backends.interface import GLOBAL_NCC, LOCAL_NCC, AdamState, Objective, Steps
+from gaussiandir.gaussian.backends.interface import (
+    GLOBAL_NCC,
+    LOCAL_NCC,
+    MUTUAL_INFORMATION,
+    AdamState,
+    Objective,
+    Steps,
+)
 from gaussiandir.gaussian.model import COLUMNS
 from gaussiandir.gaussian.sampling import BUNDLE
 
@@ -45,10 +52,15 @@ class Descent:
     """One objective, uploaded once."""
 
     def __init__(self, objective: Objective, device: Device) -> None:
+        if objective.similarity == MUTUAL_INFORMATION:
+            raise NotImplementedError("it has no mutual information")
         self.objective, self._device = objective, device
         self._bundles, self._cells = device.upload(objective.bundles), device.upload(objective.cells, np.int32)
         self._moving, self._matrix = device.upload(objective.moving), device.upload(objective.frame_to_moving)
         self._mask = device.upload(objective.moving_mask) if objective.moving_mask.size else self._moving
+        bone = objective.bone_stiffness
+        self._bone = device.upload(bone) if bone.size else device.zeros(int(objective.cells.max()) + 1)
+        self._is_stiff = bool(objective.volume_stiffness or bone.any())
         # Those of squared differences; global correlation overwrites them at every step.
         self._terms = device.upload(np.array([-1, 1, 0]) * 2 / BUNDLE / objective.variance)
         self._floor = float(objective.variance_floor * objective.variance * BUNDLE)
@@ -113,6 +125,7 @@ class Descent:
             buffers.state,
             self._moving,
             self._mask,
+            self._bone,
             self._matrix,
             self._terms,
             buffers.moments,
@@ -122,9 +135,11 @@ class Descent:
             *objective.moving.shape,
             int(objective.moving_mask.size > 0),
             int(objective.similarity == LOCAL_NCC),
+            int(self._is_stiff),
             self._floor,
             float(objective.smoothness),
             float(objective.slip),
+            float(objective.volume_stiffness),
             self._unit,
             measure_only=measure_only,
             slots=max(triton.next_power_of_2(count), 16),

@@ -12,9 +12,10 @@ import triton.language as tl
 from numpy.typing import DTypeLike
 from torch import Tensor
 
-# Inside a kernel: a tile of values, and the address of a tensor's first element. The compiler looks up the names
-# in annotations, and refuses any that do not stand for something of its own.
+# Inside a kernel: a tile of values, three tiles, and the address of a tensor's first element. The compiler looks up
+# the names in annotations, and refuses any that do not stand for something of its own.
 Tile: TypeAlias = tl.tensor
+Vector: TypeAlias = tl.tuple
 Pointer: TypeAlias = tl.tensor
 
 

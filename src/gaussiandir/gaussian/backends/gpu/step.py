@@ -10,7 +10,8 @@ import triton.language as tl
 
 from gaussiandir.gaussian import model, sampling
 from gaussiandir.gaussian.backends import interface
-from gaussiandir.gaussian.backends.gpu.device import Pointer, Tile, inlined, kernel
+from gaussiandir.gaussian.backends.gpu.device import Pointer, Tile, Vector, inlined, kernel
+from gaussiandir.gaussian.backends.gpu.strain import by_strain, centred, total
 from gaussiandir.gaussian.backends.gpu.trilinear import apply_matrix, interpolate
 
 BUNDLE, COLUMNS, MOMENTS = tl.constexpr(sampling.BUNDLE), tl.constexpr(model.COLUMNS), tl.constexpr(6)
@@ -25,24 +26,19 @@ def density(squared_distance: Tile, inverse_width: Tile) -> Tile:
 
 
 @inlined
-def _total(values: Tile) -> Tile:
-    return tl.sum(values, 1)[:, None]
-
-
-@inlined
 def _by_local_correlation(fixed: Tile, moving: Tile, counts: Tile, floor: Tile) -> Tile:
-    count = _total(counts)
+    count = total(counts)
     share = 1.0 / tl.maximum(count, 1e-6)
-    fixed, moving = fixed - _total(counts * fixed) * share, moving - _total(counts * moving) * share
-    fixed_square, moving_square = _total(counts * fixed * fixed) + floor, _total(counts * moving * moving) + floor
-    slope = (_total(counts * fixed * moving) + floor) / moving_square
+    fixed, moving = fixed - total(counts * fixed) * share, moving - total(counts * moving) * share
+    fixed_square, moving_square = total(counts * fixed * fixed) + floor, total(counts * moving * moving) + floor
+    slope = (total(counts * fixed * moving) + floor) / moving_square
     return (moving * slope - fixed) * counts * (count / BUNDLE / tl.sqrt(fixed_square * moving_square))
 
 
 @inlined
-def _by_roughness(k: Tile, j: Tile, i: Tile, smoothness: Tile, slip: Tile) -> tuple[Tile, Tile, Tile]:
-    k, j, i = k - _total(k) / BUNDLE, j - _total(j) / BUNDLE, i - _total(i) / BUNDLE
-    scale = 1.0 / BUNDLE / tl.sqrt(_total(k * k + j * j + i * i) / BUNDLE + slip * slip) * smoothness
+def _by_roughness(deviation: Vector, smoothness: Tile, slip: Tile) -> Vector:
+    k, j, i = deviation
+    scale = 1.0 / BUNDLE / tl.sqrt(total(k * k + j * j + i * i) / BUNDLE + slip * slip) * smoothness
     return k * scale, j * scale, i * scale
 
 
@@ -71,6 +67,7 @@ def visit_bundles(
     gaussians: Pointer,
     image: Pointer,
     mask: Pointer,
+    bone_stiffness: Pointer,
     matrix: Pointer,
     terms: Pointer,
     moments: Pointer,
@@ -83,9 +80,11 @@ def visit_bundles(
     columns: int,
     is_masked: int,
     is_local: int,
+    is_stiff: int,
     floor: float,
     smoothness: float,
     slip: float,
+    volume_stiffness: float,
     unit: float,
     measure_only: tl.constexpr,
     slots: tl.constexpr,
@@ -103,7 +102,8 @@ def visit_bundles(
     fixed = tl.load(lanes + 3 * BUNDLE)
 
     slot = tl.arange(0, slots)[None, :]
-    near = tl.load(neighbours + tl.load(cells + bundle)[:, None] * count + slot, slot < count, 0)[:, :, None]
+    cell = tl.load(cells + bundle)[:, None]
+    near = tl.load(neighbours + cell * count + slot, slot < count, 0)[:, :, None]
     is_used = (slot < count)[:, :, None]
     row = gaussians + near * COLUMNS
     offset_k, offset_j = k[:, None, :] - tl.load(row), j[:, None, :] - tl.load(row + 1)
@@ -115,13 +115,13 @@ def visit_bundles(
     motion_k, motion_j = tl.sum(weight * shift_k, 1), tl.sum(weight * shift_j, 1)
     motion_i = tl.sum(weight * shift_i, 1)
 
-    k, j, i = apply_matrix(matrix, k + motion_k, j + motion_j, i + motion_i)
+    at_k, at_j, at_i = apply_matrix(matrix, k + motion_k, j + motion_j, i + motion_i)
     channel = image + (bundle % channels * slices * rows * columns)[:, None]
-    moving, slope_k, slope_j, slope_i = interpolate(channel, slices, rows, columns, k, j, i)
-    inside = (k >= -0.5) & (k <= slices - 0.5) & (j >= -0.5) & (j <= rows - 0.5) & (i >= -0.5) & (i <= columns - 0.5)
-    counts = inside.to(tl.float32)
+    moving, slope_k, slope_j, slope_i = interpolate(channel, slices, rows, columns, at_k, at_j, at_i)
+    inside = (at_k >= -0.5) & (at_k <= slices - 0.5) & (at_j >= -0.5) & (at_j <= rows - 0.5)
+    counts = (inside & (at_i >= -0.5) & (at_i <= columns - 0.5)).to(tl.float32)
     if is_masked != 0:
-        counts *= interpolate(mask, slices, rows, columns, k, j, i)[0]
+        counts *= interpolate(mask, slices, rows, columns, at_k, at_j, at_i)[0]
 
     if measure_only:
         _store_moments(moments + place * MOMENTS, is_real, fixed, moving, counts)
@@ -131,7 +131,11 @@ def visit_bundles(
         else:
             by_value = (tl.load(terms) * fixed + tl.load(terms + 1) * moving + tl.load(terms + 2)) * counts
         by_k, by_j, by_i = by_value * slope_k, by_value * slope_j, by_value * slope_i
-        pull_k, pull_j, pull_i = _by_roughness(motion_k, motion_j, motion_i, smoothness, slip)
+        deviation = centred(motion_k, motion_j, motion_i)
+        pull_k, pull_j, pull_i = _by_roughness(deviation, smoothness, slip)
+        if is_stiff != 0:
+            strained = by_strain((k, j, i), deviation, volume_stiffness, tl.load(bone_stiffness + cell))
+            pull_k, pull_j, pull_i = pull_k + strained[0], pull_j + strained[1], pull_i + strained[2]
         pull_k += by_k * tl.load(matrix) + by_j * tl.load(matrix + 4) + by_i * tl.load(matrix + 8)
         pull_j += by_k * tl.load(matrix + 1) + by_j * tl.load(matrix + 5) + by_i * tl.load(matrix + 9)
         pull_i += by_k * tl.load(matrix + 2) + by_j * tl.load(matrix + 6) + by_i * tl.load(matrix + 10)
