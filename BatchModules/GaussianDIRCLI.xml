@@ -3,7 +3,7 @@
 <executable>
   <category>Registration</category>
   <title>GaussianDIR Batch</title>
-  <description>Deformable registration with Gaussian control points. Parent transforms of the inputs are ignored: harden them first, or use the GaussianDIR panel, which registers volumes as they are displayed. Research software, not a medical device.</description>
+  <description>Rigid, affine or deformable registration, with Gaussian control points. Parent transforms of the inputs are ignored: harden them first, or use the GaussianDIR panel, which registers volumes as they are displayed. Research software, not a medical device.</description>
   <version>0.1.0</version>
   <license>Apache-2.0</license>
   <contributor>The GaussianDIR contributors</contributor>
@@ -98,7 +98,7 @@
     <string-enumeration>
       <name>preset</name>
       <label>Preset</label>
-      <description>Settings for one kind of image.</description>
+      <description>Settings for one kind of image. With none, they are chosen from the images.</description>
       <longflag>preset</longflag>
       <channel>input</channel>
       <default>none</default>
@@ -646,7 +646,7 @@
     <integer>
       <name>gaussianCount</name>
       <label>Gaussians</label>
-      <description>How many the finest level has.</description>
+      <description>On the finest level; 0 for a linear result.</description>
       <channel>output</channel>
       <default>0</default>
     </integer>

@@ -84,7 +84,7 @@ def dciodvfy_errors(path):
 
 
 def unpacked(name):
-    """The folder in the real archive "popi-4dct" or "ct-rtstruct". All tests share it, so leave it as it is."""
+    """The folder in a real archive, such as "popi-4dct". All tests share it, so leave it as it is."""
     archive = real_data(f"dicom/{name}.tar.xz")
     cache = Path(tempfile.gettempdir(), f"gaussiandir-tests-{getpass.getuser()}", f"{name}-{archive.stat().st_size}")
     cache.parent.mkdir(exist_ok=True)

@@ -6,19 +6,21 @@ import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
-from dicom_support import dciodvfy_errors, program, write_series
-from pydicom.uid import MRImageStorage, PositronEmissionTomographyImageStorage
-from reg_support import field_transform, headers, inner_points, moved_by, vector_grid
+from dicom_support import dciodvfy_errors, program, unpacked, write_series
+from pydicom.uid import MRImageStorage, PositronEmissionTomographyImageStorage, SpatialRegistrationStorage
+from reg_support import field_transform, frame_of, headers, inner_points, moved_by, vector_grid
 from support import oblique_grid
-from synthetic import random_transform, texture
+from synthetic import random_field, random_transform, rigid, texture
 
 import gaussiandir
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid, Volume
-from gaussiandir.geometry.transform import Transform
+from gaussiandir.geometry.transform import Transform, apply
+from gaussiandir.geometry.unfold import unfolded
 from gaussiandir.io.conversion import volume_of
 from gaussiandir.io.images import read_image
 from gaussiandir.io.report import describe_grid
+from gaussiandir.workflows.result import geometry_of
 
 GRID = oblique_grid((8, 14, 17), (3.0, 2.0, 1.6))
 MOVING_GRID = oblique_grid((9, 16, 15), (2.8, 1.9, 2.1), (-8, 12, 3))
@@ -74,6 +76,72 @@ def test_the_standards_rule_moves_points_as_the_result_does(tmp_path, grid, regi
     assert np.linalg.norm(loaded.fixed_to_moving(points) - expected, axis=1).max() < tolerance
     assert (loaded.status, loaded.warnings) == ("ok", [])
     assert read_image(tmp_path / "out/warped", "image").grid.matches(grid)
+
+
+def test_the_grid_covers_the_scan_and_loses_nothing_where_the_field_covers_only_part(tmp_path):
+    field = random_field(GRID.lattice((3, 5, 6), 1.2, (3, 4, 4)), 0.1)
+    transform = Transform(rigid((4, -6, 9), (2, -3, 1)), unfolded(field, 0.1))
+    assert not transform.field.grid.contains(GRID.corners).all()
+    result = gaussiandir.Result(transform, result_for(tmp_path).report, None, None)
+    gaussiandir.export_dicom(result, tmp_path / "out")
+    path, points = tmp_path / "out/registration.dcm", inner_points(GRID, margin=-0.5)
+    nodes = volume_of(vector_grid(path)).grid
+    assert nodes.contains(GRID.corners).all() and np.allclose(nodes.spacing, transform.field.grid.spacing)
+    expected = moved_by(result.transform, points)
+    np.testing.assert_allclose(moved_by(field_transform(vector_grid(path)), points), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("one_frame", [False, True])
+@pytest.mark.parametrize(
+    ("kind", "matrix"),
+    [
+        ("RIGID", np.eye(4)),
+        ("RIGID", rigid((4, -6, 9), (2, -3, 1))),
+        ("AFFINE", rigid((4, -6, 9), (2, -3, 1)) @ np.diag([1.02, 0.99, 1.01, 1])),
+    ],
+)
+def test_a_linear_result_is_a_matrix_from_the_moving_frame_to_the_fixed_one(tmp_path, kind, matrix, one_frame):
+    report, scans = result_for(tmp_path).report, {role: tmp_path / role for role in ("fixed", "moving")}
+    if one_frame:
+        shutil.rmtree(scans["moving"])
+        write_series(scan(MOVING_GRID), scans["moving"], FrameOfReferenceUID=frame_of(scans["fixed"]))
+    gaussiandir.export_dicom(gaussiandir.Result(Transform.linear(matrix, GRID), report, None, None), tmp_path / "out")
+    path, points = tmp_path / "out/registration.dcm", inner_points(GRID)
+    written = pydicom.dcmread(path)
+    assert (written.SOPClassUID, written.FrameOfReferenceUID) == (SpatialRegistrationStorage, frame_of(scans["fixed"]))
+    frames = [each.get("FrameOfReferenceUID") for each in written.RegistrationSequence]
+    assert frames == [None if one_frame else frame_of(scans["moving"]), frame_of(scans["fixed"])]
+    moved, unmoved = (each.MatrixRegistrationSequence[0].MatrixSequence[0] for each in written.RegistrationSequence)
+    assert moved.FrameOfReferenceTransformationMatrixType == kind
+    assert unmoved.FrameOfReferenceTransformationMatrix == np.eye(4).ravel().tolist()
+    stored = np.array(moved.FrameOfReferenceTransformationMatrix, float).reshape(4, 4)
+    np.testing.assert_allclose(apply(stored, apply(matrix, points)), points, atol=1e-6)
+
+    loaded = gaussiandir.load(path, **scans)
+    assert (loaded.status, loaded.warnings, loaded.report["linear"]["is_whole"]) == ("ok", [], True)
+    np.testing.assert_allclose(loaded.fixed_to_moving(points), apply(matrix, points), atol=1e-6)
+    if not (one_frame and np.array_equal(matrix, np.eye(4))):
+        with pytest.raises(InputError, match="runs the other way"):
+            gaussiandir.load(path, fixed=scans["moving"], moving=scans["fixed"])
+    assert dciodvfy_errors(path) == dciodvfy_errors(tmp_path / "out/warped/0003.dcm") == []
+    assert pydicom.dcmread(tmp_path / "out/warped/0003.dcm").DerivationCodeSequence[0].CodeValue == "113085"
+
+
+@pytest.mark.slow
+def test_a_real_matrix_is_written_as_it_was_read(tmp_path):
+    folder = unpacked("ihe-fusion")
+    scans, theirs = {"fixed": folder / "CT", "moving": folder / "MR"}, folder / "REG/REG2CTMR.dcm"
+    loaded = gaussiandir.load(theirs, **scans)
+    result = gaussiandir.Result(geometry_of(loaded).fixed_to_moving, loaded.report | {"method": "gaussian"}, None, None)
+    gaussiandir.export_dicom(result, tmp_path / "out", **scans)
+    ours, expected = (
+        {
+            each.FrameOfReferenceUID: each.MatrixRegistrationSequence[0].MatrixSequence[0]
+            for each in pydicom.dcmread(path).RegistrationSequence
+        }
+        for path in (tmp_path / "out/registration.dcm", theirs)
+    )
+    assert ours == expected
 
 
 def test_warped_series_is_the_moving_one_resampled(exported):

@@ -27,7 +27,9 @@ def run() -> NoReturn:
 def _execute(request: Request) -> int:
     inputs = request.inputs
     settings = inputs.get("settingsFile") or (None if request.preset else inputs.get("refineReport"))
-    _check_torch(request, configured(request.preset, settings, request.changes)[1])
+    # A refinement bends even a result that was asked to be linear.
+    changes = {"transform": "deformable", **request.changes} if "refineTransform" in inputs else request.changes
+    _check_torch(request, configured(request.preset, settings, changes)[1])
     whole = started()
 
     # These load Numba, which a mistake in the arguments need not wait for.
@@ -52,7 +54,7 @@ def _execute(request: Request) -> int:
         initial_transform=inputs.get("initialTransform"),
         progress=within(whole, _STARTED, _REGISTERED),
         **(guidance.arguments if guidance else {}),
-        **request.changes,
+        **changes,
     )
     scores = landmarks.scores(result) if landmarks else {"warnings": result.warnings}
     keep = result.status != "failed" or request.keep_failed

@@ -6,8 +6,8 @@ from gaussiandir.settings import Settings, preset_names
 NO_PRESET = "none"
 NOTICE = "Parent transforms of the inputs are ignored. Research software, not a medical device."
 DESCRIPTION = (
-    "Deformable registration with Gaussian control points. Parent transforms of the inputs are ignored: harden them "
-    "first, or use the GaussianDIR panel, which registers volumes as they are displayed. "
+    "Rigid, affine or deformable registration, with Gaussian control points. Parent transforms of the inputs are "
+    "ignored: harden them first, or use the GaussianDIR panel, which registers volumes as they are displayed. "
     "Research software, not a medical device."
 )
 
@@ -65,7 +65,7 @@ PRESET = Group(
             "string-enumeration",
             "preset",
             "Preset",
-            "Settings for one kind of image.",
+            "Settings for one kind of image. With none, they are chosen from the images.",
             default=NO_PRESET,
             choices=(NO_PRESET, *preset_names()),
         ),
@@ -153,7 +153,7 @@ RETURNED = Group(
         # Text, because Slicer's number boxes cannot show that there is no value.
         Parameter("string", "meanLandmarkErrorBefore", "Landmark error before (mm)", "The mean, or nan without any."),
         Parameter("string", "meanLandmarkError", "Landmark error (mm)", "The mean, or nan without any."),
-        Parameter("integer", "gaussianCount", "Gaussians", "How many the finest level has.", default="0"),
+        Parameter("integer", "gaussianCount", "Gaussians", "On the finest level; 0 for a linear result.", default="0"),
         Parameter("double", "seconds", "Time (s)", "Without start-up and saving.", default="0.000"),
     ),
     channel="output",

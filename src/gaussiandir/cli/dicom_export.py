@@ -1,4 +1,4 @@
-"""Write a result as a DICOM Deformable Spatial Registration, with the warped series."""
+"""Write a result as a DICOM registration object, with the warped series."""
 
 import argparse
 from pathlib import Path

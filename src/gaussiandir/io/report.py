@@ -3,14 +3,15 @@
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid
-from gaussiandir.geometry.linear import linear_motion
-from gaussiandir.geometry.transform import Transform
+
+if TYPE_CHECKING:
+    from gaussiandir.geometry.transform import Transform
 
 FORMAT_VERSION = 1
 ROLES = "fixed", "moving"
@@ -34,7 +35,9 @@ def described_grid(entry: dict[str, Any]) -> Grid:
     )
 
 
-def described_linear_part(transform: Transform, fixed: Grid) -> dict[str, Any]:
+def described_linear_part(transform: "Transform", fixed: Grid) -> dict[str, Any]:
+    from gaussiandir.geometry.linear import linear_motion  # It loads Numba, which Slicer's own process lacks.
+
     motion, size = linear_motion(transform.affine, fixed.centre), fixed.dimension
     free = np.linalg.qr(fixed.axes[:, fixed.free_axes])[0]
     return {
@@ -43,7 +46,12 @@ def described_linear_part(transform: Transform, fixed: Grid) -> dict[str, Any]:
         "shift": motion.shift[:size].tolist(),
         "rotation": motion.degrees[0 if size == 3 else 2 :].tolist(),
         "stretches": np.linalg.svd(transform.affine[:3, :3] @ free, compute_uv=False).tolist(),
+        "matrix": transform.affine.tolist(),
     }
+
+
+def is_linear(report: Mapping[str, Any]) -> bool:
+    return bool(report.get("linear", {}).get("is_whole"))
 
 
 def scan_grid(report: Mapping[str, Any], role: str) -> Grid | None:

@@ -38,6 +38,12 @@ def linear_matrix(transform: sitk.Transform) -> np.ndarray:
     return matrix
 
 
+def is_rigid(matrix: np.ndarray) -> bool:
+    """As far as a file with six decimals can say so."""
+    linear = matrix[:3, :3]
+    return bool(np.allclose(linear.T @ linear, np.eye(3), rtol=0, atol=1e-5) and np.linalg.det(linear) > 0)
+
+
 def itk_displacements(transform: sitk.Transform, grid: Grid) -> np.ndarray:
     """The motion of each voxel, shaped (*grid.shape, 3)."""
     sampler = sitk.TransformToDisplacementFieldFilter()

@@ -17,6 +17,7 @@ Sections = Sequence[np.ndarray]  # for each plane, a value at each of its points
 # Inches. The layout is worked out here because matplotlib's own takes longer than the drawing.
 _WIDTH, _PANELS_WIDTH, _PANEL_HEIGHT, _TITLE, _GAP = 9.0, 7.9, 2.9, 0.26, 0.06
 _ARROWS_ACROSS = 22
+_LEAST_MOTION = 1e-3  # Once a plain shift is taken out, only rounding is left, which must not fill the scale.
 _ARROW_STYLE: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "units": "inches", "width": 0.008, "color": "w"}
 
 
@@ -37,7 +38,7 @@ def before_and_after(planes: Sequence[Plane], fixed: Sections, before: Sections,
 
 def motion_map(planes: Sequence[Plane], fixed: Sections, vectors: Sections, unit: str) -> Figure:
     lengths = [np.linalg.norm(each, axis=1) for each in vectors]
-    longest = max(float(np.nan_to_num(each).max()) for each in lengths) or 1.0
+    longest = max(_LEAST_MOTION, *(float(np.nan_to_num(each).max()) for each in lengths))
     colours = ScalarMappable(Normalize(0, longest), "viridis")
     figure, panels = _coloured(planes, fixed, lengths, colours, f"Motion ({unit})", unit)
     apart = max(plane.size.max() for plane in planes) / _ARROWS_ACROSS

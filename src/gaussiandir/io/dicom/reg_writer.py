@@ -1,8 +1,8 @@
-"""A transform as a Deformable Spatial Registration object (PS3.3 C.20.3)."""
+"""A transform as a Spatial or a Deformable Spatial Registration object (PS3.3 C.20.2 and C.20.3)."""
 
 import numpy as np
 from pydicom.dataset import Dataset
-from pydicom.uid import DeformableSpatialRegistrationStorage
+from pydicom.uid import DeformableSpatialRegistrationStorage, SpatialRegistrationStorage
 
 from gaussiandir.geometry.grid import Grid
 from gaussiandir.geometry.transform import Transform
@@ -10,16 +10,47 @@ from gaussiandir.io.dicom.derived import copy_body_part, decimals, derived_datas
 from gaussiandir.io.dicom.references import code, item, list_referenced, slice_references
 from gaussiandir.io.dicom.series import Series
 from gaussiandir.io.dicom.slices import upright_directions
+from gaussiandir.io.transforms import is_rigid
+
+_BY_CONTENT, _UNMOVED = ("125024", "Image Content-based Alignment"), ("125021", "Frame of Reference Identity")
 
 
 def registration_dataset(transform: Transform, fixed: Series, moving: Series, description: str) -> Dataset:
-    """The vectors hold the whole motion, as programs disagree on how to combine them with the matrices."""
+    """The fixed scan gets an item too. That names its slices, which a frame shared by several phases would not."""
     source = read_dataset(fixed.files[0], "fixed slice")
-    dataset = derived_dataset(source, DeformableSpatialRegistrationStorage, "REG", description)
+    kind = SpatialRegistrationStorage if transform.is_linear else DeformableSpatialRegistrationStorage
+    dataset = derived_dataset(source, kind, "REG", description)
     copy_body_part(source, dataset)
     dataset.ContentDate, dataset.ContentTime = dataset.SeriesDate, dataset.SeriesTime
     dataset.ContentLabel, dataset.ContentDescription = "GAUSSIANDIR", dataset.SeriesDescription
     dataset.ContentCreatorName = None
+    if transform.is_linear:
+        dataset.RegistrationSequence = _linear_items(transform.affine, fixed, moving)
+    else:
+        dataset.DeformableRegistrationSequence = _deformable_items(transform, fixed, moving)
+    list_referenced(dataset, (fixed, moving))
+    return dataset
+
+
+def _linear_items(fixed_to_moving: np.ndarray, fixed: Series, moving: Series) -> list[Dataset]:
+    """These matrices run the other way, from the item's frame to the registered one."""
+    moved, unmoved = (
+        item(
+            FrameOfReferenceUID=scan.frame_of_reference,
+            ReferencedImageSequence=slice_references(scan.layout[0]),
+            MatrixRegistrationSequence=[
+                item(MatrixSequence=[_matrix(matrix)], RegistrationTypeCodeSequence=code(*how))
+            ],
+        )
+        for scan, matrix, how in ((moving, np.linalg.inv(fixed_to_moving), _BY_CONTENT), (fixed, np.eye(4), _UNMOVED))
+    )
+    if moving.frame_of_reference == fixed.frame_of_reference:  # A frame cannot move against itself, but images can.
+        del moved.FrameOfReferenceUID
+    return [moved, unmoved]
+
+
+def _deformable_items(transform: Transform, fixed: Series, moving: Series) -> list[Dataset]:
+    """The vectors hold the whole motion, as programs disagree on how to combine them with the matrices."""
     grid = _lattice(transform.field.grid, fixed.grid)
     vectors = item(
         ImagePositionPatient=decimals(grid.origin),
@@ -28,19 +59,18 @@ def registration_dataset(transform: Transform, fixed: Series, moving: Series, de
         GridResolution=grid.spacing[::-1].tolist(),
         VectorGridData=transform.displacements(grid).array.astype("<f4").tobytes(),
     )
-    unit = {
-        "FrameOfReferenceTransformationMatrix": decimals(np.eye(4)),
-        "FrameOfReferenceTransformationMatrixType": "RIGID",
-    }
-    deformed = _registration(moving, code("125024", "Image Content-based Alignment"))
-    deformed.PreDeformationMatrixRegistrationSequence = [item(**unit)]
-    deformed.PostDeformationMatrixRegistrationSequence = [item(**unit)]
+    deformed = _registration(moving, code(*_BY_CONTENT))
+    deformed.PreDeformationMatrixRegistrationSequence = [_matrix(np.eye(4))]
+    deformed.PostDeformationMatrixRegistrationSequence = [_matrix(np.eye(4))]
     deformed.DeformableRegistrationGridSequence = [vectors]
-    # The second item names the fixed slices, which a frame of reference shared by several phases would not.
-    unmoved = _registration(fixed, code("125021", "Frame of Reference Identity"))
-    dataset.DeformableRegistrationSequence = [deformed, unmoved]
-    list_referenced(dataset, (fixed, moving))
-    return dataset
+    return [deformed, _registration(fixed, code(*_UNMOVED))]
+
+
+def _matrix(matrix: np.ndarray) -> Dataset:
+    return item(
+        FrameOfReferenceTransformationMatrix=decimals(matrix),
+        FrameOfReferenceTransformationMatrixType="RIGID" if is_rigid(matrix) else "AFFINE",
+    )
 
 
 def _registration(scan: Series, method: list[Dataset]) -> Dataset:
@@ -52,9 +82,9 @@ def _registration(scan: Series, method: list[Dataset]) -> Dataset:
 
 
 def _lattice(nodes: Grid, fixed: Grid) -> Grid:
-    """An orthogonal, right-handed lattice over the fixed scan: if possible the field's own, which loses nothing."""
+    """An orthogonal, right-handed lattice over all the fixed scan: if possible the field's own, cut or continued."""
     directions = nodes.axes / nodes.spacing
-    if not (np.allclose(directions.T @ directions, np.eye(3), atol=1e-5) and nodes.contains(fixed.corners).all()):
+    if not np.allclose(directions.T @ directions, np.eye(3), atol=1e-5):
         axes = upright_directions(fixed) * np.minimum(fixed.spacing, nodes.spacing / 2)
         return _covering(Grid((1, 1, 1), axes, fixed.origin), fixed)
     handedness = np.sign(np.linalg.det(directions[:, ::-1]))

@@ -41,10 +41,7 @@ def write_warped_series(
     copy_valid(placed, dataset, ["PatientPosition"], or_empty=True)
     _copy_acquisition(source, dataset)
     dataset.ContentDate, dataset.ContentTime = dataset.SeriesDate, dataset.SeriesTime
-    dataset.DerivationDescription = "Deformed by GaussianDIR: research software, not a medical device"
-    dataset.DerivationCodeSequence = code("125027", "Deformed for Registration")
-    role = code("125028", "Source Deformable Spatial Registration")
-    dataset.SourceInstanceSequence = [reference(registration, PurposeOfReferenceCodeSequence=role)]
+    _describe_derivation(dataset, registration, transform)
     grid = warped.grid
     directions = grid.axes / grid.spacing
     dataset.ImageOrientationPatient, dataset.PixelSpacing = decimals(directions.T[[2, 1]]), decimals(grid.spacing[1:])
@@ -60,6 +57,17 @@ def write_warped_series(
         dataset.SourceImageSequence = slice_references(sources, PurposeOfReferenceCodeSequence=purpose)
         dataset.add_new("PixelData", "OW", pixels.tobytes())
         write_dataset(dataset, folder / f"{index + 1:04}.dcm")
+
+
+def _describe_derivation(dataset: Dataset, registration: Dataset, transform: Transform) -> None:
+    source, done = reference(registration), "Resampled" if transform.is_linear else "Deformed"
+    dataset.DerivationDescription = f"{done} by GaussianDIR: research software, not a medical device"
+    if transform.is_linear:
+        dataset.DerivationCodeSequence = code("113085", "Spatial resampling")
+    else:
+        dataset.DerivationCodeSequence = code("125027", "Deformed for Registration")
+        source.PurposeOfReferenceCodeSequence = code("125028", "Source Deformable Spatial Registration")
+    dataset.SourceInstanceSequence = [source]
 
 
 def _copy_acquisition(source: Dataset, dataset: Dataset) -> None:

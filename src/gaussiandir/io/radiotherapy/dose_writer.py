@@ -17,7 +17,9 @@ from gaussiandir.io.radiotherapy.kinds import SOP_CLASSES
 _LARGEST = 2**16 - 1
 
 
-def write_dose(dose: Volume, sources: Sequence[Dataset], scan: Dataset, path: Path, *, description: str) -> None:
+def write_dose(
+    dose: Volume, sources: Sequence[Dataset], scan: Dataset, path: Path, *, description: str, is_rigid: bool
+) -> None:
     """The grid's first axis must be the cross product of its last and its middle one. `scan` is any of its slices."""
     dataset, grid = derived_dataset(scan, SOP_CLASSES["RTDOSE"], "RTDOSE", description), dose.grid
     dataset.ImagePositionPatient = decimals(grid.origin)
@@ -32,7 +34,8 @@ def write_dose(dose: Volume, sources: Sequence[Dataset], scan: Dataset, path: Pa
     dataset.PixelData = np.rint(dose.array / float(dataset.DoseGridScaling)).clip(0, _LARGEST).astype("<u2").tobytes()
     dataset.DoseUnits, dataset.DoseType = sources[0].DoseUnits, dose_type(sources[0])
     dataset.DoseComment = dataset.SeriesDescription
-    dataset.SpatialTransformOfDose, dataset.ReferencedSpatialRegistrationSequence = "NON_RIGID", []
+    dataset.SpatialTransformOfDose = "RIGID" if is_rigid else "NON_RIGID"
+    dataset.ReferencedSpatialRegistrationSequence = []
     dataset.DoseSummationType, plans = describe_sum(sources)
     if plans:
         dataset.ReferencedRTPlanSequence = plans

@@ -41,7 +41,7 @@ def write_structure_set(
             ReferencedFrameOfReferenceUID=frame,
             ROIName=shortened(structure.stored_name, 64),
             ROIGenerationAlgorithm="AUTOMATIC",
-            ROIGenerationDescription="Deformable registration",
+            ROIGenerationDescription="Carried by registration",
         )
         for structure in structures
     ]

@@ -16,7 +16,7 @@ from gaussiandir.geometry.transform import Transform
 from gaussiandir.io.conversion import image_of, volume_of
 from gaussiandir.io.dicom.reg_reader import read_registration
 from gaussiandir.io.images import ImageSource, read_grid, read_image
-from gaussiandir.io.report import FORMAT_VERSION, describe_grid
+from gaussiandir.io.report import FORMAT_VERSION, describe_grid, described_linear_part
 from gaussiandir.io.result_members import REG_METHOD
 from gaussiandir.workflows.assessment import versions
 from gaussiandir.workflows.dicom.reg_choice import chosen_item
@@ -156,6 +156,8 @@ def load_registration(path: Path, fixed: ImageSource | None, moving: ImageSource
     }
     if fixed_entry["grid_from"]:
         report["largest_motion"] = transform.largest_motion(grid)
+        if transform.is_linear:
+            report["linear"] = described_linear_part(transform, grid)
     return result
 
 

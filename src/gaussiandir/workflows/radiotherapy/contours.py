@@ -75,7 +75,7 @@ def carry_contours(
     with whole_folder(out, overwrite=overwrite, owned=_OWNED) as staging:
         if record.target.series and record.target.can_be_referred_to:
             front, name = record.caution([found.header]), found.header.get("StructureSetLabel") or "structures"
-            texts = {"label": f"{front}DIR {name}", "description": f"{front}Deformed {name}"}
+            texts = {"label": f"{front}DIR {name}", "description": f"{front}{record.done.capitalize()} {name}"}
             write_structure_set(carried, record.target.series, staging / FILES["rtstruct"], **texts)
         else:
             record.note_no_dicom("RTSTRUCT")

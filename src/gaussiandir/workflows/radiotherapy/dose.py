@@ -126,6 +126,7 @@ def _write_dicom(total: Volume, terms: Sequence[Term], record: Record, path: Pat
         record.note_no_dicom("RTDOSE")
         return
     headers = [term.dose.header for term in terms]
-    what = f"Sum of {len(terms)} doses, deformed" if len(terms) > 1 else "Deformed dose"
+    what = f"Sum of {len(terms)} doses, {record.done}" if len(terms) > 1 else f"{record.done.capitalize()} dose"
     weighted = ", weighted" * any(term.weight != 1 for term in terms)
-    write_dose(total, headers, record.target.header, path, description=f"{record.caution(headers)}{what}{weighted}")
+    description = f"{record.caution(headers)}{what}{weighted}"
+    write_dose(total, headers, record.target.header, path, description=description, is_rigid=record.is_rigid)

@@ -9,11 +9,14 @@ from typing import Any
 from pydicom import Dataset
 
 from gaussiandir.errors import RegistrationWarning
+from gaussiandir.geometry.transform import Transform
 from gaussiandir.io.dicom.derived import different_patients
 from gaussiandir.io.report import worst_status, write_report
+from gaussiandir.io.transforms import is_rigid
 from gaussiandir.version import __version__
 from gaussiandir.workflows.dicom.series import caution
 from gaussiandir.workflows.radiotherapy.pair import Pair, Scan
+from gaussiandir.workflows.result import mapping_of
 
 FORMAT_VERSION = 1
 
@@ -33,6 +36,16 @@ class Record:
     @property
     def status(self) -> str:
         return worst_status(pair.result.status for pair in self.pairs)
+
+    @property
+    def is_rigid(self) -> bool:
+        transforms = (mapping_of(pair.result, "fixed")[0] for pair in self.pairs)
+        return all(isinstance(each, Transform) and each.is_linear and is_rigid(each.affine) for each in transforms)
+
+    @property
+    def done(self) -> str:
+        """What happened to the contours or the dose."""
+        return "moved" if self.is_rigid else "deformed"
 
     def caution(self, sources: Iterable[Dataset]) -> str:
         headers = [*sources, *(scan.header for pair in self.pairs for scan in pair.scans.values() if scan.header)]

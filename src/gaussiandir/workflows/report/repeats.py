@@ -80,6 +80,10 @@ def repeated(
     def run(number: int, stage: str, order: tuple[str, ...], seed: int) -> tuple[PointMapping, dict[str, Any]]:
         part = progress.part(number / (count + swap), (number + 1) / (count + swap), stage)
         settings = report["settings"] | {"seed": seed % 2**32} | ({"threads": threads} if threads else {})
+        for name, role in zip(ROLES, order, strict=True):
+            # The settings keep the roles that the images were registered in, even once the result is inverted.
+            if modality := report["settings"].get(f"{ROLES[roles.index(role)]}_modality"):
+                settings[f"{name}_modality"] = modality
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", RegistrationWarning)
             register = _registration(report, scans, masks, order, is_swapped=order != roles)
@@ -151,7 +155,12 @@ def _registration(
             inputs[f"{name}_mask"] = image_of(Volume(mask.array.astype(np.uint8), mask.grid))
         if guidance := report[role].get("guidance"):
             inputs[f"{name}_guidance"] = np.array(guidance)[:, : report[role]["dimension"]]
-    return partial(register, *images, **inputs)
+    # A series' tags, such as its padding value, had their say in the first run.
+    sources = [
+        scans[role].series.source if scans[role].series and report[role].get("series") else image
+        for role, image in zip(order, images, strict=True)
+    ]
+    return partial(register, *sources, **inputs)
 
 
 def _start(path: str | None, is_swapped: bool) -> sitk.Transform | None:

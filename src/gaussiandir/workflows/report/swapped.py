@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from gaussiandir.errors import InputError
-from gaussiandir.io.report import ROLES, described_grid
+from gaussiandir.io.report import ROLES, described_grid, is_linear
 from gaussiandir.io.result_members import REG_METHOD
 from gaussiandir.quality.consistency import Comparison
 from gaussiandir.workflows.report.defined import DefinedMapping
 from gaussiandir.workflows.report.repeats import Repeats, swapped_failure
 from gaussiandir.workflows.result import Result
 
-_NUMERICAL = 0.01  # of a voxel: no second registration comes this close at half of the points
+# Of a voxel: no second registration comes this close at half of the points. Two matrices agree far better than fields.
+_NUMERICAL, _NUMERICAL_IF_LINEAR = 0.01, 3e-4
 
 
 def supplied(result: Result, swapped: Result, points: np.ndarray, notes: list[str]) -> Repeats:
@@ -26,7 +27,8 @@ def supplied(result: Result, swapped: Result, points: np.ndarray, notes: list[st
     grid, back = described_grid(result.report["fixed"]), DefinedMapping(swapped)
     misses = Comparison(DefinedMapping(result), (), back).round_trip(points[:: len(points) // 5000 + 1])
     misses = misses[np.isfinite(misses)]
-    is_exact = len(misses) and np.median(misses) < _NUMERICAL * grid.spacing[grid.free_axes].min()
+    limit = _NUMERICAL_IF_LINEAR if is_linear(result.report) else _NUMERICAL
+    is_exact = len(misses) and np.median(misses) < limit * grid.spacing[grid.free_axes].min()
     if is_exact or bool(result.report.get("inverted")) != bool(swapped.report.get("inverted")):
         return Repeats(reason="The swapped transform is a computed inverse, not a registration in that direction.")
     if result.report.get("preset") != swapped.report.get("preset"):
