@@ -257,8 +257,8 @@ def test_a_preset_of_ones_own_is_saved_chosen_and_deleted(desktop, widget):
     settings.save.click()
     assert preset.currentText == ODD_NAME
 
-    choose_text(preset, "general")
-    assert settings.fields["steps"].text == str(Settings().steps)
+    choose_text(preset, "automatic")
+    assert (settings.fields["steps"].text, settings.fields["steps"].placeholderText) == ("", "automatic")
     desktop.dialogs.answer(ODD_NAME, False)
     settings.save.click()
     choose_text(preset, ODD_NAME)

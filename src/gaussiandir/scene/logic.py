@@ -81,13 +81,14 @@ class RegistrationLogic(ReportingLogic):
         """What the Refine button does: begin to fit `result` again around the guidance points, as a new result.
 
         The masks, outputs and settings are the panel's, and so are the point lists unless others are given.
+        A refinement is deformable, also of a linear result.
         """
         selection = self.selection
         if fixed_guidance is not None or moving_guidance is not None:
             if not (is_in_scene(fixed_guidance) and is_in_scene(moving_guidance)):
                 raise InputError("Give two point lists of the scene, one for each volume, or neither.")
             selection = replace(selection, fixed_guidance=fixed_guidance, moving_guidance=moving_guidance)
-        selection = replace(selection, settings={**selection.settings, **changes})
+        selection = replace(selection, settings={**selection.settings, "transform": "deformable", **changes})
         return self._start(selection, guidance.check_refinable(selection, self.result))
 
     def guidance_lists(self) -> tuple[Node, Node]:
@@ -130,7 +131,6 @@ class RegistrationLogic(ReportingLogic):
         """Add a breathing chest and its landmarks to the scene, ready to register."""
         phantom, parameters = add_phantom(), self.getParameterNode()
         Selection(fixed=phantom.fixed, moving=phantom.moving, outputs=self.selection.outputs).write(parameters)
-        self.select(preset="lung-ct")
         parameters.SetNodeReferenceID(FIXED_POINTS, phantom.fixed_points.GetID())
         parameters.SetNodeReferenceID(MOVING_POINTS, phantom.moving_points.GetID())
         return phantom

@@ -7,6 +7,7 @@ import slicer
 import vtk
 
 from gaussiandir.io.control_points import ControlPoints
+from gaussiandir.io.report import is_linear
 from gaussiandir.scene import scene_result as contract
 from gaussiandir.scene.checksums import checksums_of
 from gaussiandir.scene.nodes import LPS_TO_RAS, add_named, is_under, remove_whole, savable
@@ -41,7 +42,11 @@ def publish(
     )
     verdict = verdict_mark(report["status"])
     earlier = None if refined or name else _earlier_transform(selection, report["method"], kind)
-    transform = _output(earlier, "vtkMRMLTransformNode", stem + verdict)
+    # Many modules offer only the nodes of the linear class, and take whatever is in one for a matrix.
+    node_class = "vtkMRMLLinearTransformNode" if is_linear(report) else "vtkMRMLTransformNode"
+    if earlier is not None and earlier.GetClassName() != node_class:
+        earlier = _replaced(earlier, node_class)
+    transform = _output(earlier, node_class, stem + verdict)
     transform.SetAndObserveTransformNodeID(None)
     fixed_to_moving = products.transform.GetTransformFromParent()
     transform.SetAndObserveTransformFromParent(fixed_to_moving)
@@ -71,10 +76,12 @@ def publish(
             _set_display(references[role], output, moving)
         elif _is_unclaimed(earlier):
             remove_whole(earlier)  # It would contradict the new transform.
-    if products.gaussians is not None:
-        table = _output(transform.GetNodeReference(contract.GAUSSIANS), "vtkMRMLTableNode", f"{stem} Gaussians")
-        _fill_table(table, products.gaussians)
-        references[contract.GAUSSIANS] = table
+    earlier, references[contract.GAUSSIANS] = transform.GetNodeReference(contract.GAUSSIANS), None
+    if products.gaussians:
+        references[contract.GAUSSIANS] = _output(earlier, "vtkMRMLTableNode", f"{stem} Gaussians")
+        _fill_table(references[contract.GAUSSIANS], products.gaussians)
+    elif _is_unclaimed(earlier):
+        remove_whole(earlier)
     if products.matches is not None:
         table = _output(transform.GetNodeReference(contract.MATCHES), "vtkMRMLTableNode", f"{stem} matches")
         slicer.util.updateTableFromArray(table, products.matches, list(contract.MATCH_COLUMNS))
@@ -109,12 +116,24 @@ def published_volume(source: Node, name: str) -> Node:
     return volume
 
 
-def _hand_over(earlier: Node, refinement: Node) -> None:
-    """What the earlier result aligned, its refinement aligns."""
-    refinement.SetAndObserveTransformNodeID(earlier.GetTransformNodeID())
+def _replaced(earlier: Node, node_class: str) -> Node:
+    """A transform of another class, with the earlier one's name and outputs."""
+    successor = add_named(node_class, name := earlier.GetName())
+    for role in (*(role for role, _ in _VOLUMES.values()), contract.GAUSSIANS):
+        successor.SetNodeReferenceID(role, earlier.GetNodeReferenceID(role))
+    _hand_over(earlier, successor)
+    remove_whole(earlier)
+    successor.SetName(name)
+    successor.SetAttribute(_GIVEN_NAME, name)
+    return successor
+
+
+def _hand_over(earlier: Node, successor: Node) -> None:
+    """What the earlier result aligned, its successor aligns."""
+    successor.SetAndObserveTransformNodeID(earlier.GetTransformNodeID())
     for node in slicer.util.getNodesByClass("vtkMRMLTransformableNode"):
         if node.GetParentTransformNode() is earlier:
-            node.SetAndObserveTransformNodeID(refinement.GetID())
+            node.SetAndObserveTransformNodeID(successor.GetID())
 
 
 def _is_unclaimed(node: Node) -> bool:

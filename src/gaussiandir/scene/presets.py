@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 
@@ -14,12 +15,18 @@ from gaussiandir.io.settings_file import FORMAT_VERSION, read_settings
 from gaussiandir.settings import Settings, preset_names
 from gaussiandir.version import __version__
 
-DEFAULT = "general"
+DEFAULT = "automatic"
+_NO_PRESET = DEFAULT, "general"  # Saved scenes and scripts may use either.
+# The settings that say what is wanted, and not how to find it. Panels offer them beside the preset.
+PURPOSE = {
+    "transform": {"deformable": "deformable", "rigid": "rigid", "affine": "affine"},
+    "subjects": {"auto": "automatic", "same": "one patient", "different": "two subjects"},
+}
 _LONGEST_NAME = 60
 
 
 class Presets:
-    """Names are compared without regard to case. None stands for the default settings."""
+    """Names are compared without regard to case. None stands for settings that follow from the images."""
 
     def __init__(self) -> None:
         self.folder = Path(slicer.app.slicerUserSettingsFilePath).parent / "GaussianDIR" / "presets"
@@ -37,10 +44,18 @@ class Presets:
         hint = "-".join(re.findall("[a-z0-9]+", key))[:24] or "preset"
         return self.folder / f"{hint}-{hashlib.sha256(key.encode('utf-8', 'replace')).hexdigest()[:12]}.json"
 
+    def means_none(self, name: str) -> bool:
+        return _is_among(name, _NO_PRESET) and not self.path(name).is_file()
+
+    def purpose(self, name: str | None) -> dict[str, str]:
+        """Those of the `PURPOSE` settings that this preset sets. The others stay as the user chose them."""
+        settings, defaults = asdict(self.load(name)), asdict(Settings())
+        return {each: settings[each] for each in PURPOSE if settings[each] != defaults[each]}
+
     def load(self, name: str | None) -> Settings:
-        if name is None or name.strip().casefold() == DEFAULT:
+        if name is None or self.means_none(name):
             return Settings()
-        if _is_built_in(name):
+        if _is_among(name, preset_names()):
             return Settings.from_preset(name)
         if not self.path(name).is_file():
             raise InputError(f"There is no preset called “{name}”. Choose from: {', '.join(self.names())}.")
@@ -52,7 +67,7 @@ class Presets:
         name = name.strip()
         if not (0 < len(name) <= _LONGEST_NAME and name.isprintable()):
             raise InputError(f"Give the preset a name of 1 to {_LONGEST_NAME} characters, on one line.")
-        if _is_built_in(name):
+        if _is_among(name, [*_NO_PRESET, *preset_names()]):
             raise InputError(f"“{name}” is a built-in preset. Choose another name.")
         # Laid out as a report is, whose entries beside "settings" the command line passes over.
         entries = {
@@ -72,8 +87,8 @@ class Presets:
             raise InputError(f"Cannot delete a preset of yours called “{name}”: {error.strerror}.") from error
 
 
-def _is_built_in(name: str) -> bool:
-    return name.strip().casefold().replace("_", "-") in (DEFAULT, *preset_names())
+def _is_among(name: str, names: Iterable[str]) -> bool:
+    return name.strip().casefold().replace("_", "-") in names
 
 
 def _name_in(file: Path) -> str | None:

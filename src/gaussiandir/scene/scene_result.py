@@ -4,7 +4,11 @@ import json
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
+import slicer
+
 from gaussiandir.errors import InputError
+from gaussiandir.io.report import is_linear
 
 FORMAT_VERSION = 1
 VERSION, REPORT = "GaussianDIR.FormatVersion", "GaussianDIR.Report"
@@ -27,11 +31,20 @@ MATCH_COLUMNS = tuple(f"{role}_{axis}" for axes in ("xy", "ras") for role in ("f
 Node = Any
 
 
+def is_as_reported(transform: Node, report: dict[str, Any]) -> bool:
+    """Only a matrix can be compared with the report. It is also what a slider or Invert changes unnoticed."""
+    if not (is_linear(report) and transform.IsLinear()):
+        return not (is_linear(report) or transform.IsLinear())
+    flip, shown = np.diag([-1, -1, 1, 1]), slicer.util.vtkMatrixFromArray(np.eye(4))
+    transform.GetMatrixTransformFromParent(shown)
+    return np.allclose(flip @ slicer.util.arrayFromVTKMatrix(shown) @ flip, report["linear"]["matrix"], 0, 1e-4)
+
+
 @dataclass(frozen=True)
 class SceneResult:
     """The transform's FromParent takes fixed points to moving points, both as displayed, in the world's RAS.
 
-    Each other node is None if it was not asked for, or has been deleted.
+    Each other node is None if it was not asked for, or has been deleted. A linear result has no Gaussians.
     """
 
     # The attribute that holds the format's version. A panel offers only the transforms that have its kind's.
@@ -52,6 +65,14 @@ class SceneResult:
     def is_reduced(self) -> bool:
         """Whether these nodes are only a coarse level of a large result, whose folder the report names."""
         return bool(self.report.get("preview"))
+
+    @property
+    def is_linear(self) -> bool:
+        return is_linear(self.report)
+
+    @property
+    def was_edited(self) -> bool:
+        return self.is_linear and not is_as_reported(self.transform, self.report)
 
     @property
     def fixed(self) -> Node:

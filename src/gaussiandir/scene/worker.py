@@ -15,7 +15,7 @@ from gaussiandir.io.settings_file import FORMAT_VERSION
 from gaussiandir.scene.batch_run import BatchRun, WorkerError, temporary_folder
 from gaussiandir.scene.checksums import checksums_of
 from gaussiandir.scene.inputs import displayed_inputs
-from gaussiandir.scene.scene_result import Node, SceneResult
+from gaussiandir.scene.scene_result import Node, SceneResult, is_as_reported
 from gaussiandir.scene.selection import Selection
 from gaussiandir.settings import Settings, preset_names
 
@@ -56,9 +56,11 @@ class RegistrationWorker(BatchRun):
     def products(self) -> Products:
         """Raises what went wrong, if anything did."""
         self.check_completed()
-        if self._transform.IsLinear() or any(node.GetImageData() is None for node in self._volumes.values()):
-            raise WorkerError("Slicer could not read the result. Check the free space in its temporary folder.")
-        report = read_report(self.folder / _REPORT)
+        unread = WorkerError("Slicer could not read the result. Check the free space in its temporary folder.")
+        if not (self.folder / _REPORT).is_file() or any(node.GetImageData() is None for node in self._volumes.values()):
+            raise unread
+        if not is_as_reported(self._transform, report := read_report(self.folder / _REPORT)):
+            raise unread
         return Products(self._transform, self._volumes, report, self._gaussians(), checksums=self._checksums)
 
     def _gaussians(self) -> ControlPoints | None:

@@ -14,6 +14,8 @@ RADIUS_PER_WIDTH = 0.25  # Gaussians overlap, so spheres of their whole width wo
 
 
 def show(group: NodeGroup, result: SceneResult) -> None:
+    if result.is_linear:
+        raise InputError("This result is linear, so it has no control points. Show its field arrows instead.")
     centres, axes, motion = _first_part(result)
     lengths = np.linalg.norm(axes, axis=2)
     typical = float(np.median(lengths))

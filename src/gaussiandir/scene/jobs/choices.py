@@ -21,6 +21,8 @@ class JobChoices(Choices):
     fixed_series: str = ""
     moving_series: str = ""
     preset: str = ""
+    transform: str = "deformable"
+    subjects: str = "auto"
     reg: str = ""
 
     fixed_points: Node = None
@@ -59,3 +61,5 @@ class JobChoices(Choices):
     manifest: str = ""
     cohort_out: str = ""
     cohort_preset: str = ""
+    cohort_transform: str = "deformable"
+    cohort_subjects: str = "auto"

@@ -22,14 +22,14 @@ class CohortSection(JobSection[WorkflowsLogic]):
         self.add_row(
             "Output folder", self.path("cohort_out", "Gets a folder for each pair.", "Folder…", ask_for_folder)
         )
-        self.add_preset("cohort_preset")
+        self.add_preset("cohort_", with_purpose=True)
         button = "Run the cohort", "Register every pair that has no current result in the output folder."
         self.add_button("cohort", button, self._check, self._start, self._finish)
         self.pairs = RowsView(_COLUMNS)
         self.form.addRow(self.pairs.table)
 
     def about(self) -> object:
-        return self.choices.manifest, self.choices.cohort_out, self.choices.cohort_preset
+        return self.choices.manifest, self.choices.cohort_out, self.chosen_settings("cohort_")
 
     def forget(self) -> None:
         super().forget()
@@ -40,7 +40,7 @@ class CohortSection(JobSection[WorkflowsLogic]):
 
     def _start(self) -> Run[Outcome]:
         choices = self.choices
-        return self.logic.start_cohort(choices.manifest, choices.cohort_out, preset=choices.cohort_preset or None)
+        return self.logic.start_cohort(choices.manifest, choices.cohort_out, **self.chosen_settings("cohort_"))
 
     def _finish(self, outcome: Outcome) -> None:
         assert outcome.page is not None

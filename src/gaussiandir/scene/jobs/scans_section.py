@@ -26,10 +26,10 @@ class ScansSection(JobSection[WorkflowsLogic]):
         for role in ROLES:
             menu = self.menu(f"{role}_series", f"The {role} scan.", partial(self._series, role))
             self.add_row(f"{role.capitalize()} series", menu)
-        self.add_preset("preset")
+        self.add_preset("", with_purpose=True)
         tip = "Another system's registration of these two series, to use in place of ours."
         self.add_row("REG file", self.path("reg", tip, "File…", ask_for_file, "optional: another system's"))
-        button = "Register", "Deform the moving scan to match the fixed one, and load both."
+        button = "Register", "Move or deform the moving scan to match the fixed one, and load both."
         self.add_button("registration", button, self._scans, self._register, self._registered)
         button = "Load both scans", "Load them, to place landmarks or to see what the REG file carries."
         self.add_button("loading", button, self._scans, lambda: self.logic.start_loading(*self._scans()), self._loaded)
@@ -81,7 +81,7 @@ class ScansSection(JobSection[WorkflowsLogic]):
         self.say([], outcome.report | {"warnings": list(dict.fromkeys(problems))})
 
     def _register(self) -> Run[SceneResult]:
-        return self.logic.start(*self._scans(), preset=self.choices.preset or None)
+        return self.logic.start(*self._scans(), **self.chosen_settings(""))
 
     def _registered(self, result: SceneResult) -> None:
         show_over(self.logic, result.fixed)

@@ -17,8 +17,9 @@ from gaussiandir.scene.panel.path_fields import browse_button
 from gaussiandir.scene.panel.run_section import RunSection
 from gaussiandir.scene.panel.section import Section
 from gaussiandir.scene.panel.widgets import Widget
-from gaussiandir.scene.presets import DEFAULT, Presets
+from gaussiandir.scene.presets import DEFAULT, PURPOSE, Presets
 from gaussiandir.scene.run import Run
+from gaussiandir.settings import definitions
 
 Logic = TypeVar("Logic", bound=ReportingLogic)
 Asker = Callable[[str], str]
@@ -144,23 +145,50 @@ class JobSection(Section[Logic]):
         self._shows.append(lambda choices: setattr(box, "checked", getattr(choices, name)))
         return box
 
-    def menu(self, name: str, tip: str, options: Callable[[], Mapping[str, str]]) -> Widget:
-        """`options` are the values and their texts."""
+    def menu(
+        self,
+        name: str,
+        tip: str,
+        options: Callable[[], Mapping[str, str]],
+        implied: Callable[[str], Mapping[str, str]] = lambda _: {},
+    ) -> Widget:
+        """`options` are the values and their texts. `implied` gives the other choices that come with a value."""
 
         def show(choices: JobChoices) -> None:
             offered, value = options(), getattr(choices, name)
             widgets.show_choices(box, list(offered.values()), list(offered).index(value) if value in offered else -1)
 
-        box = widgets.combo_box(tip, lambda row: self.select(**{name: list(options())[row]}))
+        def choose(row: int) -> None:
+            value = list(options())[row]
+            try:
+                self.select(**{name: value}, **implied(value))
+            except InputError as error:
+                widgets.show_message(self.message, str(error), "doubtful")
+
+        box = widgets.combo_box(tip, choose)
         self.fields[name] = box
         self._shows.append(show)
         return box
 
-    def add_preset(self, name: str) -> None:
-        def options() -> dict[str, str]:
-            return {"" if each == DEFAULT else each: each for each in Presets().names()}
+    def add_preset(self, prefix: str, *, with_purpose: bool) -> None:
+        """The choices' names are `prefix` and then "preset", or one of the `PURPOSE` settings."""
 
-        self.add_row("Preset", self.menu(name, "Settings for a kind of image, or your own saved ones.", options))
+        def options() -> dict[str, str]:
+            return {"": DEFAULT} | {each: each for each in Presets().names()[1:]}
+
+        def implied(preset: str) -> dict[str, str]:
+            stated = Presets().purpose(preset or None) if with_purpose else {}
+            return {prefix + name: value for name, value in stated.items()}
+
+        tip = "Automatic goes by the images. A preset holds settings for one kind of image, or your own saved ones."
+        self.add_row("Preset", self.menu(f"{prefix}preset", tip, options, implied))
+        for name, texts in PURPOSE.items() if with_purpose else ():
+            self.add_row(name.capitalize(), self.menu(prefix + name, f"{definitions()[name].help}.", texts.copy))
+
+    def chosen_settings(self, prefix: str) -> dict[str, Any]:
+        """As keywords for the logic."""
+        choices = vars(self.choices)
+        return {"preset": choices[f"{prefix}preset"] or None} | {name: choices[prefix + name] for name in PURPOSE}
 
     def _chooser(self, name: str) -> Callable[[Any], None]:
         return lambda value: self.select(**{name: value})

@@ -24,7 +24,7 @@ class SequenceSection(JobSection[WorkflowsLogic]):
         tip = "The phase that the others are registered to, and on which the contours and points were drawn."
         self._typed_reference = self.line("reference", tip, "its name or number; else the first")
         self.add_row("Reference phase", self._typed_reference, self.menu("reference", tip, self._phases))
-        self.add_preset("sequence_preset")
+        self.add_preset("sequence_", with_purpose=False)
         self.add_row("Contours", self.node("contours", STRUCTURES, "Optional: structures to carry to every phase."))
         tip = "The reference phase's RTSTRUCT, in place of contours in the scene."
         self.add_row("Or an RTSTRUCT", self.path("contours_file", tip, "File…", ask_for_file, "optional"))

@@ -51,6 +51,8 @@ def check_result(result: SceneResult, *, needs_dicom: bool) -> None:
     """Quick enough to ask whenever the panel changes. The worker compares the volumes with their files."""
     if result.is_reduced or result.UNIT != "mm":
         raise InputError("This is a large result, or one of photographs. Use the gaussiandir command on its folder.")
+    if result.was_edited:
+        raise InputError("The result's transform has been inverted or changed. Undo that, or register again.")
     if (parent := result.transform.GetParentTransformNode()) is not None:
         raise InputError(
             f"The result lies under “{parent.GetName()}”, which would be left out. Take it out from under that."

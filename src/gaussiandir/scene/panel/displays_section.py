@@ -28,7 +28,6 @@ class DisplaysSection(ShowSection[ModuleLogic]):
         self.switches |= {name: widgets.check_box(*_SWITCHES[name], action) for name, action in actions.items()}
         self._arrow_options = self._build_arrow_options()
         self.form.addRow(self.switches["control_points"])
-        self.switches["control_points"].visible = self.has_control_points
         self.form.addRow(self.switches["intensity_error"])
         self.form.addRow(self.switches["field_arrows"])
         self.form.addRow(self._arrow_options)
@@ -36,6 +35,8 @@ class DisplaysSection(ShowSection[ModuleLogic]):
     def refresh(self) -> None:
         super().refresh()
         displays, parameters = self.logic.displays, self.logic.getParameterNode()
+        result = self._result()
+        self.switches["control_points"].visible = self.has_control_points and not (result and result.is_linear)
         self._arrow_options.visible = displays.is_on("field_arrows")
         widgets.show_node(self.anchors, parameters.GetNodeReference("Displays.Anchors"))
         self.density.enabled = self.anchors.currentNode() is None

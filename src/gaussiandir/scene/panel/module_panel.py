@@ -10,7 +10,7 @@ import vtk
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 
 from gaussiandir.scene.displays.reopening import watch_loading
-from gaussiandir.scene.module_logic import ModuleLogic
+from gaussiandir.scene.module_logic import RESULT, ModuleLogic
 from gaussiandir.scene.panel import widgets
 from gaussiandir.scene.panel.section import Section
 from gaussiandir.scene.scene_result import Node
@@ -103,6 +103,8 @@ class ModulePanel:
         subjects: list[tuple[Any, tuple[int, ...]]] = [(scene, of_scene), (parameters, of_parameters)]
         subjects.append((mouse, (mouse.InteractionModeChangedEvent,)))
         subjects += [(node, of_inputs) for node in self._inputs()]
+        if (result := parameters.GetNodeReference(RESULT)) is not None:
+            subjects.append((result, (result.TransformModifiedEvent,)))
         return {(subject, event) for subject, events in subjects for event in events}
 
     def _observe(self, wanted: set[tuple[Any, int]]) -> None:

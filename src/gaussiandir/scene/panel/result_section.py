@@ -6,6 +6,7 @@ import qt
 import slicer
 
 from gaussiandir.errors import InputError
+from gaussiandir.io.report import worst_status
 from gaussiandir.quality.summary import report_rows
 from gaussiandir.scene.carry import CARRIED_TYPES
 from gaussiandir.scene.module_logic import ModuleLogic
@@ -27,6 +28,7 @@ _REDUCED = (
     "This is a large result, shown on a reduced level of {size} voxels: the volumes, the transform and the "
     "displays are coarser than it. Correlation, mutual information and Jacobian are the full result's, in {folder}."
 )
+_EDITED = "The transform has been inverted or changed. The verdict, the figures and the volumes are from before that."
 _NO_FIXED = "The fixed volume is not in the scene, so there is nothing to compare with."
 _COMPARISONS = {
     "before": "Blend the fixed volume with the moving volume as it was.",
@@ -90,7 +92,10 @@ class ResultSection(Section[ModuleLogic]):
             lines.append(_REDUCED.format(size="×".join(map(str, report["fixed"]["size"])), folder=report["folder"]))
         if result.fixed is None:
             lines.append(_NO_FIXED)
-        widgets.show_message(self.verdict, "\n\n".join(lines), report["status"])
+        tone = report["status"]
+        if result.was_edited:
+            lines, tone = [_EDITED, *lines], worst_status([tone, "doubtful"])
+        widgets.show_message(self.verdict, "\n\n".join(lines), tone)
         self._show_figures({name: text for name, text in report_rows(report) if name != "Status"})
         comparison = self.logic.displays.comparison
         for name, button in self.comparisons.items():

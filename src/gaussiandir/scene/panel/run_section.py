@@ -17,7 +17,7 @@ class RunSection(Section[Logic]):
 
     is_live_during_a_run = True
     task = "registration"
-    button = "Register", "Deform the moving volume to match the fixed one."
+    button = "Register", "Move or deform the moving volume to match the fixed one."
     first_comparison = "overlay"
 
     def build(self) -> None:

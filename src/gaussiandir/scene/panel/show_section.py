@@ -7,6 +7,7 @@ from gaussiandir.scene.module_logic import FIXED_POINTS, MOVING_POINTS
 from gaussiandir.scene.panel import widgets
 from gaussiandir.scene.panel.landmark_list import LandmarkList
 from gaussiandir.scene.panel.section import Logic, Section
+from gaussiandir.scene.scene_result import SceneResult
 
 POINT_LISTS = ["vtkMRMLMarkupsFiducialNode"]
 INDENT = 22
@@ -28,7 +29,7 @@ class ShowSection(Section[Logic]):
 
     def refresh(self) -> None:
         displays, parameters = self.logic.displays, self.logic.getParameterNode()
-        self.widget.visible = has_result = self._has_result()
+        self.widget.visible = has_result = self._result() is not None
         if not has_result:
             self._wants_landmarks = False
             if displays.comparison or any(map(displays.is_on, self.switches)):
@@ -42,11 +43,11 @@ class ShowSection(Section[Logic]):
             widgets.show_node(selector, parameters.GetNodeReference(f"Displays.{role}" if is_mapped else role))
         self.errors.show(displays.landmark_rows(), displays.landmarks_left_out())
 
-    def _has_result(self) -> bool:
+    def _result(self) -> SceneResult | None:
         try:
-            return self.logic.result is not None
+            return self.logic.result
         except InputError:
-            return False
+            return None
 
     def _build_landmark_options(self) -> widgets.Widget:
         holder = qt.QWidget()
