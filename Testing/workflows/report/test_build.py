@@ -153,6 +153,20 @@ def test_another_fixed_image_is_no_evidence(made, here):
     assert measures["inverse_consistency"] is None and "not those that were registered" in measures["warnings"][0]
 
 
+def test_a_start_that_varies_with_the_seed_is_not_taken_for_other_images(made, here, monkeypatch):
+    from gaussiandir.workflows import register
+
+    def with_a_seeded_start(*scans, real=register.register, **settings):
+        result = real(*scans, **settings)
+        for part in result.report["similarity"]["parts"].values():
+            part["before"]["correlation"] += 0.02 * settings["seed"]
+        return result
+
+    monkeypatch.setattr(register, "register", with_a_seeded_start)
+    measures = quality_report(made.saved, "page.html")
+    assert measures["disagreement"]["seeds"] == 2 and not measures["warnings"]
+
+
 def test_the_command(made, here, capsys):
     shutil.copytree(made.saved, "result")
     command = ["report", "result", "--no-repeats", "--quiet"]

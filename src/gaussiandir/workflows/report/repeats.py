@@ -77,9 +77,8 @@ def repeated(
     count = 0 if report["method"] == "dense" else _SEEDS
     repeats = Repeats()
 
-    def run(number: int, stage: str, order: tuple[str, ...], seed: int) -> tuple[PointMapping, dict[str, Any]]:
-        part = progress.part(number / (count + swap), (number + 1) / (count + swap), stage)
-        settings = report["settings"] | {"seed": seed % 2**32} | ({"threads": threads} if threads else {})
+    def run(part: Progress, order: tuple[str, ...], seed: int, **changes: int) -> tuple[PointMapping, dict[str, Any]]:
+        settings = report["settings"] | changes | {"seed": seed % 2**32} | ({"threads": threads} if threads else {})
         for name, role in zip(ROLES, order, strict=True):
             # The settings keep the roles that the images were registered in, even once the result is inverted.
             if modality := report["settings"].get(f"{ROLES[roles.index(role)]}_modality"):
@@ -90,10 +89,21 @@ def repeated(
             again = register(progress=lambda fraction, _: part.reach(fraction), **settings)
         return mapping_of(again, "moving" if is_inverted else "fixed")[0], again.report
 
+    def share(start: int, stop: int, stage: str) -> Progress:
+        return progress.part(start / (count + swap), stop / (count + swap), stage)
+
+    def has_the_same_inputs(again: Mapping[str, Any]) -> bool:
+        if (is_alike := _started_alike(report, again)) or is_retina(report):
+            return is_alike
+        # Shading is evened out where the linear stage has put the scans, and that depends on the seed.
+        first = run(share(1, 1, "Checking the inputs"), roles, report["seed"], steps=1, coarse_steps=1)[1]
+        return _started_alike(report, first)
+
     try:
         for number in range(count):
-            transform, again = run(number, "Registering with other seeds", roles, report["seed"] + number + 1)
-            if not _started_alike(report, again):
+            part = share(number, number + 1, "Registering with other seeds")
+            transform, again = run(part, roles, report["seed"] + number + 1)
+            if not number and not has_the_same_inputs(again):
                 notes.append(
                     "The images, masks or initial transform are not those that were registered: their similarity "
                     "before registration differs from the recorded one. Give the right ones, or register again."
@@ -101,7 +111,8 @@ def repeated(
                 return Repeats(reason="The inputs are not those that were registered.")
             repeats.reseeded.append(transform)
         if swap:
-            repeats.moving_to_fixed, again = run(count, "Registering the other way", roles[::-1], report["seed"])
+            part = share(count, count + 1, "Registering the other way")
+            repeats.moving_to_fixed, again = run(part, roles[::-1], report["seed"])
             notes += swapped_failure(again)
     except _Unrepeatable as error:
         repeats.reason = f"{error} {SUPPLY}"
@@ -121,7 +132,7 @@ class _Unrepeatable(Exception):
 
 
 def _started_alike(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
-    """The similarity before registration follows from the inputs, and not from the seed."""
+    """The similarity before registration follows from the inputs, and not from the fit."""
 
     def before(report: Mapping[str, Any]) -> list[float]:
         parts = report["similarity"].get("parts", {})
