@@ -48,7 +48,7 @@ def test_the_gradient_of_each_strain_penalty_is_autograd_s(backend, volume, has_
 
 def test_mutual_information_is_refused_and_not_taken_for_another_loss(backend):
     problem = self_check.trial(Settings(similarity="mi"))
-    with pytest.raises(NotImplementedError, match="mutual information"):
+    with pytest.raises(NotImplementedError, match="no kernel"):
         backend.descend(problem.objective, problem.state, problem.steps)
 
 

@@ -11,7 +11,7 @@ from gaussiandir.gaussian.backends.gpu.device import Device
 from gaussiandir.gaussian.backends.interface import (
     GLOBAL_NCC,
     LOCAL_NCC,
-    MUTUAL_INFORMATION,
+    SQUARED_DIFFERENCES,
     AdamState,
     Objective,
     Steps,
@@ -52,8 +52,8 @@ class Descent:
     """One objective, uploaded once."""
 
     def __init__(self, objective: Objective, device: Device) -> None:
-        if objective.similarity == MUTUAL_INFORMATION:
-            raise NotImplementedError("it has no mutual information")
+        if objective.similarity not in (LOCAL_NCC, GLOBAL_NCC, SQUARED_DIFFERENCES):
+            raise NotImplementedError("it has no kernel for this similarity")
         self.objective, self._device = objective, device
         self._bundles, self._cells = device.upload(objective.bundles), device.upload(objective.cells, np.int32)
         self._moving, self._matrix = device.upload(objective.moving), device.upload(objective.frame_to_moving)
