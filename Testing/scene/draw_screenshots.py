@@ -133,7 +133,7 @@ def draw_workflows(desktop):
     import slicer
     from dicom_support import write_series
     from jobs_panel_support import browse, finished, open_panel, press
-    from panel_support import choose, choose_text
+    from panel_support import choose
     from radiotherapy_support import sphere, write_rtdose, write_rtstruct
 
     from gaussiandir.quality.phantom import breathing_phantom
@@ -148,7 +148,6 @@ def draw_workflows(desktop):
     browse(desktop, panel.scans, "fixed_folder", "week3")
     browse(desktop, panel.scans, "moving_folder", "planning")
     finished(desktop, panel.scans, "listing")
-    choose_text(panel.scans.fields["preset"], "lung-ct")
     press(desktop, panel.scans, "registration")
     for role in ("fixed", "moving"):
         points = add_landmarks(getattr(phantom, f"{role}_points") * (-1, -1, 1), f"{role.capitalize()} landmarks")

@@ -170,7 +170,7 @@ def test_a_failed_registration_loads_nothing_unless_it_is_kept(module, given):
     slicer.cli.runSync(module, node, {"keepFailed": True})
     assert node.GetStatus() == node.Completed
     assert node.GetParameterAsString("status") == "failed"
-    assert "agree poorly" in node.GetParameterAsString("warnings")
+    assert "No position was found" in node.GetParameterAsString("warnings")
     assert not given["outputTransform"].IsLinear()
 
 
