@@ -9,7 +9,7 @@ from gaussiandir.gaussian.model import Gaussians, needs_rich_rows
 from gaussiandir.gaussian.plan import Plan
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.transform import Transform
-from gaussiandir.geometry.unfold import unfolded
+from gaussiandir.geometry.unfold import covering_lattice, unfolded
 from gaussiandir.workflows.result import geometry_of
 
 
@@ -27,7 +27,7 @@ def randomly_pruned(result: Result, share: float) -> tuple[Transform, int]:
     gaussians = Gaussians.of(
         fitted.centres[kept] @ to_frame.T, fitted.widths[kept], fitted.translations[kept] @ to_frame.T
     )
-    nodes = geometry_of(result).fixed_to_moving.field.grid
+    nodes = covering_lattice(geometry_of(result).fixed, settings.field_spacing)
     step = np.diag(to_frame @ nodes.axes)
     field = GaussianField(gaussians, settings.neighbours, NumbaBackend())
     motion = field.on_lattice(to_frame @ nodes.origin, step, np.ones(nodes.shape, bool)) / step.astype(np.float32)
