@@ -21,8 +21,8 @@ class Settings(Defined):
     effort: str = choice("full fast", "Fast optimises for a third of the time, and is a little less accurate")
     prealign: str = choice("auto affine rigid none", "The linear alignment that comes before the field")
     similarity: str = choice(
-        "auto local-ncc ncc ssd mind mi local-mi",
-        "Local or global correlation, squared differences; between modalities, MIND-SSC or mutual information",
+        "auto local-ncc ncc ssd local-mi mi mind",
+        "Local or global correlation, squared differences; across contrasts, mutual information or MIND-SSC",
     )
     region: str = choice(
         "auto all lungs heart", "Where to compare without a mask: everywhere, or in an organ that is found"
@@ -111,7 +111,11 @@ class Settings(Defined):
 
     def _implied_by(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         """Widening would override the user's own values, and those of a report that has no `least_spacing`."""
-        return {"least_spacing": 0.0} if changes.keys() & {"spacing", "window", "levels"} else {}
+        return (
+            {"least_spacing": 0.0}
+            if any(changes.get(name) not in (None, "auto") for name in ("spacing", "window", "levels"))
+            else {}
+        )
 
     @classmethod
     def from_preset(cls, name: str | None) -> Self:

@@ -50,11 +50,10 @@ def agreement(part: Part, fixed_to_moving: Transform) -> dict[str, float]:
     return {"correlation": cells.overall, "local_correlation": local, "overlap": cells.overlap}
 
 
-def improves_on(part: Part, bent: Transform, linear: Transform) -> bool:
+def improves_on(part: Part, bent: Transform, linear: Transform, times: float = 1) -> bool:
     """Whether a field explains more than noise and interpolation: a little everywhere, or a lot in some place."""
     after, before = _compared(part, bent), _compared(part, linear)
     weights, gains = np.minimum(after.weights, before.weights), after.local - before.local
     marked = weights @ (gains > 0.25) - weights @ (gains < -0.25)
-    if __import__("os").environ.get("DBG"):
-        print("gain", weights @ gains, "left", weights @ (1 - before.local), "marked", marked)
-    return bool(weights @ gains > 0.1 * (weights @ (1 - before.local)) + 0.003 or marked > 0.01)
+    left = weights @ (1 - before.local)
+    return bool(weights @ gains > times * (0.1 * left + 0.003) or marked > times * (0.05 * left + 0.01))

@@ -21,64 +21,71 @@ def has_one_contrast(pair: Pair, alignment: Alignment) -> bool:
     kinds = {pair.fixed.modality, pair.moving.modality}
     if kinds in ({"ct"}, {"mask"}):
         return True
-    return len(kinds - {"other"}) < 2 and alignment.stretched.likeness > _ONE_CONTRAST
+    return len(kinds - {"other"}) < 2 and alignment.best.stretched.likeness > _ONE_CONTRAST
 
 
 def _is_one_patient(pair: Pair, alignment: Alignment, one_contrast: bool) -> bool:
     surveys, best, mirrored = (pair.fixed, pair.moving), alignment.best, alignment.mirrored
     kinds = {survey.modality for survey in surveys}
+    if alignment.searched == "sizes":
+        return False
     if pair.fixed.tags.patient and pair.fixed.tags.patient == pair.moving.tags.patient:
         return True
     if kinds == {"mask"}:
-        return best.agreement > 0.95
+        return best.rigid.agreement > 0.95
     # A cone beam is taken to place a patient, and CT or PET is fused with the same patient's other scans.
     if any(survey.is_cone_beam for survey in surveys) or (kinds & {"ct", "pet"} and not one_contrast):
         return True
-    agreement = max(best.agreement, mirrored.agreement if mirrored else 0)
-    # One's own left and right differ more from each other than from themselves. Between two subjects they do not.
-    is_sided = mirrored is None or min(best.score, mirrored.score) < 0.85 * max(best.score, mirrored.score)
+    winner, loser = sorted((best, mirrored or best), key=lambda pose: -pose.score)
     # Two subjects are never the same size along every axis.
-    is_unscaled = np.abs(np.log(np.linalg.svd(alignment.stretched.affine[:3, :3])[1])).max() < 0.015
-    if is_unscaled and alignment.searched != "nothing" and agreement > 0.45:
-        return True
-    return agreement > 0.7 or (is_sided and agreement > (0.56 if one_contrast else 0.42))
+    stretches = np.linalg.svd(winner.stretched.affine[:3, :3], compute_uv=False)
+    is_unscaled = alignment.searched != "nothing" and np.abs(np.log(stretches)).max() < 0.015
+    # One's left is far more like one's own left than one's right. Another's left is not.
+    is_sided = mirrored is None or loser.score < 0.85 * winner.score
+    needed = 0.45 if is_unscaled else 0.7 if not is_sided else 0.56 if one_contrast else 0.42
+    return winner.rigid.agreement > needed
 
 
 def _shows_chest(pair: Pair) -> bool:
     fixed = pair.fixed
-    if fixed.modality != "ct" or pair.moving.modality != "ct" or not fixed.lungs:
+    if not fixed.lungs:
         return False
     grid = fixed.lungs.grid
     volume = np.count_nonzero(fixed.lungs.array) * grid.spacing[grid.free_axes].prod()
     return bool(volume > _CHEST * fixed.size ** grid.free_axes.sum())
 
 
+def _recipes(pair: Pair, settings: Settings, across: bool) -> list[str]:
+    """The tables of recipes.toml that apply."""
+    subjects, surveys = settings.subjects, (pair.fixed, pair.moving)
+    is_ct, is_mask = (all(survey.modality == kind for survey in surveys) for kind in ("ct", "mask"))
+    is_open = settings.region == AUTOMATIC and settings.sliding == AUTOMATIC and not across
+    if settings.sliding == "lungs" or (is_open and is_ct and _shows_chest(pair)):
+        return ["chest", f"{subjects}-chest"]
+    if settings.region == "heart" or (is_open and subjects == "same" and shows_heartbeat(pair)):
+        return ["cine"]
+    wanted = {
+        subjects: True,
+        f"{subjects}-ct": is_ct and settings.region != "lungs",
+        "cone-beam": is_ct and any(survey.is_cone_beam for survey in surveys),
+        "lungs": is_ct and settings.region == "lungs",
+        "masks": is_mask,
+        f"{subjects}-across": across,
+        "pet": across and any(survey.modality == "pet" for survey in surveys),
+        settings.similarity: True,
+    }
+    return [name for name, applies in wanted.items() if applies]
+
+
 def chosen_plan(pair: Pair, alignment: Alignment, settings: Settings, one_contrast: bool) -> Plan:
     """What the user set stands, and decides the rest as if it had been found."""
-    subjects = settings.subjects
-    if subjects == AUTOMATIC:
-        is_organ_named = settings.region == "heart"
-        subjects = "same" if is_organ_named or _is_one_patient(pair, alignment, one_contrast) else "different"
-    across = (
-        SIMILARITIES[settings.similarity].across_contrasts if settings.similarity != AUTOMATIC else not one_contrast
-    )
-    is_open = settings.region == AUTOMATIC and settings.sliding == AUTOMATIC and not across
-    if settings.sliding == "lungs" or (is_open and subjects == "same" and _shows_chest(pair)):
-        recipes = ["chest", f"{subjects}-chest"]
-    elif settings.region == "heart" or (is_open and subjects == "same" and shows_heartbeat(pair)):
-        recipes = ["cine"]
-    else:
-        is_ct = pair.fixed.modality == pair.moving.modality == "ct"
-        recipes = [subjects, *[f"{subjects}-ct"] * is_ct, *[f"{subjects}-across"] * across]
-        recipes += ["masks"] * (pair.fixed.modality == pair.moving.modality == "mask")
-        recipes += ["cone-beam"] * (is_ct and (pair.fixed.is_cone_beam or pair.moving.is_cone_beam))
-    settings = replace(
-        settings,
-        subjects=subjects,
-        fixed_modality=pair.fixed.given_modality,
-        moving_modality=pair.moving.given_modality,
-    )
+    if settings.subjects == AUTOMATIC:
+        is_same = settings.region == "heart" or _is_one_patient(pair, alignment, one_contrast)
+        settings = replace(settings, subjects="same" if is_same else "different")
+    measure = SIMILARITIES.get(settings.similarity)
+    recipes = _recipes(pair, settings, measure.across_contrasts if measure else not one_contrast)
     finest = finest_resolution(settings, pair.fixed.source)
+    settings = replace(settings, fixed_modality=pair.fixed.given_modality, moving_modality=pair.moving.given_modality)
     if settings.transform != "deformable":
         settings = replace(settings, prealign=settings.transform, resolution=settings.resolution or finest)
     return resolved(settings, pair.fixed.grid, recipes, finest)

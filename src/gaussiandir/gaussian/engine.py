@@ -139,7 +139,10 @@ def fit(prepared: Prepared, context: Context) -> Fit:
         found = replace(_bent(pair, plan, anatomy, [part], start, again), unmatched=share)
     if plan.subjects == "same" and plan.prealign == "rigid" and not pairs:
         linear = Transform.linear(affine, pair.fixed.source)
-        if not any(improves_on(part, found.fixed_to_moving, linear) for part in found.parts):
+        # A first look at the rough pose spares most pairs the work of a sharper one.
+        if not any(improves_on(part, found.fixed_to_moving, linear, 4) for part in found.parts):
             sharper = replace(found.parts[-1], plan=replace(found.parts[-1].plan, transform="rigid"))
-            return replace(found, fixed_to_moving=replace(linear, affine=polished(sharper, affine)), fields=[])
+            linear = replace(linear, affine=polished(sharper, affine))
+            if not any(improves_on(part, found.fixed_to_moving, linear) for part in found.parts):
+                return replace(found, fixed_to_moving=linear, fields=[])
     return found

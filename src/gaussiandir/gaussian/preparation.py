@@ -38,11 +38,7 @@ class Prepared:
     @property
     def shows_changes(self) -> bool:
         """Whether a difference in brightness means that tissue has come or gone."""
-        is_plain = (
-            self.plan.field_of_view == "whole"
-            or self.pair.fixed.modality == "mask"
-            or bool(__import__("os").environ.get("NOUN"))
-        )
+        is_plain = self.plan.field_of_view == "whole" or self.pair.fixed.modality == "mask"
         return self.plan.subjects == "same" and self.one_contrast and not is_plain
 
 
@@ -76,9 +72,12 @@ def prepare(
     progress.part(0, 0.4, "Preparing the images")
     surveys = surveyed(fixed, settings.fixed_modality), surveyed(moving, settings.moving_modality)
     stays = settings.prealign == "none" and settings.transform == "deformable"
-    alignment = align(*surveys, settings.seed, progress.part(0.4, 1, "Aligning"), pairs, stays=stays)
+    may_scale = "rigid" not in (settings.prealign, settings.transform) and settings.subjects != "same"
+    alignment = align(
+        *surveys, settings.seed, progress.part(0.4, 1, "Aligning"), pairs, stays=stays, may_scale=may_scale
+    )
     other = surveyed(Input(farthest), settings.moving_modality) if farthest else None
-    pair, corrected = Pair(*surveys, alignment.best.affine, other), None
+    pair, corrected = Pair(*surveys, alignment.best.rigid.affine, other), None
     pair = pair if whole else without_surplus(pair)
     one_contrast = has_one_contrast(pair, alignment)
     kinds = {each.modality for each in surveys}
@@ -88,5 +87,5 @@ def prepare(
     is_ct = pair.fixed.modality == pair.moving.modality == "ct"
     if is_ct and not whole and plan.sliding == "none" and plan.region == "all":
         pair = replace(pair, fixed=without_gas(pair.fixed), moving=without_gas(pair.moving))
-    poses = {"none": alignment.headers, "rigid": alignment.best.affine, "affine": alignment.stretched.affine}
+    poses = {"none": alignment.headers, "rigid": alignment.best.rigid.affine, "affine": alignment.best.stretched.affine}
     return Prepared(replace(pair, affine=poses[plan.prealign]), alignment, plan, one_contrast, corrected)

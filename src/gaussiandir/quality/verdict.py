@@ -18,7 +18,8 @@ _LOPSIDED = 1.6
 _MUCH_EXTREME = 0.035
 _CHANCE, _WEAK_POSE = 0.24, 0.3
 _RIVAL = 0.9
-_MIRRORED, _PERHAPS_MIRRORED, _SYMMETRIC = 1.15, 1.07, 0.96
+# The mirrored pose's score over the best one's: as good, better, and beyond doubt. Two subjects differ by chance.
+_MIRROR_LEADS = {"same": (0.96, 1.04, 1.15), "different": (0.88, 1.12, 1.3)}
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Expectation:
     is_linear: bool = False
     is_drawn: bool = False  # masks and label maps have outlines, but no fine detail
     is_noisy: bool = False  # a cone beam
+    is_functional: bool = False  # PET shows uptake, whose edges need not be anatomy's
     may_compress: bool = False
     may_fold: bool = False
     contrasts_differ: bool = False  # as found, whatever the similarity
@@ -65,16 +67,17 @@ class Evidence:
     poses: Poses | None = None
 
 
-def _judge_mirroring(poses: Poses, verdict: Verdict) -> None:
-    remedy = "Check both files' orientation, above all left and right, and export the wrong one again."
+def _judge_mirroring(poses: Poses, expected: Expectation, verdict: Verdict) -> None:
     if poses.mirrored < _WEAK_POSE:
         return
-    scores = f"({poses.mirrored:.2f} against {poses.best:.2f})"
-    if poses.mirrored > _MIRRORED * poses.best:
+    remedy = "Check both files' orientation, above all left and right, and export the wrong one again."
+    scores, lead = f"({poses.mirrored:.2f} against {poses.best:.2f})", poses.mirrored / max(poses.best, 1e-9)
+    symmetric, perhaps, surely = _MIRROR_LEADS[expected.subjects]
+    if lead > surely and not expected.is_drawn:
         verdict.failures.append(f"One image is mirrored: its mirror image fits much better {scores}. {remedy}")
-    elif poses.mirrored > _PERHAPS_MIRRORED * poses.best:
+    elif lead > perhaps:
         verdict.cautions.append(f"One image may be mirrored: its mirror image fits better {scores}. {remedy}")
-    elif poses.handedness_differs and poses.mirrored > _SYMMETRIC * poses.best:
+    elif poses.handedness_differs and lead > symmetric:
         verdict.cautions.append(
             "One image may be mirrored: the files store their voxels in opposite handedness, and the anatomy is too "
             f"symmetric to show which is right {scores}. Check left and right in both."
@@ -115,7 +118,9 @@ def _judge_part(part: str, found: Mapping[str, float], is_main: bool, expected: 
     doubtful, failed = _DETAIL[expected.subjects, expected.across_contrasts]
     if expected.is_linear or expected.is_noisy or not is_main:  # less is explained, in a right result too
         doubtful, failed = 0.6 * doubtful, 0.5 * failed
-    if expected.is_drawn and not expected.across_contrasts:
+    if expected.is_functional and expected.across_contrasts:
+        is_poor = has_failed = False
+    elif expected.is_drawn and not expected.across_contrasts:
         is_poor, has_failed = overall < 0.75, overall < 0.5
     else:
         is_poor, has_failed = detail < doubtful, detail < failed and overall < _CONVINCING
@@ -138,7 +143,7 @@ def judge(evidence: Evidence, expected: Expectation) -> Verdict:
     """The likeliest cause comes first."""
     verdict = Verdict()
     if evidence.poses:
-        _judge_mirroring(evidence.poses, verdict)
+        _judge_mirroring(evidence.poses, expected, verdict)
         if not verdict.failures:
             _judge_pose(evidence.poses, verdict)
     if not verdict.failures:  # or poor agreement is explained already

@@ -36,7 +36,7 @@ def _poses(prepared: Prepared) -> Poses | None:
         return None
     best, runner_up, words = alignment.best, alignment.runner_up, ""
     if runner_up:
-        apart = linear_motion(np.linalg.inv(best.affine) @ runner_up.affine, pair.fixed.grid.centre)
+        apart = linear_motion(np.linalg.inv(best.rigid.affine) @ runner_up.rigid.affine, pair.fixed.grid.centre)
         words = f"{np.linalg.norm(apart.shift):.3g} mm away and turned by {apart.whole_turn:.0f}°"
     scores = [each.score if each else 0.0 for each in (runner_up, alignment.mirrored)]
     handedness = np.linalg.det(pair.fixed.grid.axes @ pair.moving.grid.axes)
@@ -51,6 +51,7 @@ def _expectation(prepared: Prepared) -> Expectation:
         is_linear=plan.transform != "deformable",
         is_drawn=any(survey.modality == "mask" for survey in surveys),
         is_noisy=any(survey.is_cone_beam for survey in surveys),
+        is_functional=any(survey.modality == "pet" for survey in surveys),
         # Plans that allow unusual compression, as for heart chambers or two people's ventricles, expect it too.
         may_compress=plan.min_jacobian < _USUAL_LEAST_JACOBIAN,
         may_fold=not plan.min_jacobian,

@@ -9,6 +9,7 @@ _SEARCHES = {
     "nothing": "as the headers place them",
     "headers": "from the headers, which fit well",
     "square turns": "after trying every shift and every quarter turn",
+    "sizes": "after making both subjects one size",
     "all turns": "after trying every shift and every turn",
 }
 

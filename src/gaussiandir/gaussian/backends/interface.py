@@ -13,6 +13,8 @@ from gaussiandir.geometry.transform import Transform
 LOCAL_NCC, GLOBAL_NCC, SQUARED_DIFFERENCES, MUTUAL_INFORMATION, LOCAL_INFORMATION = range(5)
 # The joint histogram of values from 0 to 1, and the probability that an empty bin is given.
 BINS, EMPTY_BIN = 32, 1e-5
+# Local information is -log(1 - this × correlation²), so a perfect window counts a few times more than a poor one.
+CERTAINTY = 0.7
 # The change of volume, and the strain of bone, at which their penalties turn from quadratic to linear.
 VOLUME_YIELD, BONE_YIELD = 0.2, 0.01
 # Keeps the slope across a flat bundle defined.

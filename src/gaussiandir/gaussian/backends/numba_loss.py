@@ -7,7 +7,15 @@ from gaussiandir.compiled.kernels import inlined
 from gaussiandir.compiled.lanes import Lanes, load, total
 from gaussiandir.compiled.trilinear import inside, interpolate
 from gaussiandir.compiled.vectors import Vector, apply_matrix, dot, minus, plus, times
-from gaussiandir.gaussian.backends.interface import GLOBAL_NCC, LEAST_POWER, LOCAL_NCC, MUTUAL_INFORMATION, Objective
+from gaussiandir.gaussian.backends.interface import (
+    CERTAINTY,
+    GLOBAL_NCC,
+    LEAST_POWER,
+    LOCAL_INFORMATION,
+    LOCAL_NCC,
+    MUTUAL_INFORMATION,
+    Objective,
+)
 from gaussiandir.gaussian.backends.numba_information import by_information, count_pairs
 from gaussiandir.gaussian.backends.numba_strain import by_strain, centred
 
@@ -92,24 +100,18 @@ def look_up(moving: np.ndarray, mask: np.ndarray, matrix: np.ndarray, point: Vec
 
 
 @inlined
-def _by_local_correlation(fixed: Lanes, moving: Lanes, counts: Lanes, floor: float) -> Lanes:
-    count = total(counts)
-    share = _ONE / max(count, np.float32(1e-6))
-    fixed, moving = fixed - total(counts * fixed) * share, moving - total(counts * moving) * share
-    fixed_square, moving_square = total(counts * fixed * fixed) + floor, total(counts * moving * moving) + floor
-    slope = (total(counts * fixed * moving) + floor) / moving_square
-    return (moving * slope - fixed) * counts * (count * _PER_LANE / np.sqrt(fixed_square * moving_square))
-
-
-@inlined
-def _by_local_information(fixed: Lanes, moving: Lanes, counts: Lanes, floor: float) -> Lanes:
+def _by_local_correlation(fixed: Lanes, moving: Lanes, counts: Lanes, floor: float, any_sign: bool) -> Lanes:
     count = total(counts)
     share = _ONE / max(count, np.float32(1e-6))
     fixed, moving = fixed - total(counts * fixed) * share, moving - total(counts * moving) * share
     fixed_square, moving_square = total(counts * fixed * fixed) + floor, total(counts * moving * moving) + floor
     product = total(counts * fixed * moving)
-    slope = product / moving_square
-    return (moving * slope - fixed) * counts * (count * _PER_LANE * slope / (fixed_square - 0.7 * product * slope))
+    if any_sign:
+        slope = product / moving_square
+        scale = slope / (fixed_square - np.float32(CERTAINTY) * product * slope)
+    else:
+        slope, scale = (product + floor) / moving_square, _ONE / np.sqrt(fixed_square * moving_square)
+    return (moving * slope - fixed) * counts * (count * _PER_LANE * scale)
 
 
 @inlined
@@ -168,10 +170,8 @@ def visit_bundles(
             for n in range(6):
                 moments[n] += total(counts * products[n])
             continue
-        if objective.similarity == LOCAL_NCC:
-            by_value = _by_local_correlation(fixed, moving, counts, floor)
-        elif objective.similarity == 4:
-            by_value = _by_local_information(fixed, moving, counts, floor)
+        if objective.similarity in (LOCAL_NCC, LOCAL_INFORMATION):
+            by_value = _by_local_correlation(fixed, moving, counts, floor, objective.similarity == LOCAL_INFORMATION)
         elif objective.similarity == MUTUAL_INFORMATION:
             by_value = by_information(fixed, moving, tables) * counts
         else:

@@ -139,8 +139,9 @@ def self_check(backend: Backend, settings: Settings) -> None:
     problem = trial(settings)
     for check in (check_gradient, check_steps, check_field, check_images, check_samples):
         check(backend, problem)
-    if settings.similarity == AUTOMATIC:  # A cine pair then gets squared differences.
-        check_gradient(backend, trial(replace(settings, similarity="ssd")))
+    if settings.similarity == AUTOMATIC:
+        for similarity in ("ssd", "local-mi"):  # of a cine pair, and of two contrasts
+            check_gradient(backend, trial(replace(settings, similarity=similarity)))
     # Even where the number is set, a search and a sequence's later phases have their own.
     for count in sorted({_FEW_NEIGHBOURS, _MANY_NEIGHBOURS} - {problem.steps.neighbours.shape[1]}):
         other = trial(replace(settings, neighbours=count))

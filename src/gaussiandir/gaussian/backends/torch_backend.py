@@ -14,9 +14,11 @@ from gaussiandir.gaussian.backends.host import HostWork
 from gaussiandir.gaussian.backends.interface import (
     BINS,
     BONE_YIELD,
+    CERTAINTY,
     EMPTY_BIN,
     GLOBAL_NCC,
     LEAST_POWER,
+    LOCAL_INFORMATION,
     LOCAL_NCC,
     MOMENTUM_DECAY,
     MUTUAL_INFORMATION,
@@ -135,6 +137,9 @@ class _Loss:
         floor = self.objective.variance_floor * self.objective.variance * BUNDLE
         if self.objective.similarity == LOCAL_NCC:
             return -(counts.mean(-1) * _correlation(fixed, moving, counts, floor, lift=floor)).sum()
+        if self.objective.similarity == LOCAL_INFORMATION:
+            squares = _correlation(fixed, moving, counts, floor) ** 2
+            return (counts.mean(-1) * torch.log1p(-CERTAINTY * squares)).sum() / (2 * CERTAINTY)
         if self.objective.similarity == GLOBAL_NCC:
             return -len(fixed) * _correlation(fixed.flatten(), moving.flatten(), counts.flatten(), floor)
         if self.objective.similarity == MUTUAL_INFORMATION:

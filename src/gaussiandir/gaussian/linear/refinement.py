@@ -81,10 +81,6 @@ class Candidate:
         """Overlap counts too, or sliding the images apart until a few windows agree would pay."""
         return self.agreement * self.overlap**0.2 * min(self.overlap / 0.2, 1)
 
-    @property
-    def is_mirrored(self) -> bool:
-        return bool(np.linalg.det(self.affine) < 0)
-
 
 class Windows:
     """Small windows of the fixed image, to look up in the moving one. Values run from about 0 to 1."""

@@ -4,7 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gaussiandir.gaussian.backends.interface import GLOBAL_NCC, LOCAL_NCC, MUTUAL_INFORMATION, SQUARED_DIFFERENCES
+from gaussiandir.gaussian.backends.interface import (
+    GLOBAL_NCC,
+    LOCAL_INFORMATION,
+    LOCAL_NCC,
+    MUTUAL_INFORMATION,
+    SQUARED_DIFFERENCES,
+)
 from gaussiandir.gaussian.intensities import Scan
 from gaussiandir.gaussian.sampling import Samples
 from gaussiandir.gaussian.similarity.self_similarity import described, descriptors, laid_on
@@ -50,6 +56,6 @@ SIMILARITIES = {
     "ssd": Similarity("squared differences", SQUARED_DIFFERENCES, needs_one_scale=True),
     # Descriptors look one voxel far, so they see large motion only on larger voxels.
     "mind": _SelfSimilarity("self-similarity (MIND-SSC)", LOCAL_NCC, across_contrasts=True, least_blur=1.2),
-    "local-mi": Similarity("local", 4, across_contrasts=True),
+    "local-mi": Similarity("local mutual information", LOCAL_INFORMATION, across_contrasts=True),
     "mi": Similarity("mutual information", MUTUAL_INFORMATION, across_contrasts=True),
 }

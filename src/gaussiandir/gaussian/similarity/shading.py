@@ -76,5 +76,5 @@ def without_scatter(cone_beam: Survey, ct: Survey, to_ct: np.ndarray) -> Volume:
             np.pad(sums.array / (shares.array + 0.01), 1, "edge"),
             sums.grid.lattice((-1, -1, -1), 1, np.add(sums.grid.shape, 2)),
         )
-        image = image + resampled(offsets, grid).array * np.clip((image - AIR_HU) / 400, 0, 1)
+        image = image + resampled(offsets, grid).array * np.clip((image + 700) / 300, 0, 1)  # not in lung or air
     return Volume(image, grid)

@@ -104,9 +104,15 @@ def _circle_through(points: np.ndarray, tolerance: float) -> tuple[np.ndarray, f
     return circle[:2], float(np.sqrt(max(circle[2] + circle[:2] @ circle[:2], 0))), misses(circle[None])[0] < tolerance
 
 
-def _cylinder(filled: Volume, axis: int) -> list[Cut]:
+def _cuts_through(wall: np.ndarray) -> bool:
+    """A cut meets one tissue after another, while a round phantom's skin is the same all over but for noise."""
+    steps = np.abs(np.diff(wall))
+    return bool(np.isfinite(steps).any() and np.nanstd(wall) > 1.6 * np.nanmedian(steps))
+
+
+def _cylinder(thin: Volume, filled: np.ndarray, axis: int) -> list[Cut]:
     """Tangents of a cylinder along the axis. Seen along it, the tissue keeps its full depth up to a circle."""
-    depth = filled.array.sum(axis=axis)
+    depth = filled.sum(axis=axis)
     if depth.max() < _DEEP or min(depth.shape) <= 3 * _DEEP:
         return []
     # A long cylinder may have been resampled, and so be slightly askew.
@@ -117,7 +123,7 @@ def _cylinder(filled: Volume, axis: int) -> list[Cut]:
     places = np.argwhere(is_edge)[(outer > 0.7 * deep) & (outer >= _DEEP)]
     if len(places) < 4 * _DEEP:
         return []
-    voxel = np.delete(filled.grid.spacing, axis)
+    voxel = np.delete(thin.grid.spacing, axis)
     # Round in millimetres, or an ellipse in the proportions of the image.
     for scale in (voxel / voxel.max(), min(depth.shape) / np.array(depth.shape)):
         centre, radius, on_circle = _circle_through(places * scale, 0.9)
@@ -129,6 +135,10 @@ def _cylinder(filled: Volume, axis: int) -> list[Cut]:
         # A scanner's circle surrounds the tissue, so it cannot be found on one side only.
         is_around = np.linalg.norm(offsets.mean(axis=0)) < 0.75 * radius and len(sectors) > 0.15 * _TANGENTS
         if is_around and on_circle.mean() > 0.4 and beyond.sum() < 0.002 * depth.sum():
+            inward = np.rint((centre + offsets * (1 - 2 / radius)) / scale).astype(int)
+            wall = np.moveaxis(np.where(filled, thin.array, np.nan), axis, -1)[*inward.T]
+            if not _cuts_through(wall):
+                return []
             angles = np.arange(_TANGENTS) * (2 * np.pi / _TANGENTS)
             normals = np.column_stack([np.cos(angles), np.sin(angles)])
             return [Cut(np.insert(normal * scale, axis, 0), normal @ centre + radius - 0.3) for normal in normals]
@@ -145,10 +155,10 @@ def find_planes(filled: Volume, image: Grid) -> list[Cut]:
     return [_placed(cut, filled.grid, image) for cut in _planes(filled.array)]
 
 
-def find_cylinder(filled: Volume, image: Grid, rim: float) -> list[Cut]:
+def find_cylinder(thin: Volume, filled: np.ndarray, image: Grid, rim: float) -> list[Cut]:
     """The same for a cylinder. `rim` millimetres inside it are left out too, as a cone beam makes them bright."""
-    tangents = next(filter(None, (_cylinder(filled, axis) for axis in range(3))), [])
-    return [_placed(cut, filled.grid, image, rim) for cut in tangents]
+    tangents = next(filter(None, (_cylinder(thin, filled, axis) for axis in range(3))), [])
+    return [_placed(cut, thin.grid, image, rim) for cut in tangents]
 
 
 def within_cuts(cuts: list[Cut], image: Grid, onto: Grid) -> np.ndarray:

@@ -82,6 +82,13 @@ class Survey:
         chosen = np.ones_like(bright) if self.scan.mask is None else thinned(self.scan.mask).array > 0
         return Volume(chosen & bright if (chosen & bright).any() else chosen, small.grid)
 
+    def moved(self, matrix: np.ndarray) -> "Survey":
+        image, field_of_view, mask = (
+            each and Volume(each.array, self.grid.moved(matrix)) for each in (self.image, self.field_of_view, self.mask)
+        )
+        assert image
+        return replace(self, image=image, field_of_view=field_of_view, mask=mask)
+
     def rescaled(self, image: Volume, like: "Survey") -> "Survey":
         modality = "ct" if like.modality == "ct" else self.modality
         return replace(self, image=image, modality=modality, limits=robust_range(image.array))
@@ -107,8 +114,8 @@ def _is_flat(values: np.ndarray, background: float) -> bool:
 def _modality(values: np.ndarray, is_flat: bool, tags: Tags) -> str:
     if tagged := {"MR": "mr", "PT": "pet", "NM": "pet"}.get(tags.modality):
         return tagged
-    tissue = values[values > -500]
-    has_water = np.count_nonzero(np.abs(tissue) < 250) > 0.2 * len(tissue)
+    tissue = values[values > -250]
+    has_water = np.count_nonzero(np.abs(tissue) < 250) > 0.4 * len(tissue)
     has_air = np.count_nonzero((values < -700) & (values > -1300)) > 0.002 * len(values)
     if has_water and (tags.modality == "CT" or (has_air and np.count_nonzero(values < -1300) < 0.01 * len(values))):
         return "ct"
@@ -172,7 +179,7 @@ def survey(
     blank = corner_value(values)
     if blank is not None:
         filled &= values != blank
-    walls = [] if is_flat else find_cylinder(Volume(filled, small.grid), image.grid, _CONE_RIM_MM * (modality == "ct"))
+    walls = [] if is_flat else find_cylinder(small, filled, image.grid, _CONE_RIM_MM * (modality == "ct"))
     shown = measured & within_cuts(walls, image.grid, small.grid)
     subject, patient = values != blank if blank is not None and modality != "ct" else np.ones_like(filled), None
     if modality == "ct" and not is_flat:

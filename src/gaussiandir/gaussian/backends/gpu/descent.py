@@ -10,6 +10,7 @@ from gaussiandir.gaussian.backends.gpu import step
 from gaussiandir.gaussian.backends.gpu.device import Device
 from gaussiandir.gaussian.backends.interface import (
     GLOBAL_NCC,
+    LOCAL_INFORMATION,
     LOCAL_NCC,
     SQUARED_DIFFERENCES,
     AdamState,
@@ -52,7 +53,7 @@ class Descent:
     """One objective, uploaded once."""
 
     def __init__(self, objective: Objective, device: Device) -> None:
-        if objective.similarity not in (LOCAL_NCC, GLOBAL_NCC, SQUARED_DIFFERENCES):
+        if objective.similarity not in (LOCAL_NCC, LOCAL_INFORMATION, GLOBAL_NCC, SQUARED_DIFFERENCES):
             raise NotImplementedError("it has no kernel for this similarity")
         self.objective, self._device = objective, device
         self._bundles, self._cells = device.upload(objective.bundles), device.upload(objective.cells, np.int32)
@@ -134,7 +135,8 @@ class Descent:
             count,
             *objective.moving.shape,
             int(objective.moving_mask.size > 0),
-            int(objective.similarity == LOCAL_NCC),
+            int(objective.similarity in (LOCAL_NCC, LOCAL_INFORMATION)),
+            int(objective.similarity == LOCAL_INFORMATION),
             int(self._is_stiff),
             self._floor,
             float(objective.smoothness),

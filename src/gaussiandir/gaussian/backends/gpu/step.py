@@ -16,6 +16,7 @@ from gaussiandir.gaussian.backends.gpu.trilinear import apply_matrix, interpolat
 
 BUNDLE, COLUMNS, MOMENTS = tl.constexpr(sampling.BUNDLE), tl.constexpr(model.COLUMNS), tl.constexpr(6)
 _EXPONENT_SCALE, _LEAST_POWER = tl.constexpr(-0.5 / math.log(2)), tl.constexpr(float(interface.LEAST_POWER))
+_CERTAINTY = tl.constexpr(interface.CERTAINTY)
 _MOMENTUM_DECAY, _VARIANCE_DECAY = tl.constexpr(interface.MOMENTUM_DECAY), tl.constexpr(interface.VARIANCE_DECAY)
 
 
@@ -26,13 +27,16 @@ def density(squared_distance: Tile, inverse_width: Tile) -> Tile:
 
 
 @inlined
-def _by_local_correlation(fixed: Tile, moving: Tile, counts: Tile, floor: Tile) -> Tile:
+def _by_local_correlation(fixed: Tile, moving: Tile, counts: Tile, floor: Tile, any_sign: Tile) -> Tile:
     count = total(counts)
     share = 1.0 / tl.maximum(count, 1e-6)
     fixed, moving = fixed - total(counts * fixed) * share, moving - total(counts * moving) * share
     fixed_square, moving_square = total(counts * fixed * fixed) + floor, total(counts * moving * moving) + floor
-    slope = (total(counts * fixed * moving) + floor) / moving_square
-    return (moving * slope - fixed) * counts * (count / BUNDLE / tl.sqrt(fixed_square * moving_square))
+    product = total(counts * fixed * moving)
+    slope = tl.where(any_sign != 0, product, product + floor) / moving_square
+    informative = slope / (fixed_square - product * product / moving_square * _CERTAINTY)
+    scale = tl.where(any_sign != 0, informative, 1.0 / tl.sqrt(fixed_square * moving_square))
+    return (moving * slope - fixed) * counts * (count / BUNDLE * scale)
 
 
 @inlined
@@ -80,6 +84,7 @@ def visit_bundles(
     columns: int,
     is_masked: int,
     is_local: int,
+    any_sign: int,
     is_stiff: int,
     floor: float,
     smoothness: float,
@@ -127,7 +132,7 @@ def visit_bundles(
         _store_moments(moments + place * MOMENTS, is_real, fixed, moving, counts)
     else:
         if is_local != 0:
-            by_value = _by_local_correlation(fixed, moving, counts, floor)
+            by_value = _by_local_correlation(fixed, moving, counts, floor, any_sign)
         else:
             by_value = (tl.load(terms) * fixed + tl.load(terms + 1) * moving + tl.load(terms + 2)) * counts
         by_k, by_j, by_i = by_value * slope_k, by_value * slope_j, by_value * slope_i
