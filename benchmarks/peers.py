@@ -25,6 +25,8 @@ class Job:
     lungs: bool  # give the peer a lung mask, and its settings for lungs
     affine: bool  # the images do not start aligned
     after_run: Callable[[], object] = lambda: None  # greedy and elastix call it before their output is converted
+    rigid: bool = False  # greedy's linear stage is
+    two_contrasts: bool = False  # greedy uses mutual information
 
 
 Outcome = tuple[sitk.Transform, float]
@@ -58,15 +60,20 @@ def greedy(job: Job) -> Outcome:
 
     field, matrix, seconds = job.scratch / "field.nii", job.scratch / "affine.mat", 0.0
     fixed, moving, levels = job.fixed, job.moving, "100x100x50x20"
-    if sitk.ReadImage(fixed).GetDepth() < 32:  # its pyramid needs four slices at every level
-        fixed, moving, levels = job.scratch / "fixed.nii", job.scratch / "moving.nii", "100x100x50"
+    size = sitk.ReadImage(fixed).GetSize()
+    if size[2] < 32 or max(size) < 64:  # its pyramid needs four slices at every level
+        levels = "100x100x50"
+    if size[2] < 32:
+        fixed, moving = job.scratch / "fixed.nii", job.scratch / "moving.nii"
         for source, padded in ((job.fixed, fixed), (job.moving, moving)):
             sitk.WriteImage(sitk.ZeroFluxNeumannPad(sitk.ReadImage(source), (0, 0, 5), (0, 0, 5)), padded)
-    shared = f'-V 0 -threads {job.threads} -m NCC 2x2x2 -i "{fixed}" "{moving}"'
+    metric, freedom = "NMI" if job.two_contrasts else "NCC 2x2x2", 6 if job.rigid else 12
+    shared = f'-V 0 -threads {job.threads} -m {metric} -i "{fixed}" "{moving}"'
     if job.lungs:
         shared += f' -gm "{_lung_mask(job)}"'
     if job.affine:
-        seconds = _seconds(lambda: Greedy3D().execute(f'{shared} -a -ia-image-centers -n 100x50x10 -o "{matrix}"'))
+        linear = f'{shared} -a -dof {freedom} -ia-image-centers -n 100x50x10 -o "{matrix}"'
+        seconds = _seconds(lambda: Greedy3D().execute(linear))
         shared += f' -it "{matrix}"'
     seconds += _seconds(lambda: Greedy3D().execute(f'{shared} -n {levels} -o "{field}"'))
     job.after_run()

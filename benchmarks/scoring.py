@@ -8,7 +8,7 @@ import SimpleITK as sitk
 
 def _landmarks(pair: Mapping[str, str], transform: sitk.Transform) -> dict[str, float]:
     start, true = (np.loadtxt(pair[key], delimiter=",", skiprows=1) for key in ("fixed_points", "moving_points"))
-    motion = np.array([transform.TransformPoint(point) for point in start.tolist()]) - start
+    motion = _moved(transform, start) - start
     candidates = {"error, mm": motion}
     if pair.get("native_spacing"):
         voxel = np.array(pair["native_spacing"].split(), float)
@@ -24,10 +24,35 @@ def _dice(pair: Mapping[str, str], transform: sitk.Transform) -> float:
     return float(np.mean([overlap.GetDiceCoefficient(int(label)) for label in shared if label]))
 
 
-def scores(pair: Mapping[str, str], transform: sitk.Transform, *, ct: bool) -> dict[str, float]:
+def _probes(pair: Mapping[str, str]) -> np.ndarray:
+    return np.loadtxt(pair["fixed_probes"], delimiter=",", skiprows=1)
+
+
+def _moved(transform: sitk.Transform, points: np.ndarray) -> np.ndarray:
+    return np.array([transform.TransformPoint(point) for point in points.tolist()])
+
+
+def _volume_change(pair: Mapping[str, str], transform: sitk.Transform) -> float:
+    probes = _probes(pair)
+    slopes = [(_moved(transform, probes + step) - _moved(transform, probes - step)) / 2 for step in np.eye(3)]
+    return float(100 * np.abs(np.linalg.det(np.stack(slopes, axis=-1)) - 1).mean())
+
+
+def drift(pair: Mapping[str, str], transform: sitk.Transform, of_twin: sitk.Transform) -> float:
+    """How far the answers to a pair and to its twin lie apart, once the known warp between them is undone."""
+    undone = _moved(sitk.ReadTransform(pair["moving_to_twin"]), _moved(transform, _probes(pair)))
+    return float(np.linalg.norm(undone - _moved(of_twin, _probes(pair)), axis=1).mean())
+
+
+def overlap_and_landmarks(pair: Mapping[str, str], transform: sitk.Transform) -> dict[str, float]:
     found = _landmarks(pair, transform) if pair.get("fixed_points") else {}
-    if pair.get("fixed_labels"):
-        found["Dice"] = _dice(pair, transform)
+    return found | ({"Dice": _dice(pair, transform)} if pair.get("fixed_labels") else {})
+
+
+def scores(pair: Mapping[str, str], transform: sitk.Transform, *, ct: bool) -> dict[str, float]:
+    found = overlap_and_landmarks(pair, transform)
+    if pair.get("fixed_probes"):
+        found["volume change, %"] = _volume_change(pair, transform)
     fixed = sitk.ReadImage(pair["fixed"], sitk.sitkFloat32)
     sampler = sitk.TransformToDisplacementFieldFilter()
     sampler.SetReferenceImage(fixed)

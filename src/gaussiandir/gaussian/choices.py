@@ -15,6 +15,8 @@ from gaussiandir.settings import Settings
 _ONE_CONTRAST = 0.72
 # A scan of the abdomen shows the lungs' bases, which are less of it than this.
 _CHEST = 0.075
+_LAY_STILL = 0.8
+_MANY_VOXELS, _SPECIMEN_MM = 80, 25.0
 
 
 def has_one_contrast(pair: Pair, alignment: Alignment) -> bool:
@@ -55,19 +57,26 @@ def _shows_chest(pair: Pair) -> bool:
     return bool(volume > _CHEST * fixed.size ** grid.free_axes.sum())
 
 
-def _recipes(pair: Pair, settings: Settings, across: bool) -> list[str]:
+def _recipes(pair: Pair, settings: Settings, across: bool, agreement: float) -> list[str]:
     """The tables of recipes.toml that apply."""
     subjects, surveys = settings.subjects, (pair.fixed, pair.moving)
     is_ct, is_mask = (all(survey.modality == kind for survey in surveys) for kind in ("ct", "mask"))
+    is_cone_beam = is_ct and any(survey.is_cone_beam for survey in surveys)
+    # Blocks of tissue can be recognised one by one only in the same patient, and in a clean scan.
+    has_moved = subjects == "same" and not across and not is_cone_beam and agreement < _LAY_STILL
     is_open = settings.region == AUTOMATIC and settings.sliding == AUTOMATIC and not across
     if settings.sliding == "lungs" or (is_open and is_ct and _shows_chest(pair)):
-        return ["chest", f"{subjects}-chest"]
+        return ["chest", f"{subjects}-chest", *["much-motion"] * has_moved]
     if settings.region == "heart" or (is_open and subjects == "same" and shows_heartbeat(pair)):
         return ["cine"]
+    voxel, is_small = np.median(pair.fixed.source.spacing), pair.fixed.size < _SPECIMEN_MM
     wanted = {
         subjects: True,
+        f"{subjects}-detailed": not is_ct and not across and not is_small and pair.fixed.size > _MANY_VOXELS * voxel,
+        f"{subjects}-specimen": is_small and not is_mask,
         f"{subjects}-ct": is_ct and settings.region != "lungs",
-        "cone-beam": is_ct and any(survey.is_cone_beam for survey in surveys),
+        "much-motion": has_moved,
+        "cone-beam": is_cone_beam,
         "lungs": is_ct and settings.region == "lungs",
         "masks": is_mask,
         f"{subjects}-across": across,
@@ -83,7 +92,9 @@ def chosen_plan(pair: Pair, alignment: Alignment, settings: Settings, one_contra
         is_same = settings.region == "heart" or _is_one_patient(pair, alignment, one_contrast)
         settings = replace(settings, subjects="same" if is_same else "different")
     measure = SIMILARITIES.get(settings.similarity)
-    recipes = _recipes(pair, settings, measure.across_contrasts if measure else not one_contrast)
+    recipes = _recipes(
+        pair, settings, measure.across_contrasts if measure else not one_contrast, alignment.best.rigid.agreement
+    )
     finest = finest_resolution(settings, pair.fixed.source)
     settings = replace(settings, fixed_modality=pair.fixed.given_modality, moving_modality=pair.moving.given_modality)
     if settings.transform != "deformable":

@@ -90,7 +90,7 @@ def searched_motion(
     costs, shifts = smoothed(costs[..., : 2 * reach[2] + 1], 0.7), (shifts - reach).astype(np.float32)
     motion, best = np.zeros((len(counts), 3), np.float32), np.empty(len(counts), np.int64)
     for coupling in _COUPLINGS:
-        _cheapest(costs, shifts, motion, np.float32(0.3 * coupling), best)
+        _cheapest(costs, shifts, motion, np.float32(0.1 * coupling), best)
         sums = smoothed(np.column_stack([shifts[best] * counts[:, None], counts]), 1.0)
         motion = sums[:, :3] / np.maximum(sums[:, 3:], 1e-6)
     centres = (np.argwhere(np.ones(blocks)) * _BLOCK + (_BLOCK - 1) / 2 * free) * cubes.spacing

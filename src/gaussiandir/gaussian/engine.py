@@ -84,7 +84,7 @@ def _searched_start(pair: Pair, part: Part, affine: np.ndarray, backend: Backend
     if not len(gaussians):
         return Start()
     # Levels much coarser than its blocks would smooth away what the search has found.
-    skipped = sum(level.spacing > 1.7 * spacing for level in levels(part.plan)[:-1])
+    skipped = sum(level.spacing > 3 * spacing for level in levels(part.plan)[:-1])
     return Start(GaussianField(gaussians, 16, backend), skipped=skipped)
 
 

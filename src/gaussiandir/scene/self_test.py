@@ -28,7 +28,7 @@ def sequence_errors(logic: WorkflowsLogic) -> tuple[float, float]:
     phantom, phases = add_phantom(), add_named("vtkMRMLSequenceNode", "Breath")
     for value, volume in ("0", phantom.fixed), ("50", phantom.moving):
         phases.SetDataNodeAtValue(volume, value)
-    nodes = logic.start_sequence(phases, reference="0", preset="lung-ct", points=phantom.fixed_points).wait().nodes
+    nodes = logic.start_sequence(phases, reference="0", points=phantom.fixed_points).wait().nodes
     fixed, moving, followed = map(
         slicer.util.arrayFromMarkupsControlPoints,
         (phantom.fixed_points, phantom.moving_points, nodes["points"].GetDataNodeAtValue("50")),

@@ -39,7 +39,7 @@ def run_demo(
             if fraction < 1:
                 whole.part(0.2 + 0.6 * fraction, 0.8, stage)
 
-        result = register(fixed, moving, preset="lung-ct", progress=registering, **changes)
+        result = register(fixed, moving, progress=registering, **changes)
         whole.part(0.8, 1, "Scoring and drawing")
         scores = evaluate(result, voxel_indices=False, **files)
         (staging / SCORES).write_text(json.dumps(scores, indent=2) + "\n", encoding="utf-8")

@@ -76,7 +76,8 @@ class Anatomy:
     def parts(self, pair: Pair, plan: Plan) -> list[Part]:
         fixed, moving = windowed_pair(pair.fixed, pair.moving, plan)
         background = 0.05
-        if plan.measure.across_contrasts:  # what is dim in one stain can be bright in the other, so it must count
+        # What is dim in one stain can be bright in the other, so it must count.
+        if plan.measure.across_contrasts:
             fixed, moving, background = _brightened(fixed, pair.fixed), _brightened(moving, pair.moving), 0.12
         if fixed.mask and pair.fixed.mask:
             region = fixed.mask
