@@ -246,7 +246,7 @@
     <string-enumeration>
       <name>similarity</name>
       <label>Similarity</label>
-      <description>Local or global correlation, squared differences; between modalities, MIND-SSC or mutual information. Without a preset: auto.</description>
+      <description>Local or global correlation, squared differences; across contrasts, mutual information or MIND-SSC. Without a preset: auto.</description>
       <longflag>similarity</longflag>
       <default>preset</default>
       <element>preset</element>
@@ -254,8 +254,9 @@
       <element>local-ncc</element>
       <element>ncc</element>
       <element>ssd</element>
-      <element>mind</element>
+      <element>local-mi</element>
       <element>mi</element>
+      <element>mind</element>
     </string-enumeration>
     <string-enumeration>
       <name>region</name>

@@ -8,7 +8,7 @@ from batch_support import RAS, ROOT
 from dicom_support import write_series
 from panel_support import settle, voxel_centres
 from radiotherapy_support import sphere, write_rtdose, write_rtstruct
-from synthetic import NOT_CT, QUICK
+from synthetic import QUICK
 
 from gaussiandir import Settings
 from gaussiandir.geometry.transform import apply
@@ -28,7 +28,7 @@ def load_logic(application, worker=SCRIPT):
 
 def open_panel(application, worker=SCRIPT, settings=QUICK):
     """With a preset of the user's own, called Quick."""
-    Presets().save("Quick", Settings(**NOT_CT | settings))
+    Presets().save("Quick", Settings(**settings))
     application.load_cli(worker)
     widget = application.open_panel(MODULE)
     panel = widget.panel

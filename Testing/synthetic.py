@@ -13,8 +13,6 @@ from gaussiandir.geometry.unfold import covering_lattice, unfolded
 from gaussiandir.io.conversion import image_of
 
 QUICK = {"steps": 150, "coarse_steps": 60, "batch_size": 4096}
-# The texture is in no Hounsfield units. Saved as a CT series, it would pass for solid bone.
-NOT_CT = {"fixed_modality": "other", "moving_modality": "other"}
 
 
 def rigid(degrees=(0, 0, 0), shift=(0, 0, 0), about=(31.0, -54.0, 120.0)):

@@ -15,7 +15,7 @@ def test_values_may_come_as_typed():
     typed = Settings().updated(
         {"Batch-Size": " 2e3", "similarity": "LOCAL_NCC", "spacing": "Auto", "seed": np.int64(4)}
     )
-    assert typed == Settings(batch_size=2000, seed=4)
+    assert typed == Settings(batch_size=2000, similarity="local-ncc", seed=4)
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,7 @@ def test_values_may_come_as_typed():
         {"steps": 0},
         {"steps": 2.5},
         {"steps": True},
-        {"steps": None},
+        {"seed": None},
         {"spacing": "nan"},
         {"spacing": "1,5"},
         {"device": "gpu"},

@@ -8,7 +8,7 @@ import pytest
 import SimpleITK as sitk
 from dicom_support import dciodvfy_errors, program, unpacked, write_series
 from reg_support import field_transform, moved_by, vector_grid
-from synthetic import NOT_CT, QUICK
+from synthetic import QUICK
 
 import gaussiandir
 from gaussiandir.cli.main import main
@@ -29,7 +29,6 @@ def exported(pair, tmp_path_factory):
         np.savetxt(folder / f"{role}.csv", points, delimiter=",")
     scans = [str(folder / "scans")] * 2
     choices = f"--fixed-series plan --moving-series 2 --dicom {SETTINGS}".split()
-    choices += [f"--{name.replace('_', '-')}={value}" for name, value in NOT_CT.items()]
     assert main(["register", *scans, "--out", str(folder / "result"), *choices]) == 0
     return folder
 

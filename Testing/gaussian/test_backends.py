@@ -11,6 +11,7 @@ from gaussiandir.gaussian.field import GaussianField
 from gaussiandir.gaussian.intensities import Scan, windowed
 from gaussiandir.gaussian.model import CENTRE, TRANSLATION, WIDTH, Gaussians, frame_to_world
 from gaussiandir.gaussian.neighbours import bucketed, nearest
+from gaussiandir.gaussian.plan import resolved
 from gaussiandir.gaussian.pyramid import objective_of
 from gaussiandir.gaussian.sampling import draw_samples
 from gaussiandir.geometry.grid import Volume
@@ -33,10 +34,10 @@ def problem(pair, similarity, masked):
     fixed, moving = (windowed(volume_of(image), 0, 1000) for image in (pair.fixed, pair.moving))
     samples = draw_samples(fixed, Volume(np.ones(fixed.grid.shape, bool), fixed.grid), 9.0, 2000, random)
     mask = Volume(moving.grid.points()[..., 0] > moving.grid.centre[0], moving.grid) if masked else None
-    settings = gaussiandir.Settings(similarity=similarity)
+    plan = resolved(gaussiandir.Settings(similarity=similarity), fixed.grid)
     # The shift takes some samples outside the moving image.
     placed = rigid((3, 0, 5), (14, 0, 0)) @ frame_to_world(fixed.grid)
-    objective, gaussians = objective_of(samples, Scan(moving, mask), placed, 1.0, 9.0, settings), random_gaussians()
+    objective, gaussians = objective_of(samples, Scan(moving, mask), placed, 1.0, 9.0, plan), random_gaussians()
     objective = objective._replace(moving=np.concatenate([objective.moving**power for power in (1, 2, 3)]))
     neighbours = nearest(bucketed(gaussians.centres), samples.cell_centres, 20)[0]
     return objective, gaussians, neighbours, samples.batches(5, 4096, random)
@@ -44,13 +45,25 @@ def problem(pair, similarity, masked):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("masked", [False, True])
-@pytest.mark.parametrize("similarity", ["local-ncc", "ncc", "ssd"])
+@pytest.mark.parametrize("similarity", ["local-ncc", "ncc", "ssd", "mi", "local-mi"])
 def test_numba_s_gradient_is_autograd_s(pair, similarity, masked, device):
     objective, gaussians, neighbours, batches = problem(pair, similarity, masked)
     ours = NumbaBackend().gradient(objective, gaussians, neighbours, batches[0])
     expected = TorchBackend(device).gradient(objective, gaussians, neighbours, batches[0])
     for columns in (CENTRE, WIDTH, TRANSLATION):
         assert np.linalg.norm(ours[:, columns] - expected[:, columns]) < 1e-3 * np.linalg.norm(expected[:, columns])
+
+
+@pytest.mark.parametrize(("volume", "bone"), [(3.0, 0), (0.0, 2)])
+def test_the_gradient_of_the_strain_penalties_is_autograd_s(pair, volume, bone):
+    plain, *arguments, batches = problem(pair, "local-ncc", masked=False)
+    stiffness = bone * (np.arange(len(arguments[1]), dtype=np.float32) % 2)
+    stiff = plain._replace(volume_stiffness=volume, bone_stiffness=stiffness)
+    ours, expected = (
+        backend.gradient(stiff, *arguments, batches[0]) - backend.gradient(plain, *arguments, batches[0])
+        for backend in (NumbaBackend(), TorchBackend("cpu"))
+    )
+    assert np.linalg.norm(ours - expected) < 2e-3 * np.linalg.norm(expected)
 
 
 @pytest.mark.parametrize("device", DEVICES)

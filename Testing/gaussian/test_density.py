@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from support import oblique_grid
 from synthetic import QUICK
 
 import gaussiandir
@@ -7,6 +8,7 @@ from gaussiandir.gaussian.backends.interface import AdamState
 from gaussiandir.gaussian.density import cloned_and_pruned
 from gaussiandir.gaussian.model import Gaussians
 from gaussiandir.gaussian.optimiser import rate_factors
+from gaussiandir.gaussian.plan import resolved
 
 
 def after_one_round(**settings):
@@ -16,7 +18,8 @@ def after_one_round(**settings):
     squares[3], squares[[5, 39]], rates[39] = 100, 0, 0
     state = AdamState(rows, rates, rows - 1, rows + 1, rows * 0, rows * 0, squares)
     free = np.array([False, True, True])
-    return Gaussians(cloned_and_pruned(state, gaussiandir.Settings(**settings), free, np.random.default_rng(0)).rows)
+    plan = resolved(gaussiandir.Settings(**settings), oblique_grid())
+    return Gaussians(cloned_and_pruned(state, plan, free, np.random.default_rng(0)).rows)
 
 
 def test_large_gradients_clone_and_small_ones_prune():

@@ -5,7 +5,7 @@ from support import oblique_grid
 from synthetic import QUICK, KnownPair, rigid
 
 import gaussiandir
-from gaussiandir.gaussian.self_similarity import descriptors
+from gaussiandir.gaussian.similarity.self_similarity import descriptors
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.conversion import image_of, volume_of
 
@@ -39,7 +39,7 @@ def test_the_multimodal_preset_registers_what_correlation_cannot():
     moving = other_contrast(pair.moving)
     error = pair.error(gaussiandir.register(pair.fixed, moving, preset="multimodal", **QUICK))
     assert error < 0.8
-    assert error < 0.5 * pair.error(gaussiandir.register(pair.fixed, moving, **QUICK))
+    assert error < 0.5 * pair.error(gaussiandir.register(pair.fixed, moving, similarity="local-ncc", **QUICK))
 
 
 @pytest.mark.filterwarnings("ignore::gaussiandir.RegistrationWarning")

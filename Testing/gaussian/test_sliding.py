@@ -3,7 +3,7 @@ import pytest
 from support import oblique_grid
 
 import gaussiandir
-from gaussiandir.gaussian.lungs import find_lungs
+from gaussiandir.gaussian.anatomy.lungs import find_lungs
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.resample import mask_on
 from gaussiandir.io.conversion import image_of

@@ -26,7 +26,7 @@ from panel_support import (
 )
 from radiotherapy_support import dice
 from sequence_support import BRIEF, Breathing
-from synthetic import NOT_CT, rigid
+from synthetic import rigid
 
 from gaussiandir import InputError
 from gaussiandir.geometry.grid import Volume
@@ -119,7 +119,7 @@ def test_phase_folders_are_loaded_with_their_ventilation(windowless, breathing, 
         image_of(Volume(breathing.ball(0, 0, 18).astype(np.uint8), breathing.grid)), tmp_path / "lungs.nrrd"
     )
     folders = [tmp_path / name for name in ("T0", "T10", "T5")]
-    options = {"lungs": tmp_path / "lungs.nrrd", **BRIEF, **NOT_CT}
+    options = {"lungs": tmp_path / "lungs.nrrd", **BRIEF}
     run = load_logic(windowless).start_sequence(folders, tmp_path / "out", **options)
     nodes = run.wait().nodes
 

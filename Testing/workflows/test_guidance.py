@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from support import oblique_grid
-from synthetic import QUICK, KnownPair, rigid
+from synthetic import QUICK, KnownPair, rigid, texture
 
 import gaussiandir
 from gaussiandir.cli.main import main
 from gaussiandir.gaussian.guidance import PointPairs
 from gaussiandir.geometry.grid import Volume
+from gaussiandir.geometry.transform import apply
 from gaussiandir.io.conversion import image_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::gaussiandir.RegistrationWarning")
@@ -66,12 +67,16 @@ def test_a_few_pairs_mend_a_spot_that_went_wrong(pair, first):
     assert distances(result, around, pair.fixed_to_moving(around)).mean() < 0.7
 
 
-def test_guidance_finds_a_turn_that_the_search_misses():
-    pair = KnownPair(affine=rigid((20, 10, 140)), moving_grid=oblique_grid((50, 52, 54), (1.8, 1.8, 1.8)))
-    guides = pair.points[:4]
-    assert pair.error(gaussiandir.register(pair.fixed, pair.moving, **QUICK)) > 5
-    options = {"fixed_guidance": guides, "moving_guidance": pair.fixed_to_moving(guides), **QUICK}
-    assert pair.error(gaussiandir.register(pair.fixed, pair.moving, **options)) < 0.6
+def test_guidance_settles_a_turn_that_the_images_leave_open():
+    grid = oblique_grid((50, 52, 54), (1.8, 1.7, 1.6))
+    offsets, points = grid.points() - grid.centre, KnownPair().points
+    symmetric, turned = (
+        image_of(Volume(texture(offsets) + texture(offsets * (-1, -1, 1)), grid)),
+        apply(rigid((0, 0, 180)), points),
+    )
+    assert distances(gaussiandir.register(symmetric, symmetric, **QUICK), points, turned).mean() > 5
+    guided = gaussiandir.register(symmetric, symmetric, fixed_guidance=points[:4], moving_guidance=turned[:4], **QUICK)
+    assert distances(guided, points, turned).mean() < 0.6
 
 
 def test_guidance_on_single_slices():

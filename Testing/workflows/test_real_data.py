@@ -20,7 +20,7 @@ def landmark_error(result, fixed, moving):
 
 @pytest.fixture(scope="module")
 def lungs():
-    return {case: gaussiandir.register(*lung_pair(case), preset="lung-ct") for case in ("01", "02", "04", "05", "09")}
+    return {case: gaussiandir.register(*lung_pair(case)) for case in ("01", "02", "04", "05", "09")}
 
 
 def test_lung_accuracy_without_folds(lungs):
@@ -50,7 +50,7 @@ def test_the_exported_inverse_undoes_the_transform(lungs):
 
 def test_a_follow_up_on_another_grid():
     images = real_data("lung-followup/baseline.mha"), real_data("lung-followup/followup.mha")
-    result = gaussiandir.register(*images, preset="lung-ct")
+    result = gaussiandir.register(*images)
     assert landmark_error(result, "lung-followup/baseline.csv", "lung-followup/followup.csv") < 1.5
 
 
@@ -76,7 +76,7 @@ def test_hearts():
     found = []
     for row in csv.DictReader(real_data("cardiac/pairs.csv").read_text().splitlines()):
         images = (real_data(f"cardiac/{row[role]}") for role in ("fixed", "moving"))
-        result = gaussiandir.register(*images, preset="cardiac-mri")
+        result = gaussiandir.register(*images)
         found.append(dice(result, f"cardiac/{row['fixed_labels']}", f"cardiac/{row['moving_labels']}"))
     assert np.mean(found) >= 0.85
 
@@ -102,6 +102,39 @@ def test_a_known_warp_of_one_modality_changes_the_result_by_that_warp():
     assert np.linalg.norm([warp.TransformPoint(point) for point in in_pd.tolist()] - in_pd, axis=1).mean() > 3
     assert error < 1
     assert plain.status == "ok"
+
+
+def test_a_cone_beam_scan_is_found_in_its_planning_ct():
+    result = gaussiandir.register(real_data("ct-cbct/cbct02-moved.nii.gz"), real_data("ct-cbct/ct.nii.gz"))
+    # The clinic's own alignment gives 0.614.
+    assert dice(result, "ct-cbct/cbct02-moved_labels.nii.gz", "ct-cbct/ct_labels.nii.gz") > 0.63
+    assert result.report["choices"]["scans"] == "fixed cone-beam CT, moving CT; one contrast, one patient"
+
+
+def test_a_thigh_keeps_its_volume_between_ct_and_mr():
+    result = gaussiandir.register(real_data("ct-mr/sts034_ct.nii.gz"), real_data("ct-mr/sts034_mr_moved.nii.gz"))
+    jacobian, tumour = result.jacobian(), np.loadtxt(real_data("ct-mr/sts034.csv"), delimiter=",", skiprows=1)
+    assert np.mean([abs(jacobian.EvaluateAtPhysicalPoint(point) - 1) for point in tumour.tolist()]) < 0.1
+    assert (result.status, result.report["settings"]["subjects"]) == ("ok", "same")
+
+
+def test_two_contrasts_of_one_head_are_one_patient_s():
+    result = gaussiandir.register(real_data("t1-pd/pd.nii.gz"), real_data("t1-pd/t1.nii.gz"), effort="fast")
+    assert result.report["choices"]["scans"].endswith("two contrasts, one patient")
+
+
+@pytest.mark.parametrize(
+    ("fixed", "moving"),
+    [("lung/dirlab01_T00", "lung/dirlab01_T50"), ("mouse-mri/mouse10", "mouse-mri/mouse15")],
+    ids=["one patient", "two symmetric subjects"],
+)
+def test_a_mirrored_header_is_named(fixed, moving):
+    image = sitk.ReadImage(real_data(f"{moving}.nii.gz"))
+    image.SetDirection((np.diag([-1, 1, 1]) @ np.reshape(image.GetDirection(), (3, 3))).ravel())
+    with pytest.warns(gaussiandir.RegistrationWarning) as caught:
+        result = gaussiandir.register(real_data(f"{fixed}.nii.gz"), image, transform="rigid")
+    assert "mirrored" in str(caught[0].message)
+    assert result.status != "ok"
 
 
 def test_fast_stays_within_a_tenth_of_a_millimetre(lungs):

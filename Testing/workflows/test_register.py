@@ -176,7 +176,7 @@ def test_unrelated_images_fail_loudly(pair):
     with pytest.warns(gaussiandir.RegistrationWarning) as caught:
         result = register(pair, moving=noise)
     assert result.status == "failed"
-    assert "agree poorly" in str(caught[0].message)
+    assert "No position was found" in str(caught[0].message)
     assert result.report["jacobian"]["folded_percent"] == 0
 
 

@@ -113,7 +113,10 @@ class Settings(Defined):
         """Widening would override the user's own values, and those of a report that has no `least_spacing`."""
         return (
             {"least_spacing": 0.0}
-            if any(changes.get(name) not in (None, "auto") for name in ("spacing", "window", "levels"))
+            if any(
+                str(changes.get(name)).strip().lower() not in ("none", "auto")
+                for name in ("spacing", "window", "levels")
+            )
             else {}
         )
 

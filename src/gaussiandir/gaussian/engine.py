@@ -136,7 +136,7 @@ def fit(prepared: Prepared, context: Context) -> Fit:
         part = without_patches(parts[0], patches, affine)
         share = 1 - np.count_nonzero(part.region.array) / np.count_nonzero(parts[0].region.array)
         again = replace(context, progress=progress.part(0.7, 1))
-        found = replace(_bent(pair, plan, anatomy, [part], start, again), unmatched=share)
+        found = replace(_bent(pair, plan, anatomy, [part], start, again), unmatched=float(share))
     if plan.subjects == "same" and plan.prealign == "rigid" and not pairs:
         linear = Transform.linear(affine, pair.fixed.source)
         # A first look at the rough pose spares most pairs the work of a sharper one.

@@ -16,7 +16,9 @@ _CONVINCING = 0.9
 _TINY_OVERLAP, _SMALL_OVERLAP = 0.08, 0.2
 _LOPSIDED = 1.6
 _MUCH_EXTREME = 0.035
-_CHANCE, _WEAK_POSE = 0.24, 0.3
+_MUCH_UNMATCHED = 0.2
+_CHANCE, _WEAK_POSE, _LOOSE_POSE = 0.24, 0.3, 0.45
+_FORCED = 0.65
 _RIVAL = 0.9
 # The mirrored pose's score over the best one's: as good, better, and beyond doubt. Two subjects differ by chance.
 _MIRROR_LEADS = {"same": (0.96, 1.04, 1.15), "different": (0.88, 1.12, 1.3)}
@@ -65,6 +67,7 @@ class Evidence:
     volume_ratios: np.ndarray  # of the field alone
     folded_percent: float
     poses: Poses | None = None
+    unmatched: float = 0  # the share of the region that was left out, as only one scan shows it
 
 
 def _judge_mirroring(poses: Poses, expected: Expectation, verdict: Verdict) -> None:
@@ -112,10 +115,14 @@ def _poor_agreement(part: str, overall: float, detail: float, expected: Expectat
     )
 
 
-def _judge_part(part: str, found: Mapping[str, float], is_main: bool, expected: Expectation, verdict: Verdict) -> None:
+def _judge_part(part: str, evidence: Evidence, expected: Expectation, verdict: Verdict) -> None:
+    found, is_main = evidence.agreements[part], part == next(iter(evidence.agreements))
     overall, detail, overlap = found["correlation"], found["local_correlation"], found["overlap"]
     serious = verdict.failures if is_main and min(overall, detail) < _CONVINCING else verdict.cautions
     doubtful, failed = _DETAIL[expected.subjects, expected.across_contrasts]
+    if expected.subjects == "same" and not expected.across_contrasts and evidence.poses:
+        # One patient's scans that fit well neither before nor after bending have been forced together.
+        failed, doubtful = (_FORCED, _FORCED) if evidence.poses.best < _LOOSE_POSE else (failed, doubtful)
     if expected.is_linear or expected.is_noisy or not is_main:  # less is explained, in a right result too
         doubtful, failed = 0.6 * doubtful, 0.5 * failed
     if expected.is_functional and expected.across_contrasts:
@@ -147,8 +154,13 @@ def judge(evidence: Evidence, expected: Expectation) -> Verdict:
         if not verdict.failures:
             _judge_pose(evidence.poses, verdict)
     if not verdict.failures:  # or poor agreement is explained already
-        for number, (part, agreement) in enumerate(evidence.agreements.items()):
-            _judge_part(part, agreement, number == 0, expected, verdict)
+        for part in evidence.agreements:
+            _judge_part(part, evidence, expected, verdict)
+    if evidence.unmatched > _MUCH_UNMATCHED:
+        verdict.cautions.append(
+            f"{evidence.unmatched:.0%} of the tissue found no counterpart and was left out, so the motion there is a "
+            "guess. Check whether it has really changed, or has moved too far; guidance pairs help with that."
+        )
     most, least = evidence.stretches.max(), evidence.stretches.min()
     if most > _LOPSIDED * least:
         main = next(iter(evidence.agreements.values()))
@@ -157,6 +169,8 @@ def judge(evidence: Evidence, expected: Expectation) -> Verdict:
             f"The images were scaled by {most:.2f} one way and {least:.2f} another. "
             "Check their voxel sizes, and that they show the same anatomy."
         )
+    elif max(most, 1 / least) > _LOPSIDED:
+        verdict.cautions.append(f"One subject is {max(most, 1 / least):.1f} times as large. Check their voxel sizes.")
     ratio = 6 if expected.may_compress else 2.5
     extreme = np.mean((evidence.volume_ratios > ratio) | (evidence.volume_ratios < 1 / ratio))
     if extreme > _MUCH_EXTREME:

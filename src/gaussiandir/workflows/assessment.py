@@ -85,6 +85,7 @@ def assess(
         determinants.array[*probes.astype(int).T] / np.linalg.det(transform.affine),
         jacobian["folded_percent"],
         poses,
+        fit.unmatched,
     )
     verdict = judge(evidence, _expectation(prepared))
     verdict.cautions.extend(cautions)

@@ -4,7 +4,7 @@ from gaussiandir.gaussian.engine import Fit
 from gaussiandir.gaussian.preparation import Prepared
 from gaussiandir.gaussian.survey.survey import Survey
 
-_MODALITIES = {"ct": "CT", "mr": "MR", "pet": "PET", "mask": "a mask", "other": "MR or similar"}
+_MODALITIES = {"ct": "CT", "mr": "MR", "pet": "PET", "mask": "a mask", "other": "MR or another kind"}
 _SEARCHES = {
     "nothing": "as the headers place them",
     "headers": "from the headers, which fit well",
@@ -47,6 +47,7 @@ def described_choices(prepared: Prepared, fit: Fit) -> dict[str, str]:
     contrast = "one contrast" if prepared.one_contrast else "two contrasts"
     whose = "one patient" if prepared.plan.subjects == "same" else "two subjects"
     left_out = [f"{role}: {', '.join(survey.left_out)}" for role, survey in surveys.items() if survey.left_out]
+    left_out += [f"{fit.unmatched:.1%} of the tissue, which is in one scan only"] * (fit.unmatched > 0)
     choices = {
         "scans": f"fixed {_scan(surveys['fixed'])}, moving {_scan(surveys['moving'])}; {contrast}, {whose}",
         "anatomy": fit.anatomy.words,

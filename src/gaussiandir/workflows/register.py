@@ -130,7 +130,9 @@ def registered(
         scans = series_behind(request.fixed, "fixed image"), series_behind(request.moving, "moving image")
         if earlier:
             earlier.check_grids(*grids)
-        pairs = read_guidance(request.fixed_guidance, request.moving_guidance, grids, earlier and earlier.report)
+        pairs = read_guidance(
+            request.fixed_guidance, request.moving_guidance, grids, earlier.report if earlier else None
+        )
         start = earlier.transform if earlier else request.initial_transform
         initial = None if start is None else InitialTransform(start, grids[0].dimension, settings.transform)
         placed = initial.applied(inputs) if initial else inputs
@@ -156,7 +158,9 @@ def registered(
         warped = warped_volume(inputs.moving, grids[0], transform, must_overlap=False, backend=backend)
         whole.part(1, 1, "Done")
     guidance = (pairs.fixed.tolist(), pairs.moving.tolist()) if pairs else ([], [])
-    used = asdict(plan) | ({"prealign": settings.prealign} if earlier else {})
+    used = asdict(plan) | (
+        {"prealign": settings.prealign, "discrete_search": settings.discrete_search} if earlier else {}
+    )
     report = {
         "format_version": report_file.FORMAT_VERSION,
         **measured,

@@ -19,11 +19,13 @@ def axial_axis(grid: Grid) -> int:
     return int(np.argmax(np.abs(grid.axes[2]) / grid.spacing) if grid.free_axes.all() else np.argmin(grid.free_axes))
 
 
-def _outside_air(ct: np.ndarray, air: np.ndarray, axial: int) -> np.ndarray:
+def _outside_air(ct: np.ndarray, air: np.ndarray, axial: int, rim: np.ndarray | None) -> np.ndarray:
     """The air around the body, slice by slice. A lung that the image's side cuts open is not pure enough to count."""
     pieces, count = labelled(air, apart=axial)
     slices, needed = np.moveaxis(pieces, axial, 0), np.full(count + 1, np.inf)
     needed[slices[:, [0, -1]]] = needed[slices[:, :, [0, -1]]] = 0.6
+    if rim is not None:
+        needed[pieces[rim]] = 0.6
     needed[slices[:, [0, 0, -1, -1], [0, -1, 0, -1]]] = 0.12
     some = pieces[air]
     purity = np.bincount(some, ct[air] < PURE_AIR_HU, count + 1) / np.maximum(np.bincount(some, None, count + 1), 1)
@@ -43,13 +45,16 @@ def _closed(air: Volume) -> Volume:
     return Volume(air.array | (resampled(shrunk, air.grid).array > 0.9), air.grid)
 
 
-def find_lungs(ct: Volume) -> Volume | None:
+def find_lungs(ct: Volume, field_of_view: Volume | None = None) -> Volume | None:
     """A mask of the lungs on a grid of about 2 mm, or None if the image has none."""
     steps = np.clip(np.rint(_VOXEL_MM / ct.grid.spacing).astype(int), 1, np.array(ct.grid.shape))
     small = blurred(ct, np.where(steps > 1, 0.5 * _VOXEL_MM, 0), steps)
     grid = small.grid
-    air = small.array < _AIR_BELOW_HU
-    pieces, _ = labelled(air & ~_outside_air(small.array, air, axial_axis(grid)))
+    air, rim = small.array < _AIR_BELOW_HU, None
+    if field_of_view:
+        shown = field_of_view.array[:: steps[0], :: steps[1], :: steps[2]]
+        air, rim = air & shown, blurred(Volume(shown, grid), grid.spacing).array < 0.9
+    pieces, _ = labelled(air & ~_outside_air(small.array, air, axial_axis(grid), rim))
     where = np.flatnonzero(pieces)
     numbers = pieces.ravel()[where]
     sizes = np.bincount(numbers, minlength=1)

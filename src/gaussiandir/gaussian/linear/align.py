@@ -42,6 +42,24 @@ def _try_square_turns(contest: Contest, turns: np.ndarray) -> None:
     contest.enter(contest.search.best(turns[np.linalg.det(turns) > 0][1:], 3, 32), 3)
 
 
+def _try_mirrored(contest: Contest, best: Pose, turns: np.ndarray, searched: str, progress: Progress) -> None:
+    """Bodies are nearly symmetric, so a mirrored scan fits fairly well. Only the mirrored pose fits better."""
+    mirrorings = turns[np.linalg.det(turns) < 0]
+    reflections = mirrorings[np.trace(mirrorings, axis1=1, axis2=2) == 1]
+    if searched == "headers":
+        mirrorings = reflections[:0]
+    tried = np.concatenate([contest.search.as_turn(best.rigid.affine) @ reflections, mirrorings])
+    contest.enter(contest.search.best(tried, 2, min(2 * len(tried), 16)), 1 + (searched != "headers"))
+    rival, mirrored = contest.best(mirrored=False, unlike=best), contest.best(mirrored=True)
+    if (
+        searched == "all turns"
+        and rival
+        and max(best.score, mirrored.score if mirrored else 0) < _SOME_LEAD * rival.score
+    ):
+        free_axes = np.abs(turns - np.eye(3)).any(axis=(0, 1))
+        contest.enter(contest.search.best(all_turns(free_axes, _TURNS) @ reflections[0], 1, 80, progress), 4)
+
+
 def _resized(small: Survey, large: Survey, start: np.ndarray, seed: int) -> tuple[Contest, np.ndarray] | None:
     """The contest with both subjects made one size, as where a voxel size is wrong; and what undoes that."""
     if max(ratio := large.size / small.size, 1 / ratio) < _ANOTHER_SIZE:
@@ -78,7 +96,7 @@ def align(
         searched = "square turns"
         if not _stands_out(contest, best):
             contest.enter(
-                contest.search.best(all_turns(fixed.grid.free_axes, _TURNS), 1, 160, progress.part(0.3, 0.8)), 12
+                contest.search.best(all_turns(fixed.grid.free_axes, _TURNS), 1, 160, progress.part(0.2, 0.6)), 12
             )
             searched = "all turns"
         is_found = _stands_out(contest, best)
@@ -95,12 +113,7 @@ def align(
         misses = [pairs.distance(pose.converted(undo, swap).rigid.affine) for pose in (led, best)]
         best = led if misses[0] < 0.5 * misses[1] else best
 
-    # Bodies are nearly symmetric, so a mirrored scan fits fairly well. Only the mirrored pose fits better.
-    progress.reach(0.8)
-    reflections = turns[(np.linalg.det(turns) < 0) & (np.trace(turns, axis1=1, axis2=2) == 1)]
-    contest.enter(
-        contest.search.best(contest.search.as_turn(best.rigid.affine) @ reflections, 2, 6), 1 + (searched != "headers")
-    )
+    _try_mirrored(contest, best, turns, searched, progress.part(0.6, 1))
     # The user's points have settled any doubt between poses.
     rivals = None if pairs else contest.best(mirrored=False, unlike=best), contest.best(mirrored=True)
     runner_up, mirrored = (pose and pose.converted(undo, swap) for pose in rivals)

@@ -94,7 +94,8 @@ class Contest:
         return Pose(candidate, candidate)
 
     def _distinct(self, candidates: list[Candidate], most: int) -> np.ndarray:
-        left, kept = np.array([each.affine for each in sorted(candidates, key=lambda each: -each.score)]), []
+        left = np.array([each.affine for each in sorted(candidates, key=lambda each: -each.score)])
+        kept: list[np.ndarray] = []
         while len(left) and len(kept) < most:
             kept.append(left[0])
             left = left[self._fine.distances(left, left[0]) > _DISTINCT]

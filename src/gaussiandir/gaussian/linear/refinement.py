@@ -33,7 +33,7 @@ def _compare_windows(
     """For each pose and window: its correlation, its share inside, and the two sides of the equations for its shift."""
     jobs = -(-len(bundles) // _WINDOWS_PER_JOB)
     for job in prange(len(matrices) * jobs):
-        pose, first = np.int64(job) // jobs, np.int64(job) % jobs * _WINDOWS_PER_JOB
+        pose, first = int(np.int64(job) // jobs), int(np.int64(job) % jobs) * _WINDOWS_PER_JOB
         for bundle in range(first, min(first + _WINDOWS_PER_JOB, len(bundles))):
             value, slope, counts = look_up(
                 moving[bundle % len(moving)], mask, matrices[pose], points_of(bundles, bundle)

@@ -24,7 +24,7 @@ def around_patient(ct: Volume, shown: np.ndarray) -> np.ndarray:
     """
     grid, axial = ct.grid, axial_axis(ct.grid)
     solid = blurred(Volume(shown & (ct.array > _TISSUE_ABOVE_HU), grid), _THIN_MM).array > 0.65
-    pieces, _ = labelled(solid.any(axis=axial, keepdims=True))
+    pieces, _ = labelled(solid.max(axis=axial, keepdims=True))
     sizes = np.bincount(pieces.ravel()) * (np.arange(pieces.max() + 1) > 0)
     outline = (sizes > 0.03 * sizes.max())[pieces]
     outline = np.logical_or.reduce([_between(outline, axis) for axis in range(3)])

@@ -32,11 +32,14 @@ def thinned(image: Volume) -> Volume:
     return Volume(array, image.grid.lattice((0, 0, 0), steps, array.shape))
 
 
-def corner_value(values: np.ndarray) -> float | None:
-    """The value that fills several corners and a solid share of the image, if any does."""
+def blanks(values: np.ndarray) -> np.ndarray:
+    """True for voxels with a value that fills several corners, and a solid share of the image."""
     corners, counts = np.unique(values[np.ix_(*([0, -1],) * 3)], return_counts=True)
-    value = float(corners[counts.argmax()])
-    return value if counts.max() > 1 and np.count_nonzero(values == value) > 0.005 * values.size else None
+    blank = np.zeros(values.shape, bool)
+    for value in corners[counts > 1]:
+        same = values == value
+        blank |= same & (same.mean() > 0.005)
+    return blank
 
 
 def padding_below(values: np.ndarray) -> float | None:
@@ -107,7 +110,7 @@ def _circle_through(points: np.ndarray, tolerance: float) -> tuple[np.ndarray, f
 def _cuts_through(wall: np.ndarray) -> bool:
     """A cut meets one tissue after another, while a round phantom's skin is the same all over but for noise."""
     steps = np.abs(np.diff(wall))
-    return bool(np.isfinite(steps).any() and np.nanstd(wall) > 1.6 * np.nanmedian(steps))
+    return bool(np.isfinite(steps).any() and np.ptp(np.nanquantile(wall, (0.25, 0.75))) > 2.2 * np.nanmedian(steps))
 
 
 def _cylinder(thin: Volume, filled: np.ndarray, axis: int) -> list[Cut]:
@@ -125,24 +128,24 @@ def _cylinder(thin: Volume, filled: np.ndarray, axis: int) -> list[Cut]:
         return []
     voxel = np.delete(thin.grid.spacing, axis)
     # Round in millimetres, or an ellipse in the proportions of the image.
-    for scale in (voxel / voxel.max(), min(depth.shape) / np.array(depth.shape)):
-        centre, radius, on_circle = _circle_through(places * scale, 0.9)
-        offsets = places[on_circle] * scale - centre
-        sectors = np.unique(np.floor(np.arctan2(*offsets.T) * (_TANGENTS / 2 / np.pi)))
-        beyond = depth[
-            np.linalg.norm(np.moveaxis(np.indices(depth.shape), 0, -1) * scale - centre, axis=-1) > radius + 2
-        ]
-        # A scanner's circle surrounds the tissue, so it cannot be found on one side only.
-        is_around = np.linalg.norm(offsets.mean(axis=0)) < 0.75 * radius and len(sectors) > 0.15 * _TANGENTS
-        if is_around and on_circle.mean() > 0.4 and beyond.sum() < 0.002 * depth.sum():
-            inward = np.rint((centre + offsets * (1 - 2 / radius)) / scale).astype(int)
-            wall = np.moveaxis(np.where(filled, thin.array, np.nan), axis, -1)[*inward.T]
-            if not _cuts_through(wall):
-                return []
-            angles = np.arange(_TANGENTS) * (2 * np.pi / _TANGENTS)
-            normals = np.column_stack([np.cos(angles), np.sin(angles)])
-            return [Cut(np.insert(normal * scale, axis, 0), normal @ centre + radius - 0.3) for normal in normals]
-    return []
+    scales = voxel / voxel.max(), min(depth.shape) / np.array(depth.shape)
+    fits = [(scale, *_circle_through(places * scale, 0.9)) for scale in scales]
+    scale, centre, radius, on_circle = max(fits, key=lambda fit: fit[3].sum())
+    offsets = places[on_circle] * scale - centre
+    if on_circle.mean() < 0.4 or radius < _DEEP:
+        return []
+    # A scanner's circle surrounds all the tissue, so it cannot be found on one side only.
+    sectors = np.unique(np.floor(np.arctan2(*offsets.T) * (_TANGENTS / 2 / np.pi)))
+    is_around = np.linalg.norm(offsets.mean(axis=0)) < 0.75 * radius and len(sectors) > 0.15 * _TANGENTS
+    distances = np.linalg.norm(np.moveaxis(np.indices(depth.shape), 0, -1) * scale - centre, axis=-1)
+    if not is_around or depth[distances > radius + 2].sum() > 0.002 * depth.sum():
+        return []
+    inward = np.rint((centre + offsets * (1 - 2 / radius)) / scale).astype(int).clip(0, np.array(depth.shape) - 1)
+    if not _cuts_through(np.moveaxis(np.where(filled, thin.array, np.nan), axis, -1)[*inward.T]):
+        return []
+    angles = np.arange(_TANGENTS) * (2 * np.pi / _TANGENTS)
+    normals = np.column_stack([np.cos(angles), np.sin(angles)])
+    return [Cut(np.insert(normal * scale, axis, 0), normal @ centre + radius - 0.3) for normal in normals]
 
 
 def _placed(cut: Cut, thin: Grid, image: Grid, margin: float = 0) -> Cut:

@@ -9,7 +9,7 @@ from gaussiandir.gaussian.anatomy.lungs import find_lungs
 from gaussiandir.gaussian.intensities import Scan, continued, merged, robust_range, without_gaps
 from gaussiandir.gaussian.survey.couch import around_patient
 from gaussiandir.gaussian.survey.field_of_view import (
-    corner_value,
+    blanks,
     find_cylinder,
     find_planes,
     padding_below,
@@ -102,24 +102,25 @@ class Survey:
 
     @cached_property
     def lungs(self) -> Volume | None:
-        return find_lungs(self.image)
+        return find_lungs(self.image, self.field_of_view)
 
 
-def _is_flat(values: np.ndarray, background: float) -> bool:
-    """Whether the image was drawn and not measured: neighbours inside it have the very same value."""
-    inside = (values[..., 1:] != background) & (values[..., :-1] != background)
-    return np.count_nonzero(inside & (values[..., 1:] == values[..., :-1])) > 0.7 * np.count_nonzero(inside)
+def _is_drawn(values: np.ndarray, some: np.ndarray) -> bool:
+    """Whether neighbours have the very same value, even outside the two commonest, which background and padding take."""
+    found, counts = np.unique(some, return_counts=True)
+    inside = ~np.isin(values[..., 1:], found[np.argsort(counts)[-2:]]) & np.isfinite(values[..., 1:])
+    return bool(np.count_nonzero(inside & (values[..., 1:] == values[..., :-1])) >= 0.6 * np.count_nonzero(inside))
 
 
-def _modality(values: np.ndarray, is_flat: bool, tags: Tags) -> str:
+def _modality(values: np.ndarray, is_drawn: bool, tags: Tags) -> str:
     if tagged := {"MR": "mr", "PT": "pet", "NM": "pet"}.get(tags.modality):
         return tagged
-    tissue = values[values > -250]
+    tissue = values[values > max(-250, values.min())]
     has_water = np.count_nonzero(np.abs(tissue) < 250) > 0.4 * len(tissue)
     has_air = np.count_nonzero((values < -700) & (values > -1300)) > 0.002 * len(values)
     if has_water and (tags.modality == "CT" or (has_air and np.count_nonzero(values < -1300) < 0.01 * len(values))):
         return "ct"
-    return "mask" if is_flat else "other"
+    return "mask" if is_drawn else "other"
 
 
 def _box(kept: Volume, subject: np.ndarray, image: Grid) -> tuple[slice, ...]:
@@ -162,31 +163,30 @@ def survey(
     some = values[measured]
     some = some[:: len(some) // 100_000 | 1]
     low, high = robust_range(some)
-    is_flat = _is_flat(values, low)
-    modality = _modality(some, is_flat, tags) if modality == "auto" else modality
+    is_drawn = _is_drawn(values, some)
+    modality = _modality(some, is_drawn, tags) if modality == "auto" else modality
 
     def surveyed(scan: Scan, left_out: list[str]) -> Survey:
         own = mask and Volume(mask_on(mask, scan.image.grid), scan.image.grid)
         limits = (low, high) if low < high else robust_range(scan.image.array)
         return Survey(
-            scan.image, scan.mask, own, modality, is_flat, limits, tuple(left_out), tags, image.grid, modality
+            scan.image, scan.mask, own, modality, is_drawn, limits, tuple(left_out), tags, image.grid, modality
         )
 
     if whole or low == high:
         return surveyed(merged(without_gaps(image), resolution), [])
 
     filled = measured & (values > (-900 if modality == "ct" and low < -900 else low + 0.015 * (high - low)))
-    blank = corner_value(values)
-    if blank is not None:
-        filled &= values != blank
-    walls = [] if is_flat else find_cylinder(small, filled, image.grid, _CONE_RIM_MM * (modality == "ct"))
+    blank = blanks(values)
+    filled &= ~blank
+    walls = [] if is_drawn else find_cylinder(small, filled, image.grid, _CONE_RIM_MM * (modality == "ct"))
     shown = measured & within_cuts(walls, image.grid, small.grid)
-    subject, patient = values != blank if blank is not None and modality != "ct" else np.ones_like(filled), None
-    if modality == "ct" and not is_flat:
+    subject, patient = ~blank if modality != "ct" else np.ones_like(filled), None
+    if modality == "ct" and not is_drawn:
         subject = around_patient(small, shown)
         if np.count_nonzero(~subject & shown & (values > -700)) > 0.002 * np.count_nonzero(subject):
             patient = Volume(subject, small.grid)
-    planes = [] if is_flat else find_planes(Volume(filled & subject, small.grid), image.grid)
+    planes = [] if is_drawn else find_planes(Volume(filled & subject, small.grid), image.grid)
     shown &= within_cuts(planes, image.grid, small.grid)
     found = {"padding": padding, "space past a cut": planes, _ROUND_RIM: walls, "the couch": patient}
     left_out = [name for name, there in found.items() if there]
