@@ -85,7 +85,7 @@ def test_a_pixel_padding_value_holds_no_tissue_back(tmp_path):
     shift, padded = np.array([4.0, 0, 0]), np.abs(ALONG[..., 1]) ** 0.7 + np.abs(ALONG[..., 2]) ** 0.7 > 12
     for name, by in (("fixed", 0), ("moving", shift)):
         values = np.where(padded, 1, texture(OFFSETS - by).round().clip(2))
-        write_series(Volume(values.astype(np.int16), GRID), tmp_path / name, PixelPaddingValue=1)
+        write_series(Volume(values.astype(np.int16), GRID), tmp_path / name, Modality="MR", PixelPaddingValue=1)
     result = gaussiandir.register(tmp_path / "fixed", tmp_path / "moving")
     points = KnownPair().points
     assert np.linalg.norm(result.fixed_to_moving(points) - points - shift, axis=1).mean() < 0.2

@@ -162,7 +162,7 @@ def test_the_discrete_search_finds_motion_that_the_levels_miss():
     grid = oblique_grid((50, 70, 74), (1.8, 1.3, 1.3))
     fine = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=grid.shape), 1.6 / grid.spacing)
     indices = np.indices(grid.shape, float)
-    wave = 8 * np.sin(indices[1] * (2 * np.pi / 70))
+    wave = 7 + np.sin(indices[1] * (2 * np.pi / 70))
     fixed = ndimage.map_coordinates(fine, [indices[0], indices[1], indices[2] + wave], order=1, mode="mirror")
 
     def error(**settings):

@@ -6,24 +6,39 @@ import numpy as np
 
 from gaussiandir.definition import AUTOMATIC
 from gaussiandir.gaussian.anatomy.heart import shows_heartbeat
+from gaussiandir.gaussian.anatomy.lungs import PURE_AIR_HU
 from gaussiandir.gaussian.anatomy.parts import Pair
 from gaussiandir.gaussian.linear.align import Alignment
 from gaussiandir.gaussian.plan import Plan, finest_resolution, resolved
 from gaussiandir.gaussian.similarity.measures import SIMILARITIES
+from gaussiandir.gaussian.survey.survey import Survey
+from gaussiandir.geometry.resample import values_at
+from gaussiandir.geometry.transform import apply
 from gaussiandir.settings import Settings
 
 _ONE_CONTRAST = 0.72
+# Scans that agree less than this are not aligned well enough to show whether bright meets bright.
+_UNALIGNED = 0.22
 # A scan of the abdomen shows the lungs' bases, which are less of it than this.
 _CHEST = 0.075
 _LAY_STILL = 0.8
 _MANY_VOXELS, _SPECIMEN_MM = 80, 25.0
 
 
+def _histogram_shape(survey: Survey) -> np.ndarray:
+    deciles = np.quantile(survey.thin.array[survey.subject.array], np.arange(1, 10) / 10)
+    return (deciles - survey.limits[0]) / np.ptp(survey.limits)
+
+
 def has_one_contrast(pair: Pair, alignment: Alignment) -> bool:
     kinds = {pair.fixed.modality, pair.moving.modality}
     if kinds in ({"ct"}, {"mask"}):
         return True
-    return len(kinds - {"other"}) < 2 and alignment.best.stretched.likeness > _ONE_CONTRAST
+    if len(kinds - {"other"}) > 1:
+        return False
+    if alignment.best.stretched.agreement > _UNALIGNED:
+        return alignment.best.stretched.likeness > _ONE_CONTRAST
+    return bool(np.abs(_histogram_shape(pair.fixed) - _histogram_shape(pair.moving)).max() < 0.12)
 
 
 def _is_one_patient(pair: Pair, alignment: Alignment, one_contrast: bool) -> bool:
@@ -52,9 +67,13 @@ def _shows_chest(pair: Pair) -> bool:
     fixed = pair.fixed
     if not fixed.lungs:
         return False
-    grid = fixed.lungs.grid
-    volume = np.count_nonzero(fixed.lungs.array) * grid.spacing[grid.free_axes].prod()
-    return bool(volume > _CHEST * fixed.size ** grid.free_axes.sum())
+    grid, voxels = fixed.lungs.grid, np.flatnonzero(fixed.lungs.array)
+    if len(voxels) * grid.spacing[grid.free_axes].prod() < _CHEST * fixed.size ** grid.free_axes.sum():
+        return False
+    # Bowel gas, or the haze around a cone beam's patient, is not lung in the other scan too.
+    points = grid.index_to_world(np.column_stack(np.unravel_index(voxels[:: len(voxels) // 1000 + 1], grid.shape)))
+    there = values_at(pair.moving.image.array, pair.moving.grid.world_to_index(apply(pair.affine, points)), np.nan)
+    return bool(np.count_nonzero((there > PURE_AIR_HU) & (there < -400)) > 0.35 * np.count_nonzero(np.isfinite(there)))
 
 
 def _recipes(pair: Pair, settings: Settings, across: bool, agreement: float) -> list[str]:

@@ -78,7 +78,7 @@ def prepare(
     )
     other = surveyed(Input(farthest), settings.moving_modality) if farthest else None
     pair, corrected = Pair(*surveys, alignment.best.rigid.affine, other), None
-    pair = pair if whole else without_surplus(pair)
+    pair = pair if whole else without_surplus(pair, alignment.best.stretched.affine)
     one_contrast = has_one_contrast(pair, alignment)
     kinds = {each.modality for each in surveys}
     if one_contrast and settings.shading != "keep" and "mask" not in kinds:

@@ -12,35 +12,46 @@ from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.resample import mask_on, resampled
 from gaussiandir.geometry.transform import Transform
 
-# Of the intensity range.
-_UNLIKE = 0.3
-_SURPLUS = 0.2
+_UNLIKE = 0.3  # of the intensity range
+_SURPLUS = 0.12
 _GAS_BELOW_HU, _BOWEL_HU, _POCKET_MM = -350, 20, 12.0
 
 
-def _stripped_of_surplus(stripped: Survey, other: Survey, to_stripped: np.ndarray) -> Survey | None:
+def _within(survey: Survey, shown: np.ndarray, words: str) -> Survey:
+    shown = shown & survey.field_of_view.array if survey.field_of_view else shown
+    image, left_out = continued(survey.image, shown).image, (*survey.left_out, words)
+    return replace(survey, image=image, field_of_view=Volume(shown, survey.grid), left_out=left_out)
+
+
+def _both_stripped(stripped: Survey, other: Survey, to_stripped: np.ndarray) -> tuple[Survey, Survey] | None:
+    """None unless much of the other's tissue lies well out in the stripped one's blank space."""
     thin = stripped.thin
-    blank = thin.array == thin.array.min()
-    if stripped.modality in ("ct", "mask") or blank.mean() < 0.1 or other.size < 1.05 * stripped.size:
+    if stripped.modality in ("ct", "mask") or other.size < 1.05 * stripped.size:
         return None
-    far = blurred(Volume(~blank, thin.grid), stripped.size / 40, 2)
-    points = other.subject.grid.lattice((0, 0, 0), 2, other.subject.array[::2, ::2, ::2].shape)
-    nearness = resampled(far, points, Transform.linear(to_stripped, points), fill=np.nan).array
-    nearness = nearness[other.subject.array[::2, ::2, ::2] & np.isfinite(nearness)]
-    if np.count_nonzero(nearness < 0.05) <= _SURPLUS * len(nearness):
+    blank = thin.array == np.median(thin.array[np.ix_(*([0, -1],) * 3)])
+    if blank.mean() < 0.1:
         return None
-    shown = blurred(Volume(stripped.image.array != thin.array.min(), stripped.grid), stripped.grid.spacing).array > 0.2
-    shown &= stripped.field_of_view.array if stripped.field_of_view else True
-    left_out = (*stripped.left_out, "space where the other scan has more tissue")
-    return replace(stripped, field_of_view=Volume(shown, stripped.grid), left_out=left_out)
+    near = blurred(Volume(~blank, thin.grid), stripped.size / 40, 2)
+    tissue = (other.subject.array & (other.thin.array > np.dot(other.limits, (0.7, 0.3))))[::2, ::2, ::2]
+    points = other.subject.grid.lattice((0, 0, 0), 2, tissue.shape)
+    nearness = resampled(near, points, Transform.linear(to_stripped, points), fill=np.nan).array[tissue]
+    if np.count_nonzero(nearness < 0.05) <= _SURPLUS * np.count_nonzero(np.isfinite(nearness)):
+        return None
+    own = Volume(stripped.image.array != thin.array[blank][0], stripped.grid)
+    theirs = mask_on(Volume(own.array, own.grid.moved(np.linalg.inv(to_stripped))), other.grid)
+    if not theirs.any():
+        return None
+    return _within(stripped, own.array, "space where the other scan has more tissue"), _within(
+        other, theirs, "tissue that the other scan lacks"
+    )
 
 
-def without_surplus(pair: Pair) -> Pair:
-    """Where one scan was stripped, say of its skull, and the other was not, the blank space is no counterpart."""
-    if fixed := _stripped_of_surplus(pair.fixed, pair.moving, np.linalg.inv(pair.affine)):
-        return replace(pair, fixed=fixed)
-    moving = _stripped_of_surplus(pair.moving, pair.fixed, pair.affine)
-    return replace(pair, moving=moving) if moving else pair
+def without_surplus(pair: Pair, stretched: np.ndarray) -> Pair:
+    """Where one scan was stripped, say of its skull, and the other was not, only what both have is compared."""
+    if found := _both_stripped(pair.fixed, pair.moving, np.linalg.inv(stretched)):
+        return replace(pair, fixed=found[0], moving=found[1])
+    found = _both_stripped(pair.moving, pair.fixed, stretched)
+    return replace(pair, fixed=found[1], moving=found[0]) if found else pair
 
 
 def without_gas(ct: Survey) -> Survey:
@@ -75,7 +86,7 @@ def unexplained(part: Part, fixed_to_moving: Transform) -> Volume | None:
     if not cores.array.any():
         return None
     patches = Volume(unlike.array & (blurred(cores, 3 * blur).array > 0.01), grid)
-    return Volume(blurred(patches, 2 * blur).array > 0.1, grid)
+    return Volume(blurred(patches, 2 * blur).array > 0.05, grid)
 
 
 def _without(scan: Scan, patches: Volume) -> Scan:

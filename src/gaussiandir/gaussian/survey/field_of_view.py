@@ -113,7 +113,7 @@ def _cuts_through(wall: np.ndarray) -> bool:
     return bool(np.isfinite(steps).any() and np.ptp(np.nanquantile(wall, (0.25, 0.75))) > 2.2 * np.nanmedian(steps))
 
 
-def _cylinder(thin: Volume, filled: np.ndarray, axis: int) -> list[Cut]:
+def _cylinder(thin: Volume, filled: np.ndarray, empty: np.ndarray, axis: int) -> list[Cut]:
     """Tangents of a cylinder along the axis. Seen along it, the tissue keeps its full depth up to a circle."""
     depth = filled.sum(axis=axis)
     if depth.max() < _DEEP or min(depth.shape) <= 3 * _DEEP:
@@ -138,7 +138,10 @@ def _cylinder(thin: Volume, filled: np.ndarray, axis: int) -> list[Cut]:
     sectors = np.unique(np.floor(np.arctan2(*offsets.T) * (_TANGENTS / 2 / np.pi)))
     is_around = np.linalg.norm(offsets.mean(axis=0)) < 0.75 * radius and len(sectors) > 0.15 * _TANGENTS
     distances = np.linalg.norm(np.moveaxis(np.indices(depth.shape), 0, -1) * scale - centre, axis=-1)
-    if not is_around or depth[distances > radius + 2].sum() > 0.002 * depth.sum():
+    beyond = distances > radius + 2
+    if not is_around or not beyond.any() or depth[beyond].sum() > 0.002 * depth.sum():
+        return []
+    if empty.mean(axis=axis)[beyond].mean() < 0.95:  # air that was measured is noisy
         return []
     inward = np.rint((centre + offsets * (1 - 2 / radius)) / scale).astype(int).clip(0, np.array(depth.shape) - 1)
     if not _cuts_through(np.moveaxis(np.where(filled, thin.array, np.nan), axis, -1)[*inward.T]):
@@ -158,9 +161,9 @@ def find_planes(filled: Volume, image: Grid) -> list[Cut]:
     return [_placed(cut, filled.grid, image) for cut in _planes(filled.array)]
 
 
-def find_cylinder(thin: Volume, filled: np.ndarray, image: Grid, rim: float) -> list[Cut]:
+def find_cylinder(thin: Volume, filled: np.ndarray, empty: np.ndarray, image: Grid, rim: float) -> list[Cut]:
     """The same for a cylinder. `rim` millimetres inside it are left out too, as a cone beam makes them bright."""
-    tangents = next(filter(None, (_cylinder(thin, filled, axis) for axis in range(3))), [])
+    tangents = next(filter(None, (_cylinder(thin, filled, empty, axis) for axis in range(3))), [])
     return [_placed(cut, thin.grid, image, rim) for cut in tangents]
 
 

@@ -78,7 +78,11 @@ class Survey:
     def subject(self) -> Volume:
         """On a coarse grid, where the scan shows anything but background."""
         small, (low, high) = self.thin, self.limits
-        bright = small.array > (-920 if self.modality == "ct" and low < -920 else low + 0.06 * (high - low))
+        if self.modality == "ct" and low < -920:
+            bright = small.array > -920
+        else:  # noise reaches as far above the background as below it
+            floor = low if self.is_drawn else max(self.darkest, low)
+            bright = small.array > floor + max(0.06 * (high - low), min(floor - low, 0.15 * (high - low)))
         chosen = np.ones_like(bright) if self.scan.mask is None else thinned(self.scan.mask).array > 0
         return Volume(chosen & bright if (chosen & bright).any() else chosen, small.grid)
 
@@ -112,10 +116,10 @@ def _is_drawn(values: np.ndarray, some: np.ndarray) -> bool:
     return bool(np.count_nonzero(inside & (values[..., 1:] == values[..., :-1])) >= 0.6 * np.count_nonzero(inside))
 
 
-def _modality(values: np.ndarray, is_drawn: bool, tags: Tags) -> str:
+def _modality(values: np.ndarray, inner: np.ndarray, is_drawn: bool, tags: Tags) -> str:
     if tagged := {"MR": "mr", "PT": "pet", "NM": "pet"}.get(tags.modality):
         return tagged
-    tissue = values[values > max(-250, values.min())]
+    tissue = inner[inner > -250]
     has_water = np.count_nonzero(np.abs(tissue) < 250) > 0.4 * len(tissue)
     has_air = np.count_nonzero((values < -700) & (values > -1300)) > 0.002 * len(values)
     if has_water and (tags.modality == "CT" or (has_air and np.count_nonzero(values < -1300) < 0.01 * len(values))):
@@ -163,8 +167,8 @@ def survey(
     some = values[measured]
     some = some[:: len(some) // 100_000 | 1]
     low, high = robust_range(some)
-    is_drawn = _is_drawn(values, some)
-    modality = _modality(some, is_drawn, tags) if modality == "auto" else modality
+    blank, is_drawn = blanks(values), _is_drawn(values, some)
+    modality = _modality(some, values[measured & ~blank][::7], is_drawn, tags) if modality == "auto" else modality
 
     def surveyed(scan: Scan, left_out: list[str]) -> Survey:
         own = mask and Volume(mask_on(mask, scan.image.grid), scan.image.grid)
@@ -177,9 +181,12 @@ def survey(
         return surveyed(merged(without_gaps(image), resolution), [])
 
     filled = measured & (values > (-900 if modality == "ct" and low < -900 else low + 0.015 * (high - low)))
-    blank = blanks(values)
     filled &= ~blank
-    walls = [] if is_drawn else find_cylinder(small, filled, image.grid, _CONE_RIM_MM * (modality == "ct"))
+    walls = (
+        []
+        if is_drawn
+        else find_cylinder(small, filled, blank | ~measured, image.grid, _CONE_RIM_MM * (modality == "ct"))
+    )
     shown = measured & within_cuts(walls, image.grid, small.grid)
     subject, patient = ~blank if modality != "ct" else np.ones_like(filled), None
     if modality == "ct" and not is_drawn:
