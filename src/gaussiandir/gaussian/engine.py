@@ -128,7 +128,7 @@ def fit(prepared: Prepared, context: Context) -> Fit:
         return Fit(Transform.linear(affine, pair.fixed.source), parts, [], anatomy)
 
     may_refit = anatomy.expects_changes and prepared.shows_changes and not pairs
-    start = _start_of_field(parts[-1], affine, prepared.alignment.headers)
+    start = _start_of_field(parts[-1], affine, prepared.alignment.headers) if len(parts) > 1 else affine
     found = _bent(
         pair, plan, anatomy, parts, start, replace(context, progress=progress.part(0, 0.7 if may_refit else 1))
     )

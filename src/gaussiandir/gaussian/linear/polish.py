@@ -18,7 +18,7 @@ def polished(part: Part, affine: np.ndarray) -> np.ndarray:
     is_last, rigid = plan.transform != "deformable", plan.prealign == "rigid"
     blur = size / (160 if is_last else 75)
     fixed, moving = coarsened_scan(part.fixed, blur).image, coarsened_scan(part.moving, blur)
-    samples = draw_samples(fixed, part.region, size / (14 if is_last else 8), 8192 if is_last else 1024, random)
+    samples = draw_samples(fixed, part.region, size / (14 if is_last else 8), 8192 if is_last else 2048, random)
     if plan.measure.loss == MUTUAL_INFORMATION:
         return most_informative(Windows(samples, fixed.grid, moving), affine, rigid)
     moving = plan.measure.placed(moving, fixed.grid, affine)

@@ -11,7 +11,7 @@ from gaussiandir.geometry.transform import Transform, apply
 _POINTS = 6000
 # Gains closer to 1 than this are left alone.
 _SLIGHT = 0.04
-_SCATTER_MM = 15.0
+_SCATTER_MM = 11.0
 
 
 def _values(survey: Survey, points: np.ndarray) -> np.ndarray:

@@ -14,6 +14,8 @@ _VOXELS_ACROSS = 96
 # Flatness is judged by comparing the outermost layer of tissue with one this many voxels deep.
 _DEEP = 6
 _TANGENTS = 48
+# A cone beam makes its rim bright this far in.
+_CONE_RIM_MM = 5.0
 _TRIES, _PLANE_POINTS = 48, 600
 
 
@@ -113,7 +115,7 @@ def _cuts_through(wall: np.ndarray) -> bool:
     return bool(np.isfinite(steps).any() and np.ptp(np.nanquantile(wall, (0.25, 0.75))) > 2.2 * np.nanmedian(steps))
 
 
-def _cylinder(thin: Volume, filled: np.ndarray, empty: np.ndarray, axis: int) -> list[Cut]:
+def _cylinder(thin: Volume, filled: np.ndarray, empty: np.ndarray, axis: int, is_ct: bool) -> list[Cut]:
     """Tangents of a cylinder along the axis. Seen along it, the tissue keeps its full depth up to a circle."""
     depth = filled.sum(axis=axis)
     if depth.max() < _DEEP or min(depth.shape) <= 3 * _DEEP:
@@ -143,8 +145,13 @@ def _cylinder(thin: Volume, filled: np.ndarray, empty: np.ndarray, axis: int) ->
         return []
     if empty.mean(axis=axis)[beyond].mean() < 0.95:  # air that was measured is noisy
         return []
-    inward = np.rint((centre + offsets * (1 - 2 / radius)) / scale).astype(int).clip(0, np.array(depth.shape) - 1)
-    if not _cuts_through(np.moveaxis(np.where(filled, thin.array, np.nan), axis, -1)[*inward.T]):
+    outside, inside = (
+        np.rint((centre + offsets * (1 + out / radius)) / scale).astype(int).clip(0, np.array(depth.shape) - 1).T
+        for out in (1.5, -1)
+    )
+    if np.median(depth[*outside]) > 0.1 * np.median(depth[*inside]):  # a ball is round too, but thins out gradually
+        return []
+    if is_ct and not _cuts_through(np.moveaxis(np.where(filled, thin.array, np.nan), axis, -1)[*inside]):
         return []
     angles = np.arange(_TANGENTS) * (2 * np.pi / _TANGENTS)
     normals = np.column_stack([np.cos(angles), np.sin(angles)])
@@ -161,10 +168,10 @@ def find_planes(filled: Volume, image: Grid) -> list[Cut]:
     return [_placed(cut, filled.grid, image) for cut in _planes(filled.array)]
 
 
-def find_cylinder(thin: Volume, filled: np.ndarray, empty: np.ndarray, image: Grid, rim: float) -> list[Cut]:
-    """The same for a cylinder. `rim` millimetres inside it are left out too, as a cone beam makes them bright."""
-    tangents = next(filter(None, (_cylinder(thin, filled, empty, axis) for axis in range(3))), [])
-    return [_placed(cut, thin.grid, image, rim) for cut in tangents]
+def find_cylinder(thin: Volume, filled: np.ndarray, empty: np.ndarray, image: Grid, is_ct: bool) -> list[Cut]:
+    """The same for a cylinder. `empty` marks padding and constant values."""
+    tangents = next(filter(None, (_cylinder(thin, filled, empty, axis, is_ct) for axis in range(3))), [])
+    return [_placed(cut, thin.grid, image, _CONE_RIM_MM * is_ct) for cut in tangents]
 
 
 def within_cuts(cuts: list[Cut], image: Grid, onto: Grid) -> np.ndarray:

@@ -24,8 +24,8 @@ from gaussiandir.geometry.resample import mask_on
 AIR_HU = -1000
 _SOFT_TISSUE_HU = -300.0, 300.0
 _ROUND_RIM = "a round rim"
-# A cone beam's circle is at most this wide, and is bright this far in.
-_CONE_MM, _CONE_RIM_MM = 470.0, 5.0
+# A cone beam's circle is narrower than a fan beam's.
+_CONE_MM = 470.0
 # Empty space is kept around the subject up to this share of its size.
 _MARGIN = 0.08
 
@@ -182,11 +182,7 @@ def survey(
 
     filled = measured & (values > (-900 if modality == "ct" and low < -900 else low + 0.015 * (high - low)))
     filled &= ~blank
-    walls = (
-        []
-        if is_drawn
-        else find_cylinder(small, filled, blank | ~measured, image.grid, _CONE_RIM_MM * (modality == "ct"))
-    )
+    walls = [] if is_drawn else find_cylinder(small, filled, blank | ~measured, image.grid, modality == "ct")
     shown = measured & within_cuts(walls, image.grid, small.grid)
     subject, patient = ~blank if modality != "ct" else np.ones_like(filled), None
     if modality == "ct" and not is_drawn:
