@@ -53,6 +53,8 @@ def _body_plan(lungs: Plan) -> Plan:
         resolution=2.3 * lungs.resolution,
         window=1.2 * lungs.window,
         levels=min(lungs.levels, 3),
+        neighbours=min(lungs.neighbours, 14),
+        width=min(lungs.width, 0.52),
         steps=max(int(0.4 * lungs.steps), 1),
     )
 

@@ -23,4 +23,4 @@ def polished(part: Part, affine: np.ndarray) -> np.ndarray:
         return most_informative(Windows(samples, fixed.grid, moving), affine, rigid)
     moving = plan.measure.placed(moving, fixed.grid, affine)
     windows = Windows(plan.measure.described(samples, fixed), fixed.grid, moving, plan.measure.channels(moving.image))
-    return windows.refined(affine[None], 30 if is_last else 10, rigid)[0].affine
+    return windows.refined(affine[None], 30 if is_last else 10, rigid, 1e-4 if is_last else 5e-4)[0].affine

@@ -137,7 +137,8 @@ class Windows:
         damping = 2e-3 * np.trace(normal, axis1=1, axis2=2) / len(basis) + 1e-9
         return np.linalg.solve(normal + damping[:, None, None] * np.eye(len(basis)), pull[..., None])[..., 0]
 
-    def refined(self, affines: np.ndarray, rounds: int, rigid: bool = True) -> list[Candidate]:
+    def refined(self, affines: np.ndarray, rounds: int, rigid: bool = True, settled: float = 1.5e-3) -> list[Candidate]:
+        """A pose is left alone once its step is under `settled`, in units of the windows' spread."""
         allowed, affines = generators(self.free_axes, rigid), np.array(affines, float)
         basis, to_unit = allowed[:, :3].reshape(-1, 12), np.linalg.inv(self.unit_to_world)
         found = self._compare(affines)
@@ -154,7 +155,7 @@ class Windows:
             merits[better] += gains[gains > 0]
             # Where the images differ for good, Gauss-Newton's steps are too short.
             strides[going] *= np.where(gains > 0, 1.4, 0.35 / np.maximum(lengths / 0.2, 1))
-            if not len(going := going[lengths > 3e-4]):
+            if not len(going := going[lengths > settled]):
                 break
         return [self._candidate(affine, each) for affine, each in zip(affines, found, strict=True)]
 
