@@ -88,10 +88,11 @@ def _recipes(pair: Pair, settings: Settings, across: bool, agreement: float) -> 
         return ["chest", f"{subjects}-chest", *["much-motion"] * has_moved]
     if settings.region == "heart" or (is_open and subjects == "same" and shows_heartbeat(pair)):
         return ["cine"]
-    voxel, is_small = np.median(pair.fixed.source.spacing), pair.fixed.size < _SPECIMEN_MM
+    is_small = pair.fixed.size < _SPECIMEN_MM
+    is_detailed = pair.fixed.size > _MANY_VOXELS * np.median(pair.fixed.source.spacing)
     wanted = {
         subjects: True,
-        f"{subjects}-detailed": not is_ct and not across and not is_small and pair.fixed.size > _MANY_VOXELS * voxel,
+        f"{subjects}-{'detailed' if is_detailed else 'coarse'}": not (is_ct or is_mask or across or is_small),
         f"{subjects}-specimen": is_small and not is_mask,
         f"{subjects}-ct": is_ct and settings.region != "lungs",
         "much-motion": has_moved,
