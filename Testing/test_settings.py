@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -62,3 +64,11 @@ def test_a_bad_file_is_explained(tmp_path, text, words):
     (tmp_path / "s.toml").write_text(text)
     with pytest.raises(InputError, match=words):
         configured(None, tmp_path / "s.toml", {})
+
+
+def test_a_report_from_before_the_automatic_choices_repeats_without_them(tmp_path):
+    stored = {"format_version": 1, "method": "gaussian", "versions": {}, "preset": None}
+    stored["settings"] = {"prealign": "affine", "similarity": "local-ncc", "steps": 800}
+    (tmp_path / "report.json").write_text(json.dumps(stored))
+    settings = configured(None, tmp_path / "report.json", {})[1]
+    assert (settings.steps, settings.field_of_view, settings.volume_stiffness) == (800, "whole", 0)

@@ -117,7 +117,7 @@ def test_the_self_check_runs_once_and_only_when_the_backend_is_used(pretend):
     backends = [choice.choose_backend(Settings(device="cuda"), warnings.append) for _ in range(2)]
     assert not gradients
     assert [backend.name for backend in backends] == ["numba"] * 2
-    assert (len(gradients), warnings) == (3, [])  # two losses, and fewer neighbours
+    assert (len(gradients), warnings) == (4, [])  # three losses, and fewer neighbours
 
 
 def test_the_self_check_covers_the_kernels_of_every_automatic_plan():

@@ -145,7 +145,8 @@ def test_a_chest_gets_sliding_lungs_unasked_and_its_report_repeats_it():
     assert set(gaussiandir.register(*images, effort="fast", sliding="none").gaussians.parts) == {"image"}
 
 
-def test_a_cine_pair_gets_its_heart_unasked():
+@pytest.mark.parametrize("shift", [0, 30])
+def test_a_cine_pair_gets_its_heart_unasked(shift):
     grid = oblique_grid((8, 120, 130), (10, 2.2, 2.2))
     offsets = (grid.points() - grid.centre) @ (grid.axes / grid.spacing) * (0.2, 1, 1)
     radius = np.linalg.norm(offsets[..., 1:] - 20, axis=-1)
@@ -153,6 +154,7 @@ def test_a_cine_pair_gets_its_heart_unasked():
         image(noisy(np.where(radius < pool, 1100, np.where(radius < 36, 150, texture(offsets / 3.8))), pool), grid)
         for pool in (28, 19)
     )
+    systole.SetOrigin(np.add(systole.GetOrigin(), (shift, 0, 0)))
     result = gaussiandir.register(diastole, systole)
     assert set(result.gaussians.parts) == {"heart", "body"}
     assert np.median(sitk.GetArrayFromImage(result.jacobian())[radius < 24]) < 0.65
@@ -181,3 +183,32 @@ def test_a_linear_result_cannot_be_asked_of_what_bends(pair, registered, given):
     guides = {"fixed_guidance": pair.points[:1], "moving_guidance": pair.points[:1]}
     with pytest.raises(gaussiandir.InputError, match="deformable"):
         gaussiandir.register(pair.fixed, pair.moving, transform="rigid", **guides, **{given: registered.transform})
+
+
+def test_a_rigid_result_cannot_start_from_a_scaling(pair):
+    with pytest.raises(gaussiandir.InputError, match="scales or shears"):
+        gaussiandir.register(
+            pair.fixed, pair.moving, transform="rigid", initial_transform=sitk.ScaleTransform(3, (1.1, 1, 1))
+        )
+
+
+@pytest.mark.filterwarnings("ignore::gaussiandir.RegistrationWarning")
+def test_a_mask_on_one_slice_of_many_is_used():
+    grid = oblique_grid((200, 40, 44), (0.4, 2, 2))
+    pair, mask = KnownPair(grid, affine=rigid(shift=(2, 0, 0)), bend=0), np.zeros(grid.shape)
+    mask[100, 8:32, 8:36] = 1
+    assert (
+        pair.error(gaussiandir.register(pair.fixed, pair.moving, fixed_mask=image(mask, grid), transform="rigid")) < 0.5
+    )
+
+
+def test_a_sagittal_slice_is_no_mask():
+    grid = oblique_grid((90, 110, 1), (1, 0.8, 3))
+    pair = KnownPair(grid, grid)
+    assert gaussiandir.register(pair.fixed, pair.moving).report["settings"]["fixed_modality"] == "other"
+
+
+def test_an_inverse_swaps_the_modalities_too(pair):
+    result = gaussiandir.register(pair.fixed, pair.moving, transform="rigid", fixed_modality="mr")
+    settings = result.inverse().report["settings"]
+    assert (settings["fixed_modality"], settings["moving_modality"]) == ("other", "mr")

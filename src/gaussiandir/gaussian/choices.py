@@ -7,7 +7,7 @@ import numpy as np
 from gaussiandir.definition import AUTOMATIC
 from gaussiandir.gaussian.anatomy.heart import shows_heartbeat
 from gaussiandir.gaussian.anatomy.lungs import PURE_AIR_HU
-from gaussiandir.gaussian.anatomy.parts import Pair
+from gaussiandir.gaussian.anatomy.parts import Pair, within_mask
 from gaussiandir.gaussian.linear.align import Alignment
 from gaussiandir.gaussian.plan import Plan, finest_resolution, resolved
 from gaussiandir.gaussian.similarity.measures import SIMILARITIES
@@ -67,7 +67,7 @@ def _shows_chest(pair: Pair) -> bool:
     fixed = pair.fixed
     if not fixed.lungs:
         return False
-    grid, voxels = fixed.lungs.grid, np.flatnonzero(fixed.lungs.array)
+    grid, voxels = fixed.lungs.grid, np.flatnonzero(within_mask(fixed.lungs, fixed.scan).array)
     if len(voxels) * grid.spacing[grid.free_axes].prod() < _CHEST * fixed.size ** grid.free_axes.sum():
         return False
     # Bowel gas, or the haze around a cone beam's patient, is not lung in the other scan too.
@@ -84,7 +84,8 @@ def _recipes(pair: Pair, settings: Settings, across: bool, agreement: float) -> 
     # Blocks of tissue can be recognised one by one only in the same patient, and in a clean scan.
     has_moved = subjects == "same" and not across and not is_cone_beam and agreement < _LAY_STILL
     is_open = settings.region == AUTOMATIC and settings.sliding == AUTOMATIC and not across
-    if settings.sliding == "lungs" or (is_open and is_ct and _shows_chest(pair)):
+    is_chest = is_ct and _shows_chest(pair)
+    if settings.sliding == "lungs" or (is_open and is_chest):
         return ["chest", f"{subjects}-chest", *["much-motion"] * has_moved]
     if settings.region == "heart" or (is_open and subjects == "same" and shows_heartbeat(pair)):
         return ["cine"]
@@ -94,14 +95,15 @@ def _recipes(pair: Pair, settings: Settings, across: bool, agreement: float) -> 
         subjects: True,
         f"{subjects}-{'detailed' if is_detailed else 'coarse'}": not (is_ct or is_mask or across or is_small),
         f"{subjects}-specimen": is_small and not is_mask,
-        f"{subjects}-ct": is_ct and settings.region != "lungs",
+        f"{subjects}-ct": is_ct,
         "much-motion": has_moved,
-        "cone-beam": is_cone_beam,
-        "lungs": is_ct and settings.region == "lungs",
+        "cone-beam": is_cone_beam and not is_chest,
         "masks": is_mask,
         f"{subjects}-across": across,
         "pet": across and any(survey.modality == "pet" for survey in surveys),
         settings.similarity: True,
+        "whole-chest": is_chest,
+        "lungs": is_ct and settings.region == "lungs",
     }
     return [name for name, applies in wanted.items() if applies]
 

@@ -43,7 +43,13 @@ class Fit:
     parts: list[Part]
     fields: list[GaussianField]  # one for each part, in the frame of its fixed image; none if the transform is linear
     anatomy: Anatomy
-    unmatched: float = 0  # the share of the region that was left out, as only one scan shows it
+    uncut: Part | None = None  # the one part as it was, if tissue that only one scan shows was then left out
+
+    @property
+    def unmatched(self) -> float:
+        """The share of the region that was left out so."""
+        kept, whole = (np.count_nonzero(part.region.array) for part in (self.parts[0], self.uncut or self.parts[0]))
+        return float(1 - kept / whole)
 
 
 def _claim_on(claim: Volume, nodes: Grid) -> np.ndarray:
@@ -97,7 +103,7 @@ def _bent(pair: Pair, plan: Plan, anatomy: Anatomy, parts: list[Part], affine: n
         stage = progress.part(ends[0], ends[1], f"Fitting the {part.name}")
         if before := context.neighbour.get(part.name):
             start = Start(neighbour=before)
-        elif part.plan.discrete_search == "on" and not fields:
+        elif part.plan.discrete_search == "on" and not fields and not plan.lattice:
             start = _searched_start(pair, part, affine, context.backend)
         else:
             start = Start(anatomy.start(fields, parts))
@@ -127,16 +133,16 @@ def fit(prepared: Prepared, context: Context) -> Fit:
     if plan.transform != "deformable":
         return Fit(Transform.linear(affine, pair.fixed.source), parts, [], anatomy)
 
-    may_refit = anatomy.expects_changes and prepared.shows_changes and not pairs
-    start = _start_of_field(parts[-1], affine, prepared.alignment.headers) if len(parts) > 1 else affine
+    has_organ = plan.sliding != "none" or plan.region != "all"
+    may_refit = not has_organ and prepared.shows_changes and not pairs
+    start = _start_of_field(parts[-1], affine, prepared.alignment.headers) if has_organ else affine
     found = _bent(
         pair, plan, anatomy, parts, start, replace(context, progress=progress.part(0, 0.7 if may_refit else 1))
     )
     if may_refit and (patches := unexplained(parts[0], found.fixed_to_moving)):
         part = without_patches(parts[0], patches, affine)
-        share = 1 - np.count_nonzero(part.region.array) / np.count_nonzero(parts[0].region.array)
         again = replace(context, progress=progress.part(0.7, 1))
-        found = replace(_bent(pair, plan, anatomy, [part], start, again), unmatched=float(share))
+        found = replace(_bent(pair, plan, anatomy, [part], start, again), uncut=parts[0])
     if plan.subjects == "same" and plan.prealign == "rigid" and not pairs:
         linear = Transform.linear(affine, pair.fixed.source)
         # A first look at the rough pose spares most pairs the work of a sharper one.

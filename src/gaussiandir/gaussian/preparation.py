@@ -17,6 +17,8 @@ from gaussiandir.geometry.grid import Volume
 from gaussiandir.progress import Progress
 from gaussiandir.settings import Settings
 
+_LUNG_BELOW_HU = -500
+
 
 @dataclass(frozen=True)
 class Input:
@@ -64,6 +66,8 @@ def prepare(
     farthest: Volume | None = None,
 ) -> Prepared:
     """`farthest` is the phase of a sequence that is least like the fixed one."""
+    if settings.spacing and not settings.resolution:
+        settings = replace(settings, resolution=settings.spacing / 6)
     resolution, whole = finest_resolution(settings, fixed.image.grid), settings.field_of_view == "whole"
 
     def surveyed(given: Input, modality: str) -> Survey:
@@ -85,7 +89,8 @@ def prepare(
         pair, corrected = _on_one_scale(pair)
     plan = chosen_plan(pair, alignment, settings, one_contrast)
     is_ct = pair.fixed.modality == pair.moving.modality == "ct"
-    if is_ct and not whole and plan.sliding == "none" and plan.region == "all":
+    # A range that reaches down to air is meant to show the lungs.
+    if is_ct and not whole and (plan.intensity_min or 0) > _LUNG_BELOW_HU:
         pair = replace(pair, fixed=without_gas(pair.fixed), moving=without_gas(pair.moving))
     poses = {"none": alignment.headers, "rigid": alignment.best.rigid.affine, "affine": alignment.best.stretched.affine}
     return Prepared(replace(pair, affine=poses[plan.prealign]), alignment, plan, one_contrast, corrected)

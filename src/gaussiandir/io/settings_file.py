@@ -3,12 +3,27 @@
 import json
 import os
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from gaussiandir.errors import InputError
 
 FORMAT_VERSION = 1
+
+
+def used_settings(report: Mapping[str, Any]) -> dict[str, Any]:
+    """What repeats a result. One that records no `choices` was made without them, on the images as they came."""
+    settings = dict(report["settings"])
+    if report.get("method") == "gaussian" and "choices" not in report and "similarity" in settings:
+        plain = {"field_of_view": "whole", "shading": "keep", "fixed_modality": "other", "moving_modality": "other"}
+        return plain | {"volume_stiffness": 0, "bone_stiffness": 0, "discrete_search": "off"} | settings
+    return settings
+
+
+def with_roles_swapped(settings: Mapping[str, Any]) -> dict[str, Any]:
+    other = {"fixed_modality": "moving_modality", "moving_modality": "fixed_modality"}
+    return {name: settings[other.get(name, name)] for name in settings}
 
 
 def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -34,6 +49,6 @@ def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
     if not isinstance(entries.get("settings"), dict):
         return entries
     if "versions" in entries:  # a report
-        return {"preset": entries.get("preset"), **entries["settings"]}
+        return {"preset": entries.get("preset"), **used_settings(entries)}
     table = entries.pop("settings")
     return entries | table

@@ -127,6 +127,8 @@ def _judge_part(part: str, evidence: Evidence, expected: Expectation, verdict: V
         doubtful, failed = 0.6 * doubtful, 0.5 * failed
     if expected.is_functional and expected.across_contrasts:
         is_poor = has_failed = False
+        if is_main and not evidence.poses:
+            verdict.cautions.append("PET is judged by the linear search, which was switched off. Look at the overlay.")
     elif expected.is_drawn and not expected.across_contrasts:
         is_poor, has_failed = overall < 0.75, overall < 0.5
     else:

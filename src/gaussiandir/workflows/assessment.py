@@ -70,7 +70,7 @@ def assess(
     main = fit.parts[0]
     unmoved = Transform.linear(np.eye(4), fixed)
     parts = {
-        part.name: {"before": agreement(part, unmoved), "after": agreement(part, fit.fixed_to_moving)}
+        part.name: {"before": agreement(fit.uncut or part, unmoved), "after": agreement(part, fit.fixed_to_moving)}
         for part in fit.parts
     }
     measured_on = fixed.lattice((0, 0, 0), 1, np.minimum(fixed.shape, 2)) if transform.is_linear else fixed

@@ -33,6 +33,10 @@ class InitialTransform:
             )
         if self._matrix is not None and not (np.isfinite(self._matrix).all() and np.linalg.det(self._matrix) > 1e-9):
             raise InputError("The initial transform mirrors or flattens the image. Give one that does not.")
+        if self._matrix is not None and kind == "rigid" and np.ptp([1, *np.linalg.svd(self._matrix[:3, :3])[1]]) > 1e-3:
+            raise InputError(
+                "The initial transform scales or shears, so the result could not be rigid. Give a rigid one."
+            )
 
     def applied(self, inputs: Inputs) -> Inputs:
         moving, mask = inputs.moving, inputs.moving_mask

@@ -20,6 +20,7 @@ from gaussiandir.io import report as report_file
 from gaussiandir.io.control_points import ControlPoints
 from gaussiandir.io.dicom.series import Series
 from gaussiandir.io.images import ImageSource
+from gaussiandir.io.settings_file import used_settings
 from gaussiandir.io.transforms import TransformSource
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
 from gaussiandir.settings import Settings
@@ -54,6 +55,7 @@ class Request:
     # Of a sequence: the fields of the phase before, and the phase least like the fixed one.
     neighbour: Mapping[str, GaussianField] = field(default_factory=dict)
     farthest: Volume | None = None
+    series: tuple[Series | None, Series | None] | None = None  # behind images that have been read already
 
 
 def _control_points(fit: engine.Fit, affine: np.ndarray) -> ControlPoints:
@@ -103,7 +105,7 @@ def register(
     """
     earlier = None if refine is None else Earlier.of(refine, initial_transform, fixed_guidance, moving_guidance)
     if earlier and earlier.report and preset is None and settings is None:
-        settings = {"preset": earlier.report["preset"], **earlier.report["settings"], "transform": "deformable"}
+        settings = {"preset": earlier.report["preset"], **used_settings(earlier.report), "transform": "deformable"}
     preset, chosen = configured(preset, settings, changes)
     if earlier and chosen.transform != "deformable":
         raise InputError(f"A refinement bends the result, so it cannot be {chosen.transform}. Make it deformable.")
@@ -127,7 +129,10 @@ def registered(
         whole.part(0, 0.05, "Reading the images")
         inputs = read_inputs(request.fixed, request.moving, request.fixed_mask, request.moving_mask, threads)
         grids = inputs.fixed.grid, inputs.moving.grid
-        scans = series_behind(request.fixed, "fixed image"), series_behind(request.moving, "moving image")
+        scans = request.series or (
+            series_behind(request.fixed, "fixed image"),
+            series_behind(request.moving, "moving image"),
+        )
         if earlier:
             earlier.check_grids(*grids)
         pairs = read_guidance(

@@ -40,6 +40,7 @@ from gaussiandir.io.result_members import (
     WARPED,
     listed_members,
 )
+from gaussiandir.io.settings_file import with_roles_swapped
 from gaussiandir.io.transforms import read_transform, to_itk, write_transform
 from gaussiandir.workflows.large.transform import AnyTransform
 from gaussiandir.workflows.upright import upright
@@ -154,6 +155,8 @@ class Result:
         transform = explicit_inverse(self._geometry.fixed_to_moving, self._geometry.moving)
         jacobian = jacobian_summary(jacobian_determinants(transform, self._geometry.moving))
         report = self._swapped_report() | {"jacobian": jacobian}
+        if "settings" in report:
+            report["settings"] = with_roles_swapped(report["settings"])
         if "linear" in report:
             report["linear"] = described_linear_part(transform, self._geometry.moving)
         return Result(transform, report, None, self._warped_back, self._warped)

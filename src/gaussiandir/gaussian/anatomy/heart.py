@@ -61,7 +61,6 @@ def _distance_from_heart(pair: Pair, grid: Grid) -> np.ndarray:
 
 class Heart(Anatomy):
     words = "a beating heart in a chest at rest"
-    expects_changes = False
 
     def parts(self, pair: Pair, plan: Plan) -> list[Part]:
         fixed, moving = body = windowed_pair(pair.fixed, pair.moving, plan)

@@ -70,8 +70,6 @@ class Anatomy:
     """The whole image, in one field."""
 
     words = ""
-    # Whether what a fit leaves unexplained is taken for tissue that only one scan shows.
-    expects_changes = True
 
     def parts(self, pair: Pair, plan: Plan) -> list[Part]:
         fixed, moving = windowed_pair(pair.fixed, pair.moving, plan)

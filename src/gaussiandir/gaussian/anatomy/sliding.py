@@ -66,7 +66,6 @@ def _lung_part(pair: Pair, plan: Plan, lungs: Volume, claim: Volume | None = Non
 
 class LungsAlone(Anatomy):
     words = "the lungs alone"
-    expects_changes = False
 
     def parts(self, pair: Pair, plan: Plan) -> list[Part]:
         return [_lung_part(pair, plan, within_mask(_lungs_of(pair.fixed, "fixed"), pair.fixed.scan))]
@@ -74,7 +73,6 @@ class LungsAlone(Anatomy):
 
 class SlidingLungs(Anatomy):
     words = "a chest, with lungs that slide"
-    expects_changes = False
 
     def parts(self, pair: Pair, plan: Plan) -> list[Part]:
         lungs = within_mask(_lungs_of(pair.fixed, "fixed"), pair.fixed.scan)

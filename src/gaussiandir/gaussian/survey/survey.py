@@ -84,7 +84,9 @@ class Survey:
             floor = low if self.is_drawn else max(self.darkest, low)
             bright = small.array > floor + max(0.06 * (high - low), min(floor - low, 0.15 * (high - low)))
         chosen = np.ones_like(bright) if self.scan.mask is None else thinned(self.scan.mask).array > 0
-        return Volume(chosen & bright if (chosen & bright).any() else chosen, small.grid)
+        # A mask on a few slices may fall between the coarse ones.
+        options = chosen & bright, chosen, bright, np.ones_like(bright)
+        return Volume(next(each for each in options if each.any()), small.grid)
 
     def moved(self, matrix: np.ndarray) -> "Survey":
         image, field_of_view, mask = (
@@ -110,7 +112,8 @@ class Survey:
 
 
 def _is_drawn(values: np.ndarray, some: np.ndarray) -> bool:
-    """Whether neighbours have the very same value, even outside the two commonest, which background and padding take."""
+    """Whether neighbours have the very same value, even outside the two commonest: background and padding."""
+    values = values.squeeze()
     found, counts = np.unique(some, return_counts=True)
     inside = ~np.isin(values[..., 1:], found[np.argsort(counts)[-2:]]) & np.isfinite(values[..., 1:])
     return bool(np.count_nonzero(inside & (values[..., 1:] == values[..., :-1])) >= 0.6 * np.count_nonzero(inside))

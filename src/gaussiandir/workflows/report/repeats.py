@@ -15,6 +15,7 @@ from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.conversion import image_of
 from gaussiandir.io.report import ROLES
 from gaussiandir.io.result_members import LARGE_STORAGE, REG_METHOD
+from gaussiandir.io.settings_file import used_settings, with_roles_swapped
 from gaussiandir.io.transforms import linear_matrix, read_itk_transform
 from gaussiandir.progress import Progress
 from gaussiandir.quality.consistency import PointMapping
@@ -78,11 +79,8 @@ def repeated(
     repeats = Repeats()
 
     def run(part: Progress, order: tuple[str, ...], seed: int, **changes: int) -> tuple[PointMapping, dict[str, Any]]:
-        settings = report["settings"] | changes | {"seed": seed % 2**32} | ({"threads": threads} if threads else {})
-        for name, role in zip(ROLES, order, strict=True):
-            # The settings keep the roles that the images were registered in, even once the result is inverted.
-            if modality := report["settings"].get(f"{ROLES[roles.index(role)]}_modality"):
-                settings[f"{name}_modality"] = modality
+        settings = used_settings(report) | changes | {"seed": seed % 2**32} | ({"threads": threads} if threads else {})
+        settings = settings if order == ROLES else with_roles_swapped(settings)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", RegistrationWarning)
             register = _registration(report, scans, masks, order, is_swapped=order != roles)

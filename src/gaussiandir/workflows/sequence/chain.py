@@ -13,7 +13,6 @@ from gaussiandir.geometry.resample import resampled
 from gaussiandir.io.conversion import image_of
 from gaussiandir.io.images import ImageSource
 from gaussiandir.progress import Progress
-from gaussiandir.workflows.dicom.series import patient_warning
 from gaussiandir.workflows.register import Request, registered
 from gaussiandir.workflows.result import Result
 from gaussiandir.workflows.sequence.phases import Phase
@@ -75,12 +74,14 @@ class Chain:
             progress.part(fraction, 1, f"{progress.stage}, {stage.lower()}")
 
         images = image_of(self.reference.volume), image_of(phase.volume)
-        request = Request(*images, self.preset, plan, self.mask, neighbour=neighbour, farthest=self.farthest)
+        series = self.reference.series, phase.series
+        request = Request(
+            *images, self.preset, plan, self.mask, neighbour=neighbour, farthest=self.farthest, series=series
+        )
         try:
             result, fields = registered(request, report, progress.cancel)
         except InputError as error:
             raise InputError(f"With phase {self.reference.name} fixed and {phase.name} moving: {error}") from error
         for role, each in (("fixed", self.reference), ("moving", phase)):
-            result.report[role] |= {"path": each.path} | ({"series": each.series.key} if each.series else {})
-        result.report["warnings"][:0] = patient_warning(self.reference.series, phase.series)
+            result.report[role]["path"] = each.path
         return result, fields

@@ -66,6 +66,8 @@ def register_sequence(
         raise InputError("The phases of one scan are aligned already. Leave prealign out.")
     if chosen.transform != "deformable":
         raise InputError("The phases of one scan are aligned already, and only deform. Leave transform out.")
+    if "discrete_search" in changes and chosen.discrete_search == "on":
+        raise InputError("Each phase starts from its neighbour, and needs no search. Leave discrete_search out.")
     sources = listed(phases)
     given = [*sources, settings, mask, contours, points, lungs]
     files = [split_series(each)[0] for each in given if isinstance(each, str | os.PathLike)]
