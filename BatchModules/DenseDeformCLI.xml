@@ -124,6 +124,13 @@
       <default>false</default>
     </boolean>
     <boolean>
+      <name>identifiers</name>
+      <label>Store paths</label>
+      <description>Put the inputs' paths, which may name the patient, in the report.</description>
+      <longflag>identifiers</longflag>
+      <default>false</default>
+    </boolean>
+    <boolean>
       <name>keepFailed</name>
       <label>Keep a failed result</label>
       <description>Write the outputs, and finish without an error, even if the registration is judged to have failed.</description>

@@ -123,6 +123,13 @@
       <longflag>overwrite</longflag>
       <default>false</default>
     </boolean>
+    <boolean>
+      <name>identifiers</name>
+      <label>Store paths</label>
+      <description>Put the inputs' paths, which may name the patient, in the report.</description>
+      <longflag>identifiers</longflag>
+      <default>false</default>
+    </boolean>
   </parameters>
   <parameters advanced="true">
     <label>Example</label>

@@ -8,6 +8,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_user_folder(tmp_path_factory):
+    """Saved results are remembered there."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("user")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def pair():
     return KnownPair(affine=rigid((3, -4, 5), (4, -3, 2)))

@@ -74,6 +74,7 @@ def _counted(words: Counter[str]) -> str:
 
 def set_row(folder: Path, timed: int) -> list[str]:
     pairs, runs, rows = read_pairs(folder / "pairs.csv"), {}, []
+    ours(pairs[0]["fixed"], pairs[0]["moving"])  # compiles the kernels that only this set needs
     for pair in pairs:
         runs[pair["name"]] = run = ours(pair["fixed"], pair["moving"])
         rows.append(scores(pair, run.transform, ct=False))
@@ -143,8 +144,6 @@ def main() -> None:
     parser.add_argument("--spoil", type=int, default=2, metavar="N", help="spoil each set's first N pairs")
     parser.add_argument("--seed", type=int, default=0, help="of the spoiling")
     options = parser.parse_args()
-    first = read_pairs(options.data / "pelvis-ct" / "pairs.csv")[0]
-    ours(first["fixed"], first["moving"], "--fast")  # fills the compilation cache
 
     def show(cells: list[str]) -> None:
         print("|", " | ".join(cells), "|", flush=True)

@@ -1,5 +1,8 @@
 import errno
+import json
 import os
+import stat
+import zlib
 from pathlib import Path
 
 import pytest
@@ -8,7 +11,9 @@ from gaussiandir.errors import InputError
 from gaussiandir.io.atomic import check_writable_file, check_writable_folder, whole_file, whole_folder
 
 OWNED = ("transform.h5", "report.json", "picture.png")
-OLD = {"transform.h5": "old", "report.json": "old", "picture.png": "old", "notes.txt": "mine"}
+CRC_OF_OLD = f"{zlib.crc32(b'old'):08x}"
+RECORD = json.dumps({"format_version": 1, "moving": {}, "checksums": dict.fromkeys(OWNED[::2], CRC_OF_OLD)})
+OLD = {"transform.h5": "old", "report.json": RECORD, "picture.png": "old", "notes.txt": "mine"}
 FAILURES = [(KeyboardInterrupt(), KeyboardInterrupt), (OSError(errno.ENOSPC, "No space left on device"), InputError)]
 
 
@@ -56,7 +61,8 @@ def test_messages_name_the_file_asked_for(tmp_path):
 
 def test_file_that_appears_meanwhile_is_kept(tmp_path):
     with pytest.raises(InputError, match="--overwrite"), whole_file(tmp_path / "a", overwrite=False) as partial:
-        fill(tmp_path, {partial.name: "ours", "a": "theirs"})
+        partial.write_text("ours")
+        fill(tmp_path, {"a": "theirs"})
     assert contents(tmp_path) == {"a": "theirs"}
 
 
@@ -144,3 +150,73 @@ def test_old_result_survives_an_interrupt_after_any_move(tmp_path, monkeypatch, 
     with pytest.raises(KeyboardInterrupt):
         save_result(tmp_path)
     assert contents(tmp_path) == OLD
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+@pytest.mark.parametrize(
+    "theirs",
+    [
+        {"transform.h5": "theirs"},
+        {"report.json": '{"format_version": 1, "title": "theirs"}'},
+        {"report.json": "[1]", "picture.png": "theirs"},
+        OLD | {"report.json": RECORD.replace("picture.png", "other.png")},
+        OLD | {"picture.png": "edited"},
+    ],
+)
+def test_what_we_did_not_write_is_kept_and_overwrite_is_not_advised(tmp_path, theirs, overwrite):
+    fill(tmp_path, theirs)
+    with pytest.raises(InputError, match="Move") as refusal:
+        save_result(tmp_path, overwrite)
+    assert "--overwrite" not in str(refusal.value) and "holds a result" not in str(refusal.value)
+    assert contents(tmp_path) == theirs
+
+
+def test_a_record_without_checksums_vouches_only_for_the_files_that_it_names(tmp_path):
+    owned = "dose.dcm", "dvh.csv", "dose.json"
+    record = {"format_version": 1, "files": {"rtdose": "dose.dcm", "table": None}}
+    fill(tmp_path, {"dose.dcm": "ours", "dose.json": json.dumps(record)})
+    check_writable_folder(tmp_path, overwrite=True, owned=owned)
+    fill(tmp_path, {"dvh.csv": "theirs"})
+    with pytest.raises(InputError, match=r"dvh\.csv is in the way"):
+        check_writable_folder(tmp_path, overwrite=True, owned=owned)
+
+
+def mode(path):
+    return stat.S_IMODE(path.stat().st_mode)
+
+
+def test_a_replaced_file_is_private_throughout_and_keeps_its_mode_and_group(tmp_path):
+    fill(tmp_path, {"scan.nrrd": "old"})
+    (path := tmp_path / "scan.nrrd").chmod(0o640)
+    os.chown(path, -1, group := 54321 if os.getuid() == 0 else os.getgroups()[-1])
+    with whole_file(path, overwrite=True) as partial:
+        partial.write_text("new")
+        assert mode(partial.parent) == 0o700
+    assert (path.read_text(), mode(path), path.stat().st_gid) == ("new", 0o640, group)
+
+
+def test_a_group_that_cannot_be_kept_loses_its_access(tmp_path, monkeypatch):
+    fill(tmp_path, {"scan.nrrd": "old"})
+    (path := tmp_path / "scan.nrrd").chmod(0o640)
+    os.chown(path, -1, 54321 if os.getuid() == 0 else os.getgroups()[-1])
+    if path.stat().st_gid == os.getgid():
+        pytest.skip("This user has one group only.")
+
+    def refuse(*_):
+        raise PermissionError
+
+    monkeypatch.setattr(os, "chown", refuse)
+    with whole_file(path, overwrite=True) as partial:
+        partial.write_text("new")
+    assert mode(path) == 0o600
+
+
+def test_new_members_are_as_private_as_the_most_private_that_they_replace(tmp_path):
+    fill(tmp_path, OLD)
+    for name, bits in {"transform.h5": 0o640, "report.json": 0o644, "picture.png": 0o600}.items():
+        (tmp_path / name).chmod(bits)
+    with whole_folder(tmp_path, overwrite=True, owned=(*OWNED, "phases")) as staging:
+        (staging / "phases").mkdir()
+        fill(staging, {"transform.h5": "new", "report.json": "new", "phases/warped.nii.gz": "new"})
+    names = "transform.h5", "report.json", "phases", "phases/warped.nii.gz"
+    assert [mode(tmp_path / name) for name in names] == [0o640, 0o644, 0o700, 0o600]

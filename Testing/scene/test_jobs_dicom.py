@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -37,6 +38,7 @@ from gaussiandir import Cancelled, InputError, RegistrationWarning
 from gaussiandir.cli import batch_jobs
 from gaussiandir.geometry.transform import apply
 from gaussiandir.io.conversion import volume_of
+from gaussiandir.io.scratch import scratch_folder
 from gaussiandir.io.transforms import write_transform
 from gaussiandir.scene.jobs.job import Job
 from gaussiandir.scene.jobs.subject import RegFile
@@ -245,18 +247,31 @@ with whole_folder({out!r}, overwrite=True, owned=()) as staging, whole_file({out
 
 @pytest.mark.parametrize("exists", [False, True])
 def test_cancel_removes_its_unfinished_outputs_and_no_others(windowless, tmp_path, exists):
-    out, others = tmp_path / "export" / "dicom", tmp_path / "export" / ".partial-0123456789ab"
-    others.mkdir(parents=True)
-    if exists:
-        out.mkdir()
+    out = tmp_path / "export" / "dicom"
+    (out if exists else out.parent).mkdir(parents=True)
     logic = load_logic(windowless, substitute_worker(tmp_path, _KILLED_WHILE_WRITING.format(out=str(out)), SCRIPT))
     run = logic.start_contours("RS.dcm", out, registration=RegFile("REG.dcm", "fixed", "moving"))
     windowless.wait_until(lambda: run.stage == "Writing")
-    assert len(list(out.parent.rglob(".partial-*"))) == 3
-    run.cancel()
+    with scratch_folder(out.parent) as others:
+        assert len(list(out.parent.rglob(".partial-*/"))) == 3
+        run.cancel()
+        with pytest.raises(Cancelled):
+            run.wait()
+        assert list(out.parent.rglob(".partial-*/")) == [others]
+    assert not list(out.parent.rglob(".partial-*"))
+
+
+def test_quitting_slicer_during_a_job_leaves_no_hidden_files(windowless, tmp_path):
+    out = tmp_path / "export" / "dicom"
+    logic = load_logic(windowless, substitute_worker(tmp_path, _KILLED_WHILE_WRITING.format(out=str(out)), SCRIPT))
+    run = logic.start_contours("RS.dcm", out, registration=RegFile("REG.dcm", "fixed", "moving"))
+    windowless.wait_until(lambda: run.stage == "Writing")
+    places = out.parent, Path(slicer.app.temporaryPath)
+    assert all(list(place.rglob(".partial-*")) for place in places)
+    slicer.app.aboutToQuit()
+    assert not any(list(place.rglob(".partial-*")) for place in places)
     with pytest.raises(Cancelled):
         run.wait()
-    assert list(out.parent.rglob(".partial-*")) == [others]
 
 
 def test_contours_that_go_to_the_moving_scan_follow_it_under_the_result(from_database, pair, export, tmp_path):

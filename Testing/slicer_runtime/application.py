@@ -25,7 +25,7 @@ class Application(qt.QObject):
         self._layout_manager = None
         self._module_manager = ModuleManager()
         self._io_manager = IOManager()
-        declare(self, "startupCompleted()")
+        declare(self, "startupCompleted()", "aboutToQuit()")
         # A timer, so that a nested QEventLoop also advances a running CLI.
         self._pump = qt.QTimer()
         self._pump.connect("timeout()", self._process_requests)

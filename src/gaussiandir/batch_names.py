@@ -2,8 +2,6 @@
 
 JOB_VERSION = 1
 JOB_REQUEST, JOB_ANSWER = "request.json", "answer.json"
-# Its value begins the names of a process's unfinished outputs, so that whoever kills it can remove them.
-RUN_TAG_VARIABLE = "GAUSSIANDIR_RUN_TAG"
 
 
 def parameter_name(setting: str) -> str:

@@ -1,5 +1,7 @@
 """The exceptions and warnings that callers are meant to catch."""
 
+FAILED_REFUSAL = "This registration failed, so it would misplace whatever it carried. Register again, or refine it."
+
 
 class InputError(ValueError):
     """Something the user gave cannot be used. The message names the cause and a remedy."""
@@ -11,6 +13,10 @@ class Cancelled(Exception):
 
 class RegistrationWarning(UserWarning):
     """A registration finished, but its result should not be trusted without a look."""
+
+
+class FailedResultWarning(RegistrationWarning):
+    """A registration that failed is being used. The command line makes this an error."""
 
 
 class NoReliableMatch(InputError):

@@ -59,6 +59,11 @@ def _own_version(name: str) -> str | None:
 def _home() -> Path:
     if chosen := os.environ.get(HOME_VARIABLE):
         return Path(chosen).expanduser().absolute()
+    return user_folder() / "packages"
+
+
+def user_folder() -> Path:
+    """Where this user's own data is kept."""
     if sys.platform == "win32":
         data = os.environ.get("LOCALAPPDATA") or "~/AppData/Local"
     elif sys.platform == "darwin":
@@ -66,4 +71,4 @@ def _home() -> Path:
     else:
         data = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
     # Unlike Path's, this expanduser does not raise for an account without a home, as in some containers.
-    return Path(os.path.expanduser(data), "GaussianDIR", "packages")  # noqa: PTH111
+    return Path(os.path.expanduser(data), "GaussianDIR")  # noqa: PTH111

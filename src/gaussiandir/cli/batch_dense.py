@@ -52,6 +52,7 @@ def _execute(request: Request) -> int:
             moving,
             out=folder,
             model=request.texts.get("model"),
+            identifiers=request.identifiers,
             scheduler=request.texts.get("scheduler"),
             **process.common_arguments(request, whole),
         )

@@ -17,6 +17,7 @@ from gaussiandir.io.result_members import LARGE_STORAGE, PREVIEW, PREVIEW_IMAGES
 from gaussiandir.progress import Progress
 from gaussiandir.workflows.dense.levels import small_copy
 from gaussiandir.workflows.result import Result, load, registered_files
+from gaussiandir.workflows.signature import is_registered
 
 _IMAGE_OUTPUTS = {"fixed": "outputFixed", "moving": "outputMoving"}
 _SCORES = {"correlation": "correlation", "mutualInformation": "mutual_information"}
@@ -41,7 +42,8 @@ class Viewed:
 
     def write(self, request: Request, progress: Progress) -> None:
         check_outputs(replace(request, inputs={f"the registered {path}": path for path in self._registered}))
-        report, writers, outputs = self._result.report, result_writers(self._result), dict(request.outputs)
+        report, outputs = self._result.report, dict(request.outputs)
+        writers = result_writers(self._result, identifiers=request.identifiers)
         if self._is_reduced and outputs:
             self.warnings.append("The outputs are on a reduced level. The result folder has the full result.")
         for role, name in _IMAGE_OUTPUTS.items():
@@ -60,9 +62,13 @@ class Viewed:
     def _image(self, role: str) -> Volume:
         report, source = self._result.report, self._sources[role]
         if source is None:
-            raise InputError(f"The {role} image was not registered from a file.")
+            raise InputError(f"The {role} image has no known place on this computer.")
         volume = open_image(source, f"{role} image", [1000 * step for step in report[role]["spacing"]])
         if not volume.grid.matches(described_grid(report[role])):
             raise InputError(f"{source} is no longer the image that was registered.")
         most_voxels = max(math.prod(report["fixed"]["size"]), _ALWAYS_FITS_VOXELS)
-        return volume.read() if math.prod(volume.grid.shape) <= most_voxels else small_copy(volume, most_voxels)
+        if math.prod(volume.grid.shape) > most_voxels:
+            return small_copy(volume, most_voxels)
+        if not is_registered(report, role, whole := volume.read()):
+            raise InputError(f"{source} is no longer the image that was registered.")
+        return whole

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gaussiandir
 from gaussiandir.cli.batch_job_subject import opened
+from gaussiandir.errors import FAILED_REFUSAL, InputError
 from gaussiandir.io.conversion import volume_of
 from gaussiandir.io.dicom.series import open_series
 from gaussiandir.io.images import write_image
@@ -13,6 +14,9 @@ from gaussiandir.io.report import ROLES
 from gaussiandir.io.result_members import GAUSSIANS, TRANSFORM
 from gaussiandir.progress import Progress, ProgressCallback
 from gaussiandir.workflows.dicom.series import patient_warning
+
+if TYPE_CHECKING:
+    from gaussiandir.workflows.result import Result
 
 Answer = dict[str, Any]
 
@@ -58,22 +62,30 @@ def _report(folder: Path, progress: ProgressCallback, subject: Answer, cautions:
     return gaussiandir.quality_report(result, distrust_map=distrust, progress=progress, **(scans | options))
 
 
-def _export(folder: Path, progress: ProgressCallback, subject: Answer, out: str, overwrite: bool) -> Answer:
-    progress(0, "Reading the scans")
+def _carrier(subject: Answer, folder: Path, options: Answer) -> tuple["Result", Answer]:
+    """The result that a job carries things through, and the workflow's keywords."""
     result, scans = opened(subject, folder, needs_dicom=True)
+    if not options.pop("use_failed", False) and result.status == "failed":
+        raise InputError(FAILED_REFUSAL)
+    return result, scans | options
+
+
+def _export(folder: Path, progress: ProgressCallback, subject: Answer, out: str, **options: Any) -> Answer:
+    progress(0, "Reading the scans")
+    result, keywords = _carrier(subject, folder, options)
     progress(0.3, "Writing DICOM")
-    gaussiandir.export_dicom(result, out, overwrite=overwrite, **scans)
+    gaussiandir.export_dicom(result, out, **keywords)
     return {"status": result.status, "warnings": result.warnings}
 
 
 def _contours(folder: Path, progress: ProgressCallback, subject: Answer, **options: Any) -> Answer:
-    result, scans = opened(subject, folder, needs_dicom=True)
-    return gaussiandir.carry_contours(result, progress=progress, **(scans | options))
+    result, keywords = _carrier(subject, folder, options)
+    return gaussiandir.carry_contours(result, progress=progress, **keywords)
 
 
 def _dose(folder: Path, progress: ProgressCallback, subject: Answer, **options: Any) -> Answer:
-    result, scans = opened(subject, folder, needs_dicom=True)
-    return gaussiandir.accumulate_dose(result, progress=progress, **(scans | options))
+    result, keywords = _carrier(subject, folder, options)
+    return gaussiandir.accumulate_dose(result, progress=progress, **keywords)
 
 
 def _sequence(folder: Path, progress: ProgressCallback, phases: Any, load_phases: bool, **options: Any) -> Answer:

@@ -71,7 +71,7 @@ def write_outputs(
         "gaussianCount": result.report["gaussians"],
         "seconds": result.report["timings"]["total"],
     }
-    writers = result_writers(result) | {
+    writers = result_writers(result, identifiers=request.identifiers) | {
         "outputControlPoints": partial(write_points, PointList(gaussians.centres, ("",) * len(gaussians))),
         "outputGaussians": partial(write_control_points, gaussians),
     }
@@ -80,14 +80,14 @@ def write_outputs(
     write_together(request, writers, returned, progress)
 
 
-def result_writers(result: Result) -> Writers:
+def result_writers(result: Result, *, identifiers: bool = False) -> Writers:
     """The outputs that every method has."""
     return {
         "outputTransform": partial(write_transform, geometry_of(result).fixed_to_moving),
         "outputVolume": lambda path: write_image(volume_of(result.warped), path),
         "outputJacobian": lambda path: write_image(volume_of(result.jacobian()), path),
         "outputMagnitude": lambda path: write_image(_magnitude(result), path),
-        "outputReport": partial(write_report, result.report),
+        "outputReport": partial(write_report, result.report, identifiers=identifiers),
     }
 
 

@@ -125,6 +125,13 @@ SWITCHES = Group(
         Parameter("boolean", "overwrite", "Replace files", "Replace output files that exist.", default="false"),
         Parameter(
             "boolean",
+            "identifiers",
+            "Store paths",
+            "Put the inputs' paths, which may name the patient, in the report.",
+            default="false",
+        ),
+        Parameter(
+            "boolean",
             "keepFailed",
             "Keep a failed result",
             "Write the outputs, and finish without an error, even if the registration is judged to have failed.",

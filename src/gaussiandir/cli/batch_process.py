@@ -2,8 +2,6 @@
 
 import gc
 import io
-import os
-import signal
 import sys
 import tempfile
 import warnings
@@ -14,7 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from gaussiandir import extras
-from gaussiandir.cli import console
+from gaussiandir.cli import console, process
 from gaussiandir.cli.batch_request import Request
 from gaussiandir.errors import InputError, RegistrationWarning
 from gaussiandir.private_packages import (
@@ -34,12 +32,10 @@ def exit_status(execute: Callable[[], int], extra: str = "") -> int:
             warnings.simplefilter("ignore", RegistrationWarning)  # the summary shows them
             warnings.showwarning = lambda message, *_, **__: console.say(f"WARNING: {message}")
             return execute()
-    except InputError as error:
-        _say_error(str(error))
+    except (InputError, MemoryError, OSError) as error:
+        _say_error(process.in_words(error))
     except ImportError as error:
         _say_error(f"A Python package is missing or broken ({error}). {_how_to_install(extra)}")
-    except MemoryError:
-        _say_error("There is not enough memory. Close other programs, or crop the images.")
     except KeyboardInterrupt:
         console.say("Stopped.")
         return console.INTERRUPTED
@@ -49,9 +45,7 @@ def exit_status(execute: Callable[[], int], extra: str = "") -> int:
 def run(main: Callable[[], int], extra: str = "") -> NoReturn:
     """`main`, in a process of its own that is tuned as the `gaussiandir` command's is."""
     use_private_packages(extra)
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(200_000)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    process.set_up()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # what Slicer expects, even on Windows

@@ -6,11 +6,12 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from gaussiandir.batch_names import parameter_name
 from gaussiandir.cli.batch_interface import AS_PRESET, Interface, Parameter
 from gaussiandir.cli.batch_parameters import GAUSSIAN, NO_PRESET
+from gaussiandir.cli.parser import Parser
 from gaussiandir.errors import InputError
 from gaussiandir.settings import definitions
 
@@ -27,6 +28,7 @@ class Request:
     preset: str | None
     changes: dict[str, Any]
     overwrite: bool
+    identifiers: bool
     keep_failed: bool
     return_file: Path | None
 
@@ -42,11 +44,6 @@ class Request:
         return path == exchange or (path.parent == exchange.parent and "_vtkMRML" in path.name)
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message}. See `{self.prog} --help`.")
-
-
 def parsed(module: Interface, arguments: Sequence[str] | None) -> Request:
     arguments = _negatives_attached(module, sys.argv[1:] if arguments is None else arguments)
     given = vars(_parser(module).parse_args(arguments))
@@ -59,6 +56,7 @@ def parsed(module: Interface, arguments: Sequence[str] | None) -> Request:
         preset=None if preset == NO_PRESET else preset,
         changes={name: value for name, value in settings.items() if value.strip() not in ("", AS_PRESET)},
         overwrite=given.get("overwrite", False),
+        identifiers=given.get("identifiers", False),
         keep_failed=given.get("keepFailed", False),
         return_file=given[RETURN_FILE],
     )
@@ -103,7 +101,7 @@ def _negatives_attached(module: Interface, arguments: Sequence[str]) -> list[str
 
 def _parser(module: Interface) -> argparse.ArgumentParser:
     usage = f"%(prog)s {module.usage}"
-    parser = _Parser(prog=f"{module.name}.py", usage=usage, description=module.description, allow_abbrev=False)
+    parser = Parser(prog=f"{module.name}.py", usage=usage, description=module.description)
     parser.add_argument(f"--{RETURN_FILE}", type=Path, metavar="FILE", help="For the verdict, as name = value lines.")
     for group in module.given:
         section = parser.add_argument_group(group.label, group.help)

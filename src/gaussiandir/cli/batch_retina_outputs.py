@@ -29,12 +29,12 @@ def write_outputs(request: Request, result: Result, folder: Path | None, progres
         if request.is_slicers_own(path):
             report[role]["path"] = None
     if folder is not None:
-        result.save(folder, overwrite=request.overwrite)
+        result.save(folder, overwrite=request.overwrite, identifiers=request.identifiers)
     writers: Writers = {
         "outputTransform": lambda path: write_transform(_placed(geometry.fixed_to_moving, *grids), path),
         "outputVolume": lambda path: write_image(Volume(volume_of(result.warped).array, grids[0]), path),
         "outputMatches": result._pictures[MATCHES],
-        "outputReport": partial(write_report, report),
+        "outputReport": partial(write_report, report, identifiers=request.identifiers),
     }
     returned = verdict(report, result.warnings) | {
         "matchCount": report["matches"],

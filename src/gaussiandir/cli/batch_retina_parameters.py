@@ -76,7 +76,7 @@ RETINA = Interface(
         _INPUTS,
         _METHOD,
         _OUTPUTS,
-        replace(gaussian.SWITCHES, parameters=shared(gaussian.SWITCHES, "overwrite")),
+        replace(gaussian.SWITCHES, parameters=shared(gaussian.SWITCHES, "overwrite", "identifiers")),
         _EXAMPLE,
     ),
     _VERDICT,

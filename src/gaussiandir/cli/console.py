@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from gaussiandir.progress import ProgressCallback
 
@@ -10,7 +10,8 @@ BAD_INPUT, DID_NOT_WORK, INTERRUPTED = 2, 3, 130
 
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr)
+    with suppress(OSError):  # The terminal may be gone.
+        print(message, file=sys.stderr)
 
 
 @contextmanager
@@ -45,7 +46,7 @@ def progress_bar(quiet: bool) -> Iterator[ProgressCallback | None]:
 
 def show_rows(rows: Iterable[tuple[str, str]]) -> None:
     for name, value in rows:
-        print(f"{name:<16}{value}")
+        print(f"{name:<15} {value}")
 
 
 def show_warnings(status: str, warnings: Iterable[str]) -> int:

@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--jacobian", type=Path, metavar="FILE", help="each fixed voxel's volume in the moving image over its own"
     )
     flags.add_scans(parser, "scan of a REG file, to check its direction and give it a grid")
+    flags.add_use_failed(parser)
     flags.add_overwrite(parser)
 
 

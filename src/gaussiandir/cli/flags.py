@@ -23,6 +23,16 @@ def add_overwrite(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace existing output")
 
 
+def add_identifiers(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--identifiers", action="store_true", help="store the inputs' paths, which may name the patient"
+    )
+
+
+def add_use_failed(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--use-failed", action="store_true", help="go on even if the registration failed")
+
+
 def add_voxel_size(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--voxel-size", metavar="X,Y,Z", help="in micrometres, for TIFF or OME-Zarr that states none")
 
@@ -42,9 +52,7 @@ def add_preset(parser: argparse.ArgumentParser) -> None:
 
 
 def add_fast(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--fast", action="store_const", const="fast", dest="effort", default=argparse.SUPPRESS, help="--effort fast"
-    )
+    parser.add_argument("--fast", nargs=0, const="fast", dest="effort", default=argparse.SUPPRESS, help="--effort fast")
 
 
 def add_settings(

@@ -2,13 +2,11 @@
 
 import argparse
 import gc
-import os
-import signal
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from gaussiandir.cli import (
     cohort,
@@ -20,6 +18,7 @@ from gaussiandir.cli import (
     dose,
     evaluate,
     export,
+    process,
     register,
     report,
     retina,
@@ -27,7 +26,8 @@ from gaussiandir.cli import (
     warp,
 )
 from gaussiandir.cli.console import BAD_INPUT, INTERRUPTED, say
-from gaussiandir.errors import InputError, RegistrationWarning
+from gaussiandir.cli.parser import Parser
+from gaussiandir.errors import FailedResultWarning, InputError, RegistrationWarning
 from gaussiandir.version import __version__
 
 _COMMANDS = {
@@ -48,15 +48,6 @@ _COMMANDS = {
 }
 
 
-class _Parser(argparse.ArgumentParser):
-    def __init__(self, **options: Any) -> None:
-        # An abbreviation that works today would break when a flag is added.
-        super().__init__(allow_abbrev=False, **options)
-
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message}. See `{self.prog} --help`.")
-
-
 def _add_commands(parser: argparse.ArgumentParser, modules: Mapping[str, ModuleType]) -> None:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, module in modules.items():
@@ -69,7 +60,7 @@ def _add_commands(parser: argparse.ArgumentParser, modules: Mapping[str, ModuleT
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(
+    parser = Parser(
         prog="gaussiandir", description="Deformable image registration. Research software, not a medical device."
     )
     parser.add_argument("--version", action="version", version=f"gaussiandir {__version__}")
@@ -83,11 +74,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.simplefilter("ignore", RegistrationWarning)  # the summary shows them
             warnings.showwarning = lambda message, *_, **__: say(f"WARNING: {message}")
             options = _parser().parse_args(arguments)
+            if not vars(options).pop("use_failed", True):
+                warnings.simplefilter("error", FailedResultWarning)
             return int(options.execute(options))
-    except InputError as error:
-        say(f"error: {error}")
-    except MemoryError:
-        say("error: There is not enough memory. Close other programs, or crop the images.")
+    except FailedResultWarning as failure:
+        say(f"error: {failure} Register again, or pass --use-failed to go on all the same.")
+    except (InputError, MemoryError, OSError) as error:
+        say(f"error: {process.in_words(error)}")
     except KeyboardInterrupt:
         say("Stopped.")
         return INTERRUPTED
@@ -96,11 +89,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def run() -> NoReturn:
     """`main`, in a process of its own."""
-    # Our matrices are tiny, and OpenBLAS's idle threads would spin against the kernels'.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Collecting garbage among Numba's many long-lived objects takes a tenth of a run.
-    gc.set_threshold(200_000)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    process.set_up()
     status = main()
     if "triton" not in sys.modules:  # it would list its uncollected objects as leaks
         gc.freeze()

@@ -19,15 +19,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             f"--{role}-series", metavar="S", help=f"which DICOM series in {role.upper()}: number, UID or description"
         )
     parser.add_argument("--dicom", action="store_true", help="also write DIR/dicom: a REG file and the warped series")
+    parser.add_argument(
+        "--use-failed", action="store_true", dest="export_failed", help="write DIR/dicom even if the registration fails"
+    )
     flags.add_preset(parser)
     parser.add_argument("--fixed-mask", type=Path, metavar="M", help="compare only where this is above 0")
     parser.add_argument("--moving-mask", type=Path, metavar="M", help="the same, in the moving image")
-    parser.add_argument("--initial-transform", type=Path, metavar="FILE", help="an ITK transform to start from")
+    parser.add_argument(
+        "--initial-transform",
+        type=Path,
+        action="append",
+        metavar="FILE",
+        help="an ITK transform or a displacement field to start from; a fixed point passes through several in turn",
+    )
     parser.add_argument("--fixed-guidance", type=Path, metavar="A", help="points that the transform has to carry...")
     parser.add_argument("--moving-guidance", type=Path, metavar="B", help="...to these points in the moving image")
     parser.add_argument("--refine", type=Path, metavar="DIR", help="a result to correct around the guidance points")
     flags.add_fast(parser)
     parser.add_argument("--settings", type=Path, metavar="FILE", help="TOML, JSON or an earlier report.json")
+    flags.add_identifiers(parser)
     flags.add_overwrite(parser)
     flags.add_settings(parser)
 
@@ -49,7 +59,7 @@ def execute(options: argparse.Namespace) -> int:
     from gaussiandir.workflows.result import RESULT_FILES, TRANSFORM
 
     inputs = [path for path in (options.fixed, options.moving, options.fixed_mask, options.moving_mask) if path]
-    inputs += [path for path in (options.initial_transform, options.settings) if path]
+    inputs += [path for path in (*(options.initial_transform or ()), options.settings) if path]
     if options.refine:
         inputs.append(options.refine / TRANSFORM if options.refine.is_dir() else options.refine)
     owned = WITH_DICOM if options.dicom else RESULT_FILES
@@ -72,13 +82,18 @@ def execute(options: argparse.Namespace) -> int:
             progress=progress,
             **changes,
         )
-        if scans:
-            save_with_dicom(result, *scans, options.out, overwrite=options.overwrite)
+        saving = {"overwrite": options.overwrite, "identifiers": options.identifiers}
+        is_held_back = options.dicom and result.status == "failed" and not options.export_failed
+        if scans and not is_held_back:
+            save_with_dicom(result, *scans, options.out, **saving)
         else:
-            result.save(options.out, overwrite=options.overwrite)
+            result.save(options.out, **saving)
     # A number is the place in our list, which a user may mistake for the scanner's series number.
     for role, source in (("Fixed", fixed), ("Moving", moving)):
         if "#" in source and (series := registered_series(result.report, role.lower(), None)):
             console.show_rows([(f"{role} series", f"{series.modality} {series.description!r}, {series.date}")])
     console.show_rows([*summary.report_rows(result.report), ("Saved in", str(options.out))])
-    return console.show_warnings(result.status, result.warnings)
+    notes = [
+        "No DICOM was written. To have it all the same, run `gaussiandir dicom export --use-failed`."
+    ] * is_held_back
+    return console.show_warnings(result.status, result.warnings + notes)

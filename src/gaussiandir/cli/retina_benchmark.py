@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--model", metavar="MODEL", help="replaces the network of the one method that has one")
     parser.add_argument("--matcher", metavar="MODEL", help="SuperPoint with LightGlue, for eyeliner")
+    flags.add_identifiers(parser)
     flags.add_overwrite(parser)
     flags.add_settings(parser, ("device", "threads", "seed"), of=RetinaSettings)
 
@@ -35,7 +36,7 @@ def execute(options: argparse.Namespace) -> int:
     from gaussiandir.workflows.retina.benchmark import benchmark_retina
     from gaussiandir.workflows.retina.benchmark_files import PAGE
 
-    given = {name: getattr(options, name) for name in ("model", "matcher", "overwrite")}
+    given = {name: getattr(options, name) for name in ("model", "matcher", "identifiers", "overwrite")}
     given |= flags.given_settings(options, RetinaSettings)
     with console.progress_bar(options.quiet) as progress:
         record = benchmark_retina(

@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="folder for the result")
     parser.add_argument("--model", metavar="M", help="the method's network: a file, a folder or a hub's name for it")
     parser.add_argument("--matcher", metavar="M", help="SuperPoint with LightGlue for eyeliner: a folder or a hub name")
+    flags.add_identifiers(parser)
     flags.add_overwrite(parser)
     flags.add_settings(parser, of=RetinaSettings)
 
@@ -39,6 +40,6 @@ def execute(options: argparse.Namespace) -> int:
         console.say(f"error: {error}")
         return console.DID_NOT_WORK
     with limited_threads(result.report["threads"]):
-        result.save(options.out, overwrite=options.overwrite)
+        result.save(options.out, overwrite=options.overwrite, identifiers=options.identifiers)
     console.show_rows([*summary.report_rows(result.report), ("Saved in", str(options.out))])
     return console.show_warnings(result.status, result.warnings)

@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--slices-are-phases", action="store_true", help="a 3D image's third axis is time")
     flags.add_fast(parser)
     parser.add_argument("--settings", type=Path, metavar="FILE", help="TOML or JSON")
+    flags.add_identifiers(parser)
     flags.add_overwrite(parser)
     flags.add_settings(
         parser, [name for name in definitions() if name not in ("prealign", "transform", "discrete_search")]
@@ -37,11 +38,11 @@ def execute(options: argparse.Namespace) -> int:
     arguments = flags.as_keywords(options)
     with console.progress_bar(options.quiet) as progress:
         summary = gaussiandir.register_sequence(**arguments, progress=progress)
-    rows = [(f"Phase {row['name']} ", _outcome(row)) for row in summary["phases"]]
+    rows = [(f"Phase {row['name']}", _outcome(row)) for row in summary["phases"]]
     for row in summary["contours"]:
         drawn = row["volume_ml"][summary["reference"]]
         rows.append(
-            (f"Contour {row['name']} ", f"{drawn:.4g} ml in the reference, {row['union_ml']:.4g} ml in the union")
+            (f"Contour {row['name']}", f"{drawn:.4g} ml in the reference, {row['union_ml']:.4g} ml in the union")
         )
     breath = "the lungs gain {tidal_ml:.0f} ml from phase {exhale} to {inhale}; median change {median:+.1%}"
     unmapped = "not mapped: that needs a chest CT or --lungs, and a phase that did not fail"

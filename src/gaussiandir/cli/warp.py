@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     flags.add_scans(parser, "scan of a REG file, to check its direction and give it a grid")
     flags.add_voxel_indices(parser)
+    flags.add_use_failed(parser)
     flags.add_overwrite(parser)
 
 

@@ -1,23 +1,16 @@
 """Writing a file or a result folder completely or not at all."""
 
 import os
-import shutil
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from gaussiandir.batch_names import RUN_TAG_VARIABLE
 from gaussiandir.errors import InputError
-from gaussiandir.io.result_members import (
-    DICOM,
-    EXTRA_MEMBERS,
-    FOLDER_MEMBERS,
-    REPORT,
-    foreign_entry,
-    is_our_ome_zarr,
-    listed_members,
-)
+from gaussiandir.io.access import copy_access, inherit_access
+from gaussiandir.io.result_members import FOLDER_MEMBERS, REPORT, foreign_entry, is_our_ome_zarr, listed_members
+from gaussiandir.io.scratch import remove_abandoned, scratch_folder
 from gaussiandir.io.stack import is_zarr, split_channel
+from gaussiandir.io.written import RECORDS, changed_file, our_members
 
 
 def check_writable_file(path: str | os.PathLike[str], *, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
@@ -37,25 +30,28 @@ def check_writable_folder(
 ) -> None:
     """Refuse, before any work is done, a result folder that cannot or must not be written.
 
-    `owned` are the names of the files that a result consists of. The members that an earlier result's report lists
-    are replaced too. Any other file in the folder is the user's.
+    `owned` are the names of the files that a result may consist of, its record among them. They replace an earlier
+    result as far as that is still as it was written. Any other file in the folder is the user's.
     """
     path, inputs = Path(path), list(inputs)
     with _explaining_failures(path):
         _check_can_write_in(_followed(path), path)
-        listed = listed_members(path)
+        ours = our_members(path, owned)
         present = sorted(name for name in _replaced(path, owned) if os.path.lexists(path / name))
         for name in present:
             _check_not_an_input(path / name, inputs)
-            # A registration takes such a name only from a registration, and other output never does.
-            if name in (*EXTRA_MEMBERS, DICOM) and (name in listed) != (REPORT in owned):
-                raise _in_the_way(path / name)
-            if (path / name).is_dir():
-                if name not in FOLDER_MEMBERS:
-                    raise InputError(
-                        f"{path / name} is a folder, but the result needs that name. Choose another folder."
-                    )
-                _check_nothing_foreign(path / name)
+        for member in (path / name for name in present):
+            if member.is_dir() and member.name not in FOLDER_MEMBERS:
+                raise InputError(f"{member} is a folder, but the result needs that name. Choose another folder.")
+            if member.name not in ours:
+                raise _in_the_way(member)
+            if member.is_dir():
+                _check_nothing_foreign(member)
+        if changed := changed_file(path, owned, present):
+            raise InputError(
+                f"{changed} has changed since GaussianDIR wrote it, and would be lost. Move or delete it, or choose "
+                "another folder."
+            )
         if present and not overwrite:
             raise InputError(
                 f"{path} already holds a result ({', '.join(present)}). "
@@ -83,15 +79,11 @@ def whole_ome_zarr(path: str | os.PathLike[str], *, overwrite: bool) -> Iterator
     path = Path(path)
     check_writable_ome_zarr(path, overwrite=overwrite)
     target = _followed(path)
-    staging = target.with_name(_hidden_name("partial"))
-    with _explaining_failures(path, staging / target.name), _parents_made(target):
-        try:
-            staging.mkdir()
+    with _explaining_failures(path), _parents_made(target), scratch_folder(target.parent) as staging:
+        with _explaining_failures(path, staging / target.name):
             yield staging / target.name
-            check_writable_ome_zarr(path, overwrite=overwrite)  # Another run may have finished meanwhile.
-            _swap(target.parent, [target.name], staging, [target.name])
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
+        check_writable_ome_zarr(path, overwrite=overwrite)  # Another run may have finished meanwhile.
+        _swap(target.parent, [target.name], staging, [target.name])
 
 
 @contextmanager
@@ -100,15 +92,14 @@ def whole_file(path: str | os.PathLike[str], *, overwrite: bool) -> Iterator[Pat
     path = Path(path)
     check_writable_file(path, overwrite=overwrite)
     target = _followed(path)
-    # Only the name's end, so that a name near the file system's limit still fits with its prefix.
-    partial = target.with_name(f"{_hidden_name('partial')}-{path.name[-48:]}")
-    with _explaining_failures(path, partial), _parents_made(target):
-        try:
+    with _explaining_failures(path), _parents_made(target), scratch_folder(target.parent) as staging:
+        partial = staging / path.name
+        with _explaining_failures(path, partial):
             yield partial
-            check_writable_file(path, overwrite=overwrite)  # Another run may have finished meanwhile.
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        check_writable_file(path, overwrite=overwrite)  # Another run may have finished meanwhile.
+        if target.exists():
+            copy_access(target, partial)
+        partial.replace(target)
 
 
 @contextmanager
@@ -117,19 +108,17 @@ def whole_folder(path: str | os.PathLike[str], *, overwrite: bool, owned: Collec
     path = Path(path)
     check_writable_folder(path, overwrite=overwrite, owned=owned)
     target = _followed(path)
+    remove_abandoned(target.parent)
     # An existing folder may be a mount point, or the only writable place, so staging goes inside it.
-    staging = (target if target.is_dir() else target.parent) / _hidden_name("partial")
-    with _explaining_failures(path, staging), _parents_made(staging):
-        try:
-            staging.mkdir()
+    parent = target if (is_there := target.is_dir()) else target.parent
+    with _explaining_failures(path), _parents_made(target), scratch_folder(parent, private=is_there) as staging:
+        with _explaining_failures(path, staging):
             yield staging
-            check_writable_folder(path, overwrite=overwrite, owned=owned)  # Another run may have finished meanwhile.
-            if target.is_dir():
-                _swap_members(staging, target, owned)
-            else:
-                staging.rename(target)
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
+        check_writable_folder(path, overwrite=overwrite, owned=owned)  # Another run may have finished meanwhile.
+        if target.is_dir():
+            _swap_members(staging, target, owned)
+        else:
+            staging.rename(target)
 
 
 def move_result(
@@ -147,9 +136,9 @@ def _replaced(folder: Path, owned: Collection[str]) -> set[str]:
 
 
 def _swap_members(staging: Path, folder: Path, owned: Collection[str]) -> None:
-    # The report leaves last, as it lists what must leave, and arrives last, as it makes the folder a result.
+    # The record leaves last, as it lists what must leave, and arrives last, as it makes the folder a result.
     old_names, new_names = (
-        sorted(names, key=lambda name: (name == REPORT, name))
+        sorted(names, key=lambda name: (name in RECORDS, name))
         for names in (_replaced(folder, owned), [entry.name for entry in staging.iterdir()])
     )
     for name in new_names:
@@ -158,23 +147,20 @@ def _swap_members(staging: Path, folder: Path, owned: Collection[str]) -> None:
     _swap(folder, old_names, staging, new_names)
 
 
-def _swap(folder: Path, old_names: Iterable[str], staging: Path, new_names: Iterable[str]) -> None:
-    previous = folder / _hidden_name("previous")
-    # Every old file leaves before a new one arrives, so that even a killed process cannot mix two results.
-    moves = [(folder / name, previous / name) for name in old_names if os.path.lexists(folder / name)]
-    moves += [(staging / name, folder / name) for name in new_names]
-    try:
-        previous.mkdir()
-        for source, destination in moves:
-            source.rename(destination)
-    except BaseException:
-        for source, destination in reversed(moves):
-            if os.path.lexists(destination) and not os.path.lexists(source):
-                destination.rename(source)
-        with suppress(OSError):
-            previous.rmdir()
-        raise
-    shutil.rmtree(previous, ignore_errors=True)
+def _swap(folder: Path, old_names: Iterable[str], staging: Path, new_names: Collection[str]) -> None:
+    old = [folder / name for name in old_names if os.path.lexists(folder / name)]
+    inherit_access(old, [staging / name for name in new_names])
+    with scratch_folder(folder) as previous:
+        # Every old file leaves before a new one arrives, so that even a killed process cannot mix two results.
+        moves = [(path, previous / path.name) for path in old] + [(staging / name, folder / name) for name in new_names]
+        try:
+            for source, destination in moves:
+                source.rename(destination)
+        except BaseException:
+            for source, destination in reversed(moves):
+                if os.path.lexists(destination) and not os.path.lexists(source):
+                    destination.rename(source)
+            raise
 
 
 def _check_not_an_input(path: Path, inputs: Iterable[Path]) -> None:
@@ -195,7 +181,10 @@ def _check_nothing_foreign(member: Path) -> None:
 
 
 def _in_the_way(path: Path) -> InputError:
-    return InputError(f"{path} is in the way of the result. Move it, or choose another folder.")
+    return InputError(
+        f"{path} is in the way of the result, and GaussianDIR has no record of writing it. Move it, or choose another "
+        "folder."
+    )
 
 
 def _check_can_write_in(folder: Path, output: Path) -> None:
@@ -209,10 +198,6 @@ def _check_can_write_in(folder: Path, output: Path) -> None:
 def _followed(path: Path) -> Path:
     """Where `path` leads, so that a symbolic link is written through and not replaced."""
     return Path(os.path.realpath(path))
-
-
-def _hidden_name(purpose: str) -> str:
-    return f".{purpose}-{os.environ.get(RUN_TAG_VARIABLE, '')}{os.urandom(6).hex()}"
 
 
 @contextmanager

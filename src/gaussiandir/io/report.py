@@ -9,12 +9,15 @@ import numpy as np
 
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid
+from gaussiandir.io.input_paths import with_paths, without_paths
+from gaussiandir.io.written import CHECKSUMS, write_record
 
 if TYPE_CHECKING:
     from gaussiandir.geometry.transform import Transform
 
 FORMAT_VERSION = 1
 ROLES = "fixed", "moving"
+STATUSES = "failed", "doubtful", "ok"
 
 
 def describe_grid(grid: Grid) -> dict[str, Any]:
@@ -60,7 +63,7 @@ def scan_grid(report: Mapping[str, Any], role: str) -> Grid | None:
 
 
 def worst_status(statuses: Iterable[str]) -> str:
-    return min(statuses, key=("failed", "doubtful", "ok").index)
+    return min(statuses, key=STATUSES.index)
 
 
 def is_guidance(points: np.ndarray, report: Mapping[str, Any], role: str) -> np.ndarray:
@@ -75,8 +78,9 @@ def is_guidance(points: np.ndarray, report: Mapping[str, Any], role: str) -> np.
     return near
 
 
-def write_report(report: dict[str, Any], path: Path) -> None:
-    path.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
+def write_report(report: Mapping[str, Any], path: Path, *, identifiers: bool = False) -> None:
+    """Write it last, as it vouches for the files beside it."""
+    write_record(report if identifiers else without_paths(report), path)
 
 
 def read_report(path: Path) -> dict[str, Any]:
@@ -95,4 +99,5 @@ def read_report(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is unreadable or damaged. Copy it again, or register again.") from error
     if is_newer:
         raise InputError(f"{path} was written by a newer GaussianDIR. Upgrade to open it.")
-    return dict(report)
+    report.pop(CHECKSUMS, None)
+    return with_paths(report)

@@ -30,8 +30,8 @@ _OUR_MANUFACTURER = b"\x08\0\x70\0\x0c\0\0\0GaussianDIR "
 def listed_members(folder: Path) -> list[str]:
     """The extra members of the result that is in `folder` now."""
     # DICOM and the page come later, so their content marks them. Left behind, they would pass for the next result's.
-    exported = [DICOM] * _is_our_dicom(folder / DICOM / REGISTRATION)
-    exported += [QUALITY_PAGE] * _starts_with_mark(folder / QUALITY_PAGE, b'id="gaussiandir-quality-report"', 8192)
+    exported = [DICOM] * is_our_dicom(folder / DICOM / REGISTRATION)
+    exported += [QUALITY_PAGE] * is_our_page(folder / QUALITY_PAGE)
     try:
         listed = json.loads((folder / REPORT).read_text(encoding="utf-8-sig"))[MEMBERS_KEY]
         return [name for name in EXTRA_MEMBERS if name in listed] + exported
@@ -55,7 +55,7 @@ def foreign_entry(member: Path) -> Path | None:
         if member.name == DICOM:
             return name in DICOM_MEMBERS
         if member.name == WARPED_SERIES:
-            return _is_our_dicom(member / name)
+            return is_our_dicom(member / name)
         return name.isdigit()
 
     return next((entry for entry in sorted(member.iterdir()) if not is_ours(entry.name)), None)
@@ -70,8 +70,12 @@ def _foreign_among_phases(phases: Path) -> Path | None:
     return None
 
 
-def _is_our_dicom(path: Path) -> bool:
+def is_our_dicom(path: Path) -> bool:
     return _starts_with_mark(path, _OUR_MANUFACTURER, 2048)
+
+
+def is_our_page(path: Path) -> bool:
+    return _starts_with_mark(path, b'id="gaussiandir-quality-report"', 8192)
 
 
 def _starts_with_mark(path: Path, mark: bytes, within: int) -> bool:

@@ -1,8 +1,9 @@
 """Transforms as plain ITK objects and files: an affine transform, alone or composed with a displacement field."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 import SimpleITK as sitk
@@ -11,21 +12,74 @@ from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.io.conversion import image_of, volume_of
+from gaussiandir.io.images import has_image_suffix, read_image
+from gaussiandir.io.itk_images import silenced
 
 TransformSource: TypeAlias = str | os.PathLike[str] | sitk.Transform
+TransformChain: TypeAlias = TransformSource | Sequence[TransformSource]
 
 
-def read_itk_transform(source: TransformSource, role: str) -> sitk.Transform:
+class _Complaints(sitk.LoggerBase):
+    """SimpleITK reads only the first transform of a file, and says so nowhere but in ITK's log."""
+
+    text = ""
+
+    def DisplayText(self, text: str) -> None:
+        self.text += text
+
+    DisplayErrorText = DisplayWarningText = DisplayGenericOutputText = DisplayDebugText = DisplayText
+
+    def __enter__(self) -> Self:
+        self._usual, self._was_shown = self.SetAsGlobalITKLogger(), sitk.ProcessObject.GetGlobalWarningDisplay()
+        sitk.ProcessObject.GlobalWarningDisplayOn()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        sitk.ProcessObject.SetGlobalWarningDisplay(self._was_shown)
+        self._usual.SetAsGlobalITKLogger()
+
+
+def read_itk_transform(source: TransformChain, role: str) -> sitk.Transform:
+    """Of a list, one transform that takes a point through each in turn."""
     if isinstance(source, sitk.Transform):
         return source
+    if isinstance(source, list | tuple):
+        parts = [read_itk_transform(each, role) for each in source]
+        if len({part.GetDimension() for part in parts}) != 1:
+            raise InputError(f"Give one or more {role}s, all 2D or all 3D.")
+        return parts[0] if len(parts) == 1 else sitk.CompositeTransform(parts[::-1])  # ITK applies the last one first.
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"The {role} must be a path or a SimpleITK transform, not a {type(source).__name__}.")
     if not Path(source).is_file():
         raise InputError(f"The {role} {source} is not a file. Check the path.")
+    if has_image_suffix(source):
+        return _field_transform(source, role)
     try:
-        return sitk.ReadTransform(os.fspath(source))
+        with silenced(), _Complaints() as log:
+            transform = sitk.ReadTransform(os.fspath(source))
     except RuntimeError as error:
         raise InputError(
-            f"The {role} {source} cannot be read. Give an ITK transform (.h5, .tfm or .mat), not an inverted grid."
+            f"The {role} {source} cannot be read. Give an ITK transform (.h5, .tfm or .mat) or a displacement field, "
+            "not an inverted grid."
         ) from error
+    if "more than one" in log.text:
+        raise InputError(
+            f"The {role} {source} holds several transforms, and does not say in which order they apply. Save them as "
+            "one composite transform, or each in a file of its own, and give --initial-transform for each."
+        )
+    return transform
+
+
+def _field_transform(path: str | os.PathLike[str], role: str) -> sitk.Transform:
+    field = read_image(path, role, vectors=True)
+    if field.array.shape[3:] != (field.grid.dimension,) or field.array.dtype.kind != "f":
+        raise InputError(
+            f"The {role} {path} is an image, but not a displacement field. Give one with a vector in millimetres at "
+            "each voxel, as ANTs and `gaussiandir export` write it."
+        )
+    if not np.isfinite(field.array).all():
+        raise InputError(f"The {role} {path} is undefined (NaN) in places. Give a field that is whole.")
+    return sitk.DisplacementFieldTransform(image_of(Volume(field.array.astype(float), field.grid)))
 
 
 def linear_matrix(transform: sitk.Transform) -> np.ndarray:

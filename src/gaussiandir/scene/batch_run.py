@@ -1,8 +1,8 @@
 """One run of a batch module in its own process, on hidden nodes and files that go when it is over."""
 
+import os
 import re
-import shutil
-import tempfile
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -13,10 +13,13 @@ import slicer
 from gaussiandir.batch_names import parameter_name
 from gaussiandir.definition import Defined
 from gaussiandir.errors import InputError
-from gaussiandir.scene.leftovers import Leftovers
+from gaussiandir.io.scratch import remove_abandoned, scratch_folder
 from gaussiandir.scene.nodes import remove_whole
 from gaussiandir.scene.scene_result import Node
 from gaussiandir.scene.wording import in_panel_terms
+
+_QUIT_SECONDS = 5
+_FOLDERS: dict[Path, ExitStack] = {}  # Those of the runs under way, each with what removes it.
 
 
 class WorkerError(RuntimeError):
@@ -31,12 +34,13 @@ class BatchRun:
     _out: str | Path | None = None  # What it writes outside `folder`.
 
     def __init__(self, module: Any, folder: Path, nodes: Mapping[str, Node], values: Mapping[str, Any]) -> None:
-        self.folder, self._nodes, self._leftovers = folder, dict(nodes), Leftovers(self._out)
+        self.folder, self._nodes = folder, dict(nodes)
         _add_hidden(self._nodes)
         self._cli = slicer.cli.createNode(module, {**nodes, **values})
         self._cli.SaveWithSceneOff()
         self._cli.StartContinuousOutputUpdate()
         slicer.cli.run(module, self._cli, update_display=False)
+        slicer.app.connect("aboutToQuit()", self._on_quit)
 
     @property
     def is_busy(self) -> bool:
@@ -91,8 +95,26 @@ class BatchRun:
     def clean_up(self) -> None:
         for node in (self._cli, *self._nodes.values()):
             remove_whole(node)
-        shutil.rmtree(self.folder, ignore_errors=True)
-        self._leftovers.remove()
+        slicer.app.disconnect("aboutToQuit()", self._on_quit)
+        self._remove_files()
+
+    def _on_quit(self) -> None:
+        """No event is processed after this, and the modules are unloaded already."""
+        deadline = time.monotonic() + _QUIT_SECONDS
+        while self._cli.GetStatus() in (self._cli.Scheduled, self._cli.Running, self._cli.Cancelling):
+            self._cli.Cancel()
+            time.sleep(0.02)
+            if time.monotonic() > deadline:
+                break
+        self._remove_files()
+
+    def _remove_files(self) -> None:
+        """Slicer stops a worker by killing it, so its unfinished outputs are left to us."""
+        _FOLDERS.pop(self.folder, ExitStack()).close()
+        if self._out:
+            out = Path(os.path.realpath(self._out))
+            remove_abandoned(out)
+            remove_abandoned(out.parent)
 
 
 def setting_values(settings: Defined) -> dict[str, Any]:
@@ -105,10 +127,8 @@ def temporary_folder() -> Iterator[Path]:
     """A folder for a run, to be filled in the block. It stays unless the block fails."""
     try:
         with ExitStack() as on_failure:
-            folder = Path(tempfile.mkdtemp(prefix="GaussianDIR-", dir=slicer.app.temporaryPath))
-            on_failure.callback(shutil.rmtree, folder, ignore_errors=True)
-            yield folder
-            on_failure.pop_all()
+            yield (folder := on_failure.enter_context(scratch_folder(slicer.app.temporaryPath)))
+            _FOLDERS[folder] = on_failure.pop_all()
     except OSError as error:
         raise InputError(
             f"Cannot write in Slicer's temporary folder: {error.strerror}. "

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
-from gaussiandir.errors import InputError
+from gaussiandir.errors import FAILED_REFUSAL, InputError
 from gaussiandir.scene.carry import carried_copy
 from gaussiandir.scene.displays import Displays
 from gaussiandir.scene.run import Outcome, Run
@@ -51,10 +51,12 @@ class ModuleLogic(ScriptedLoadableModuleLogic):
     def displays(self) -> Displays:
         return self.displays_type(self.getParameterNode())
 
-    def carry_to_fixed(self, node: Node) -> Node:
+    def carry_to_fixed(self, node: Node, *, use_failed: bool = False) -> Node:
         """A copy of a segmentation, model, point list or volume, moved from the moving volume to the fixed one."""
         if (result := self.result) is None:
             raise InputError("There is no result to carry it with. Register two volumes first.")
+        if result.report["status"] == "failed" and not use_failed:
+            raise InputError(FAILED_REFUSAL)
         return carried_copy(node, result)
 
     def _check_idle(self) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 import slicer
 
 from gaussiandir.io.control_points import ControlPoints, read_control_points
-from gaussiandir.io.report import read_report, write_report
+from gaussiandir.io.report import read_report
 from gaussiandir.io.settings_file import FORMAT_VERSION
 from gaussiandir.scene.batch_run import BatchRun, WorkerError, temporary_folder
 from gaussiandir.scene.checksums import checksums_of
@@ -77,7 +77,7 @@ class Worker(RegistrationWorker):
             entries = {"format_version": FORMAT_VERSION, "preset": preset} | asdict(settings)
             (folder / _SETTINGS).write_text(json.dumps(entries), encoding="utf-8")
             if refined is not None:
-                write_report(refined.report, folder / _EARLIER_REPORT)
+                (folder / _EARLIER_REPORT).write_text(json.dumps(refined.report), encoding="utf-8")
                 files["refineReport"] = _EARLIER_REPORT
         values = {name: str(folder / file) for name, file in files.items()} | {"keepFailed": True}
         super().__init__(slicer.modules.gaussiandircli, folder, nodes, values, selection.outputs)

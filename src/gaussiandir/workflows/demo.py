@@ -11,7 +11,7 @@ from gaussiandir.progress import Progress, ProgressCallback
 from gaussiandir.quality.phantom import breathing_phantom
 from gaussiandir.workflows.evaluate import draw_result, evaluate
 from gaussiandir.workflows.register import register
-from gaussiandir.workflows.result import RESULT_FILES, Result
+from gaussiandir.workflows.result import RESULT_FILES, Result, write_members
 
 PICTURE, SCORES = "before_after.png", "evaluation.json"
 _IMAGES = {name: f"{name}.nii.gz" for name in ("fixed", "moving", "fixed_labels", "moving_labels")}
@@ -46,5 +46,5 @@ def run_demo(
         draw_result(result, scores, staging / PICTURE)
         for role in ("fixed", "moving"):
             result.report[role]["path"] = str(folder.absolute() / _IMAGES[role])
-        result.save(staging)
+        write_members(result, staging, identifiers=False)
     return result, scores

@@ -20,6 +20,7 @@ from gaussiandir.quality.landmarks import landmark_error, snap_to_voxels
 from gaussiandir.workflows.dicom.registered import recorded_source
 from gaussiandir.workflows.point_pairs import PointSource, both_or_neither, read_pairs
 from gaussiandir.workflows.result import Result, folding_of, geometry_of, is_retina
+from gaussiandir.workflows.signature import check_voxels
 from gaussiandir.workflows.warp import outside_warning, warped_volume
 
 
@@ -102,13 +103,17 @@ def evaluate(
 def _image_to_draw(result: Result, source: ImageSource, role: str, grid: Grid) -> Volume:
     if is_retina(result.report):
         from gaussiandir.workflows.retina.evaluate import vessels_to_draw
+        from gaussiandir.workflows.retina.warp import read_on
 
-        return vessels_to_draw(grid, role, source)
+        pixels = read_on(grid, role, source, f"{role} photograph")
+        check_voxels(result.report, role, Volume(pixels[None], grid))
+        return vessels_to_draw(grid, role, pixels)
     # A TIFF may have no voxel size but the one that it was registered with.
     image = open_image(source, f"{role} image", grid.spacing[::-1] * 1000)
     if not image.grid.matches(grid):
         raise InputError(f"The {role} image is not on the grid that was registered. Give the right one with --{role}.")
-    return image.read()
+    check_voxels(result.report, role, volume := image.read())
+    return volume
 
 
 def draw_result(
@@ -131,7 +136,7 @@ def draw_result(
         recorded = recorded_source(result.report, role) if source is None else None
         if source is None and not (recorded and split_series(split_channel(recorded)[0])[0].exists()):
             raise InputError(
-                f"The picture needs the {role} image, which is not where it was registered from. Give --{role}."
+                f"The picture needs the {role} image, which has moved, or was registered elsewhere. Give --{role}."
             )
         volumes.append(_image_to_draw(result, recorded if source is None else source, role, grid))
     before, after = (

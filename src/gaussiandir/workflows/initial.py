@@ -12,14 +12,14 @@ from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.resample import values_at
 from gaussiandir.geometry.transform import Transform, apply, slabs
 from gaussiandir.geometry.unfold import covering_lattice, unfolded
-from gaussiandir.io.transforms import TransformSource, itk_displacements, linear_matrix, read_itk_transform, to_itk
+from gaussiandir.io.transforms import TransformChain, itk_displacements, linear_matrix, read_itk_transform, to_itk
 from gaussiandir.workflows.inputs import Inputs
 
 
 class InitialTransform:
     """Any ITK transform from fixed points to moving points."""
 
-    def __init__(self, source: TransformSource, dimension: int, kind: str) -> None:
+    def __init__(self, source: TransformChain, dimension: int, kind: str) -> None:
         self._transform = read_itk_transform(source, "initial transform")
         if self._transform.GetDimension() != dimension:
             raise InputError(

@@ -3,6 +3,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.resample import mask_on
 from gaussiandir.io.images import ImageSource, read_image
+from gaussiandir.io.report import describe_grid
+from gaussiandir.workflows.signature import signature_of
 
 _LEAST_VOXELS_ACROSS = 8
 _LEAST_MASK_VOXELS = 64
@@ -27,6 +30,11 @@ class Inputs:
 
 def path_of(source: object) -> str | None:
     return os.path.abspath(source) if isinstance(source, str | os.PathLike) else None  # noqa: PTH100
+
+
+def described_scan(source: object, scan: Volume) -> dict[str, Any]:
+    """What a report needs to find the scan again, and to know it."""
+    return {"path": path_of(source), "signature": signature_of(scan), **describe_grid(scan.grid)}
 
 
 def _size(grid: Grid) -> str:

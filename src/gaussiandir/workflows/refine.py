@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from gaussiandir.errors import InputError
-from gaussiandir.geometry.grid import Grid
+from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.report import described_grid
 from gaussiandir.io.transforms import TransformSource
 from gaussiandir.workflows.result import REPORT, TRANSFORM, Result, load
+from gaussiandir.workflows.signature import is_registered
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,11 @@ class Earlier:
             "The refined result had failed, and away from the guidance points it is unchanged. Check all of it."
         ] * failed
 
-    def check_grids(self, fixed: Grid, moving: Grid) -> None:
-        for role, grid in (("fixed", fixed), ("moving", moving)):
-            if self.report and not described_grid(self.report[role]).matches(grid):
+    def check_scans(self, fixed: Volume, moving: Volume) -> None:
+        if self.report is None:
+            return
+        for role, scan in (("fixed", fixed), ("moving", moving)):
+            if not (described_grid(self.report[role]).matches(scan.grid) and is_registered(self.report, role, scan)):
                 raise InputError(
                     f"The result to refine was made for another {role} image. Give the same images, in the same order."
                 )

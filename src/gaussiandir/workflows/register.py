@@ -14,14 +14,14 @@ from gaussiandir.gaussian.backends.choice import choose_backend
 from gaussiandir.gaussian.field import GaussianField
 from gaussiandir.gaussian.model import frame_to_world
 from gaussiandir.gaussian.preparation import Input, prepare
-from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.transform import apply
 from gaussiandir.io import report as report_file
 from gaussiandir.io.control_points import ControlPoints
 from gaussiandir.io.dicom.series import Series
 from gaussiandir.io.images import ImageSource
 from gaussiandir.io.settings_file import used_settings
-from gaussiandir.io.transforms import TransformSource
+from gaussiandir.io.transforms import TransformChain, TransformSource
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
 from gaussiandir.settings import Settings
 from gaussiandir.workflows.assessment import assess, versions
@@ -30,7 +30,7 @@ from gaussiandir.workflows.configure import SettingsSource, configured
 from gaussiandir.workflows.dicom.series import patient_warning, series_behind, survey_tags
 from gaussiandir.workflows.guidance import missed_guidance, read_guidance
 from gaussiandir.workflows.initial import InitialTransform
-from gaussiandir.workflows.inputs import path_of, read_inputs
+from gaussiandir.workflows.inputs import described_scan, path_of, read_inputs
 from gaussiandir.workflows.point_pairs import PointSource
 from gaussiandir.workflows.refine import Earlier
 from gaussiandir.workflows.result import Result
@@ -48,7 +48,7 @@ class Request:
     settings: Settings
     fixed_mask: ImageSource | None = None
     moving_mask: ImageSource | None = None
-    initial_transform: TransformSource | None = None
+    initial_transform: TransformChain | None = None
     fixed_guidance: PointSource | None = None
     moving_guidance: PointSource | None = None
     earlier: Earlier | None = None
@@ -71,10 +71,15 @@ def _control_points(fit: engine.Fit, affine: np.ndarray) -> ControlPoints:
 
 
 def _described(
-    image: ImageSource, series: Series | None, mask: ImageSource | None, guidance: list[Any], grid: Grid
+    image: ImageSource, series: Series | None, mask: ImageSource | None, guidance: list[Any], scan: Volume
 ) -> dict[str, Any]:
-    entry = {"path": path_of(image), "mask": path_of(mask), "guidance": guidance, **report_file.describe_grid(grid)}
+    entry = described_scan(image, scan) | {"mask": path_of(mask), "guidance": guidance}
     return entry | ({"series": series.key} if series else {})
+
+
+def _named(start: TransformChain | None) -> list[str | None] | str | bool:
+    paths = [path_of(each) for each in start] if isinstance(start, list | tuple) else [path_of(start)]
+    return paths if len(paths) > 1 else paths[0] or start is not None
 
 
 def register(
@@ -85,7 +90,7 @@ def register(
     settings: SettingsSource | None = None,
     fixed_mask: ImageSource | None = None,
     moving_mask: ImageSource | None = None,
-    initial_transform: TransformSource | None = None,
+    initial_transform: TransformChain | None = None,
     fixed_guidance: PointSource | None = None,
     moving_guidance: PointSource | None = None,
     refine: Result | TransformSource | None = None,
@@ -97,7 +102,8 @@ def register(
 
     What is not set is chosen from the images. `transform="rigid"` or `"affine"` stops after the linear stage.
     `settings` (a file, a dict or a `Settings`) overrides the preset, and keywords such as `steps=400` override both.
-    `initial_transform` (an ITK file or object) is where the fit starts; the result includes it.
+    `initial_transform` (an ITK file or object, a displacement field's file, or a list that fixed points pass through
+    in turn) is where the fit starts; the result includes it.
     `fixed_guidance` and `moving_guidance` (files or arrays) are point pairs that the transform has to carry.
     `refine` (a result, its folder or a transform) is kept, and fitted again around those points only.
     `progress(fraction, stage)` is called as the work goes on. Once `cancel()` is true, `Cancelled` is raised.
@@ -134,7 +140,7 @@ def registered(
             series_behind(request.moving, "moving image"),
         )
         if earlier:
-            earlier.check_grids(*grids)
+            earlier.check_scans(inputs.fixed, inputs.moving)
         pairs = read_guidance(
             request.fixed_guidance, request.moving_guidance, grids, earlier.report if earlier else None
         )
@@ -174,9 +180,9 @@ def registered(
         "choices": choices,
         "linear": report_file.described_linear_part(transform, grids[0]),
         "gaussians": len(gaussians),
-        "fixed": _described(request.fixed, scans[0], request.fixed_mask, guidance[0], grids[0]),
-        "moving": _described(request.moving, scans[1], request.moving_mask, guidance[1], grids[1]),
-        "initial_transform": path_of(request.initial_transform) or request.initial_transform is not None,
+        "fixed": _described(request.fixed, scans[0], request.fixed_mask, guidance[0], inputs.fixed),
+        "moving": _described(request.moving, scans[1], request.moving_mask, guidance[1], inputs.moving),
+        "initial_transform": _named(request.initial_transform),
         "refined": False,
         "preset": request.preset,
         "settings": used,

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
 from gaussiandir import extras
-from gaussiandir.errors import InputError
+from gaussiandir.errors import FailedResultWarning, InputError
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.inversion import explicit_inverse
 from gaussiandir.geometry.jacobian import jacobian_determinants, jacobian_summary
@@ -106,6 +107,7 @@ class Result:
     @property
     def transform(self) -> sitk.Transform:
         """From fixed points to moving points, as `SimpleITK.Resample` wants it."""
+        warn_if_failed(self)
         return to_itk(self._geometry.fixed_to_moving)
 
     @property
@@ -116,9 +118,11 @@ class Result:
         return image_of(self._warped())
 
     def fixed_to_moving(self, points: ArrayLike) -> np.ndarray:
+        warn_if_failed(self)
         return carried_points(points, *self._starting_from("fixed"))
 
     def moving_to_fixed(self, points: ArrayLike) -> np.ndarray:
+        warn_if_failed(self)
         return carried_points(points, *self._starting_from("moving"))
 
     def warp_image(
@@ -133,21 +137,25 @@ class Result:
 
         Voxels that come from outside it get `fill`, by default its lowest value.
         """
+        warn_if_failed(self)
         return self._warp(image, to, reference, labels=False, fill=fill)
 
     def warp_labels(
         self, labels: ImageSource, *, to: Space = "fixed", reference: ImageSource | None = None
     ) -> sitk.Image:
         """As `warp_image`, but each voxel takes the nearest label, and 0 from outside."""
+        warn_if_failed(self)
         return self._warp(labels, to, reference, labels=True, fill=None)
 
     def displacement_field(self, *, on: Space = "fixed") -> sitk.Image:
         """For each voxel of one image, the vector to its place in the other. `on="moving"` is the inverse field."""
+        warn_if_failed(self)
         transform, grid = self._geometry.starting_from(on)
         return image_of(Volume(transform.displacements(grid).array[..., : grid.dimension], grid))
 
     def jacobian(self) -> sitk.Image:
         """For each fixed voxel, its volume in the moving image over its own."""
+        warn_if_failed(self)
         return image_of(jacobian_determinants(*self._geometry.starting_from("fixed")))
 
     def inverse(self) -> "Result":
@@ -161,14 +169,17 @@ class Result:
             report["linear"] = described_linear_part(transform, self._geometry.moving)
         return Result(transform, report, None, self._warped_back, self._warped)
 
-    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write transform.h5, the warped image, gaussians.npz and report.json, and any pictures; all or none."""
+    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False, identifiers: bool = False) -> None:
+        """Write transform.h5, the warped image, gaussians.npz and report.json, and any pictures; all or none.
+
+        The inputs' paths, which may name the patient, are stored only with `identifiers`.
+        """
         owned = (*RESULT_FILES, *self._pictures)
         check_writable_folder(folder, overwrite=overwrite, owned=owned, inputs=registered_files(self.report))
         with whole_folder(folder, overwrite=overwrite, owned=owned) as staging:
-            self._write_members(staging)
+            self._write_members(staging, identifiers)
 
-    def _write_members(self, staging: Path) -> None:
+    def _write_members(self, staging: Path, identifiers: bool) -> None:
         write_transform(self._geometry.fixed_to_moving, staging / TRANSFORM)
         if self._warped is not None:
             self._write_warped(self._warped(), staging / WARPED)
@@ -177,7 +188,7 @@ class Result:
         for name, draw in self._pictures.items():
             draw(staging / name)
         members = {MEMBERS_KEY: list(self._pictures)} if self._pictures else {}
-        write_report(self.report | members, staging / REPORT)
+        write_report(self.report | members, staging / REPORT, identifiers=identifiers)
 
     def _write_warped(self, warped: Volume, path: Path) -> None:
         write_image(upright(warped), path)
@@ -230,8 +241,14 @@ def warped_through(
     return result._warp(source, to, reference, labels=labels, fill=fill)
 
 
-def write_members(result: Result, staging: Path) -> None:
-    result._write_members(staging)
+def write_members(result: Result, staging: Path, *, identifiers: bool) -> None:
+    result._write_members(staging, identifiers)
+
+
+def warn_if_failed(result: Result, name: object = "This registration") -> None:
+    if result.status == "failed":
+        reasons = " ".join(result.warnings)
+        warnings.warn(f"{name} failed, so what it carries is misplaced. {reasons}", FailedResultWarning, stacklevel=3)
 
 
 def is_registration_file(path: Path) -> bool:
@@ -276,7 +293,12 @@ def load(
 
     `fixed` and `moving` are a REG file's two scans. They give it grids, and as DICOM series they check its direction.
     """
-    folder = Path(folder).absolute()
+    result = _opened(Path(folder).absolute(), fixed, moving)
+    warn_if_failed(result, f"The registration {folder}")
+    return result
+
+
+def _opened(folder: Path, fixed: ImageSource | None, moving: ImageSource | None) -> Result:
     if is_registration_file(folder):
         extras.require("dicom", "Reading a DICOM registration")
         from gaussiandir.workflows.dicom.reg_result import load_registration

@@ -1,6 +1,7 @@
 """Everything that the panel for DICOM, 4D and cohorts does, for the panel and for the Python console.
 
 Each `start_` method returns a run at once. Other keywords are those of the function of `gaussiandir` that it names.
+Nothing is carried through a failed registration, nor is one exported, without `use_failed=True`.
 """
 
 from collections.abc import Callable, Sequence
@@ -44,12 +45,17 @@ class WorkflowsLogic(ReportingLogic):
         return self._start_job("registration", lambda _: _scans(fixed, moving) | _preset(preset) | options, collect)
 
     def start_export(
-        self, out: PathLike, *, registration: Registration | None = None, overwrite: bool = False
+        self,
+        out: PathLike,
+        *,
+        registration: Registration | None = None,
+        overwrite: bool = False,
+        use_failed: bool = False,
     ) -> Run[Outcome]:
         """`export_dicom`: the REG file and the warped series."""
         if isinstance(subject := self._subject(registration, needs_dicom=True), RegFile):
             raise InputError("A REG file is DICOM already. Use it as it is.")
-        arguments = {"out": whole_path(out), "overwrite": overwrite}
+        arguments = {"out": whole_path(out), "overwrite": overwrite, "use_failed": use_failed}
         return self._start_about(subject, "export", arguments, lambda job: Outcome(job.answer()))
 
     def start_contours(

@@ -1,5 +1,6 @@
 """The registration that a job is about, as the worker needs it."""
 
+import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ import slicer
 import vtk
 
 from gaussiandir.errors import InputError
-from gaussiandir.io.report import ROLES, write_report
+from gaussiandir.io.report import ROLES
 from gaussiandir.io.result_members import REPORT, TRANSFORM
 from gaussiandir.scene.checksums import check_unchanged
 from gaussiandir.scene.choices import PathLike
@@ -97,5 +98,5 @@ def written_subject(registration: Registration, folder: Path, masks: dict[str, P
             write_volume(volume, placement(volume, result), folder / f"{name}.nrrd")
     for role, path in (masks or {}).items():
         report[role]["mask"] = str(path)
-    write_report(report, folder / REPORT)
+    (folder / REPORT).write_text(json.dumps(report), encoding="utf-8")
     return {role: dicom_origin(getattr(result, role)) for role in ROLES}

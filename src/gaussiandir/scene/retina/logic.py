@@ -10,7 +10,7 @@ from gaussiandir.private_packages import retina_extra
 from gaussiandir.scene import checks, dependencies
 from gaussiandir.scene.choices import PathLike
 from gaussiandir.scene.module_logic import FIXED_POINTS, MOVING_POINTS, ModuleLogic
-from gaussiandir.scene.outputs import publish, retract
+from gaussiandir.scene.outputs import publish
 from gaussiandir.scene.retina import photographs
 from gaussiandir.scene.retina.displays import RetinaDisplays
 from gaussiandir.scene.retina.downloads import agree_to_download, model_argument
@@ -122,7 +122,6 @@ class RetinaLogic(ModuleLogic):
             except NoReliableMatch:
                 # An earlier result that stayed in view would pass for this one.
                 self._show_without_result(selection.fixed)
-                retract(selection.pair, settings.method, RetinaResult)
                 raise
 
         def adopt(result: SceneResult) -> None:

@@ -42,11 +42,10 @@ from gaussiandir.workflows.result import Geometry, Result, Space, check_space, r
 LARGE_FILES = (*RESULT_FILES, *EXTRA_MEMBERS)
 
 
-def write_preview(staging: Path, result: Result, fixed: Volume, moving: Volume) -> None:
+def write_preview(staging: Path, result: Result, fixed: Volume, moving: Volume, *, identifiers: bool = False) -> None:
     """An ordinary result on a reduced level, with that level of both images."""
-    for begun in (staging / PREVIEW, *staging.glob(".partial-*")):  # by a killed job
-        shutil.rmtree(begun, ignore_errors=True)
-    result.save(staging / PREVIEW)
+    shutil.rmtree(staging / PREVIEW, ignore_errors=True)  # A killed job may have begun it.
+    result.save(staging / PREVIEW, identifiers=identifiers)
     for role, volume in (("fixed", fixed), ("moving", moving)):
         write_image(volume, staging / PREVIEW / PREVIEW_IMAGES[role])
 
@@ -58,6 +57,7 @@ def publish(
     affine: np.ndarray,
     *,
     overwrite: bool,
+    identifiers: bool = False,
     inputs: Iterable[Path] = (),
 ) -> "LargeResult":
     """Finish the two multiscale images in `staging`, and move them, the pictures and the preview into `folder`."""
@@ -65,7 +65,7 @@ def publish(
     finish_multiscale(staging / LARGE_WARPED)
     report = {**report, "storage": LARGE_STORAGE}
     members = [name for name in EXTRA_MEMBERS if (staging / name).exists()]
-    write_report(report | {MEMBERS_KEY: members}, staging / REPORT)
+    write_report(report | {MEMBERS_KEY: members}, staging / REPORT, identifiers=identifiers)
     inputs = [*inputs, *registered_files(report)]
     move_result(staging, folder, overwrite=overwrite, owned=(*RESULT_FILES, *members), inputs=inputs)
     return LargeResult(Path(folder).absolute(), report)
@@ -111,7 +111,7 @@ class LargeResult(Result):
         del inverse.report["storage"]
         return inverse
 
-    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False, identifiers: bool = False) -> None:
         """Copy the result to another folder, all or none."""
         listed = (FIELD, *listed_members(self.folder))
         members = [name for name in EXTRA_MEMBERS if name in listed and (self.folder / name).exists()]
@@ -125,7 +125,7 @@ class LargeResult(Result):
         with whole_folder(folder, overwrite=overwrite, owned=owned) as staging:
             for source in sources:
                 (shutil.copytree if source.is_dir() else shutil.copyfile)(source, staging / source.name)
-            write_report(self.report | {MEMBERS_KEY: members}, staging / REPORT)
+            write_report(self.report | {MEMBERS_KEY: members}, staging / REPORT, identifiers=identifiers)
 
     def _starting_from(self, space: str) -> tuple[BlockTransform, Grid]:
         check_space(space)

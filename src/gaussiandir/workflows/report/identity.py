@@ -8,8 +8,7 @@ from typing import Any
 
 from gaussiandir import extras
 from gaussiandir.io.dicom.series import Series
-
-WITHHELD = "[withheld]"
+from gaussiandir.io.input_paths import WITHHELD
 
 _RARE_LETTERS = 5
 _OUR_WORDS = {"fixed", "moving", "image", "mask", "result", "transform", "registration", "scans", "patients"}
@@ -64,6 +63,7 @@ def without_patient(text: str, facts: Iterable[str]) -> str:
 def without_files(text: str, report: Mapping[str, Any], paths: Iterable[object] = ()) -> str:
     """No warning of ours names a file or a patient, but a report.json may come from anywhere."""
     recorded = [report.get("initial_transform"), report.get("refined"), report.get("registration", {}).get("path")]
+    recorded += recorded[0] if isinstance(recorded[0], list) else []
     recorded += [report[role].get(key) for role in ("fixed", "moving") for key in ("path", "mask")]
     known = {os.fspath(path) for path in (*recorded, *paths) if isinstance(path, str | os.PathLike)}
     names = {name for path in known for name in PureWindowsPath(path).name.split("#")}

@@ -7,7 +7,7 @@ from pathlib import Path
 from gaussiandir.errors import InputError
 from gaussiandir.io.atomic import check_writable_file
 from gaussiandir.io.images import check_image_suffix
-from gaussiandir.io.result_members import QUALITY_PAGE
+from gaussiandir.io.result_members import QUALITY_PAGE, is_our_page
 from gaussiandir.workflows.result import Result, files_behind, registered_files
 
 
@@ -33,5 +33,7 @@ def checked_page(
     if distrust_map is not None:
         check_image_suffix(distrust_map)
         check_writable_file(distrust_map, overwrite=overwrite, inputs=inputs)
+    if out is None and page.is_file() and not is_our_page(page):
+        raise InputError(f"{page} is in the way, and GaussianDIR did not write it. Move it, or name a page with --out.")
     check_writable_file(page, overwrite=overwrite, inputs=inputs)
     return page

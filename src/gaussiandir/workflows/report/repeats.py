@@ -69,7 +69,7 @@ def repeated(
     for role in ROLES:
         if scans[role] is None:
             return Repeats(reason=f"The {role} image is missing. Give it with --{role}.")
-        if report[role].get("mask") and masks[role] is None:
+        if (report[role].get("mask") or report[role].get("masked")) and masks[role] is None:
             return Repeats(reason=f"The {role} mask is missing. Give it with --{role}-mask.")
     # An inverted result is repeated by registering as its source was, and inverting that too.
     is_inverted = bool(report.get("inverted"))

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from gaussiandir.errors import InputError
-from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.resample import nearest_values, values_at
 from gaussiandir.io.conversion import volume_of
 from gaussiandir.io.dicom.series import Series, split_series
@@ -22,6 +22,7 @@ from gaussiandir.io.stack import split_channel
 from gaussiandir.quality.picture import brightness, thinned, windows
 from gaussiandir.workflows.dicom.registered import recorded_source, registered_series
 from gaussiandir.workflows.result import Result, geometry_of, is_retina
+from gaussiandir.workflows.signature import check_voxels
 from gaussiandir.workflows.upright import upright
 from gaussiandir.workflows.warp import warped_volume
 
@@ -60,7 +61,7 @@ def find_scan(
         return _checked_scan(result, role, folder / PREVIEW_IMAGES[role])
     recorded = result.report[role].get("path")
     if not recorded or not (file := split_series(split_channel(recorded)[0])[0]).exists():
-        lost = "is no longer where it was registered from" if recorded else "was registered from memory"
+        lost = "is no longer where it was registered from" if recorded else "has no known place on this computer"
         notes.append(f"The {role} image {lost}, so the images could not be compared. Give it with --{role}.")
         return None
     try:
@@ -69,8 +70,13 @@ def find_scan(
         notes.append(f"The {role} image has changed since it was registered, and is left out. Give it with --{role}.")
         return None
     # A moving volume has been compared with its saved warp. A folder's time changes with whatever is put beside it.
-    is_unverified = (role == "fixed" or is_retina(result.report)) and file.is_file()
-    if is_unverified and folder and file.stat().st_mtime > (folder / REPORT).stat().st_mtime + _CLOCK_SLACK:
+    is_unverified = "signature" not in result.report[role] and (role == "fixed" or is_retina(result.report))
+    if (
+        is_unverified
+        and file.is_file()
+        and folder
+        and file.stat().st_mtime > (folder / REPORT).stat().st_mtime + _CLOCK_SLACK
+    ):
         notes.append(f"The {role} image was modified after the result was saved. If it is the same, give --{role}.")
     return scan
 
@@ -89,13 +95,14 @@ def find_mask(report: Mapping[str, Any], role: str, given: ImageSource | None) -
 def _checked_scan(result: Result, role: str, source: ImageSource) -> Scan:
     grid = described_grid(result.report[role])
     if is_retina(result.report):
-        return _photograph(grid, role, source)
+        return _photograph(result.report, role, source)
     # A TIFF may have no voxel size but the one that it was registered with.
     stored = open_image(source, f"{role} image", grid.spacing[::-1] * 1000)
     if not stored.grid.matches(grid):
         raise InputError(f"The {role} image is not on the grid that was registered. Give the right one with --{role}.")
     series = registered_series(result.report, role, source)
     image = Volume(np.ascontiguousarray(stored.read().array, np.float32), stored.grid)
+    check_voxels(result.report, role, image)
     if role == "moving" and result.report.get("method") != REG_METHOD and not _gives_the_saved_warp(result, image):
         raise InputError("The moving image is not the one that was registered. Give the right one with --moving.")
     return Scan(source, image, _anatomy(image), series)
@@ -128,12 +135,13 @@ def _anatomy(image: Volume) -> Volume:
     return Volume(ndimage.binary_fill_holes(bright, within_slice), grid.lattice((0, 0, 0), step, sparse.shape))
 
 
-def _photograph(grid: Grid, role: str, source: ImageSource) -> Scan:
+def _photograph(report: Mapping[str, Any], role: str, source: ImageSource) -> Scan:
     from gaussiandir.retina.photograph import Photograph
     from gaussiandir.workflows.retina.evaluate import vessels_to_draw
     from gaussiandir.workflows.retina.warp import read_on
 
-    pixels = read_on(grid, role, source, f"{role} photograph")
+    pixels = read_on(grid := described_grid(report[role]), role, source, f"{role} photograph")
+    check_voxels(report, role, Volume(pixels[None], grid))
     vessels = vessels_to_draw(grid, role, pixels)
     shown = Photograph(np.nan_to_num(pixels)).shows(vessels.grid.points()[..., :2])
     return Scan(pixels, vessels, Volume(shown, vessels.grid))

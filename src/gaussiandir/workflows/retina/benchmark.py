@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gaussiandir.errors import InputError
+from gaussiandir.io.input_paths import withheld
 from gaussiandir.io.photographs import read_photograph
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
 from gaussiandir.quality.retina_benchmark import Outcome, grouped, statistics, summary
@@ -29,6 +30,7 @@ def benchmark_retina(
     method: str | Iterable[str] = files.METHODS,
     model: ModelSource = None,
     matcher: ModelSource = None,
+    identifiers: bool = False,
     overwrite: bool = False,
     progress: ProgressCallback | None = None,
     cancel: CancelCallback | None = None,
@@ -36,7 +38,8 @@ def benchmark_retina(
 ) -> dict[str, Any]:
     """Run one or more methods on a pairs.csv or the unpacked FIRE download, and write a page and tables into `out`.
 
-    `settings` are device, threads and seed. It returns what it writes as benchmark.json.
+    `settings` are device, threads and seed. Paths are stored only with `identifiers`.
+    It returns what it writes as benchmark.json.
     """
     source, out, shared = Path(source), Path(out), RetinaSettings().updated(settings)
     choices = _choices(method, model, matcher, shared)
@@ -44,7 +47,7 @@ def benchmark_retina(
     pairs = read_benchmark_pairs(source)
     files.check_benchmark_folder(out, methods, source, overwrite=overwrite)
     whole = Progress(progress, cancel).part(0, 1, "Loading the methods")
-    contenders = [_loaded(choice, cancel) for choice in choices]
+    contenders = [_loaded(choice, cancel, identifiers) for choice in choices]
 
     with files.whole_benchmark(out, methods, overwrite=overwrite) as staging:
         for name in methods:
@@ -55,11 +58,14 @@ def benchmark_retina(
             outcomes += _outcomes(pair, contenders, staging, part)
         whole.part(1, 1, "Writing the page")
         groups = grouped(outcomes)
-        models = {key: given and os.fspath(given) for key, given in (("model", model), ("matcher", matcher))}
+        models = {
+            key: given and (os.fspath(given) if identifiers else Path(given).name)
+            for key, given in (("model", model), ("matcher", matcher))
+        }
         record = {
             "format_version": files.FORMAT_VERSION,
             "gaussiandir": __version__,
-            "source": str(source.absolute()),
+            "source": str(source.absolute()) if identifiers else None,
             "methods": methods,
             "settings": {key: value for key, value in asdict(shared).items() if key != "method"} | models,
             "machine": f"{platform.system()} {platform.machine()} with {os.cpu_count()} logical processors",
@@ -69,8 +75,7 @@ def benchmark_retina(
             "statistics": statistics(groups),
             "results": [outcome.row() for outcome in outcomes],
         }
-        files.write_figures(record, groups, staging)
-    return record
+        return files.write_figures(record, groups, staging)
 
 
 def _choices(
@@ -90,9 +95,9 @@ def _choices(
     ]
 
 
-def _loaded(choice: Choice, cancel: CancelCallback | None) -> Contender:
+def _loaded(choice: Choice, cancel: CancelCallback | None, identifiers: bool) -> Contender:
     try:
-        return Contender(choice, load_pipeline(choice), cancel)
+        return Contender(choice, load_pipeline(choice), cancel, identifiers)
     except InputError as error:
         raise InputError(f"{error}\nTo go without {choice.settings.method}, name the others with --method.") from error
 
@@ -102,7 +107,8 @@ def _outcomes(pair: Pair, contenders: list[Contender], folder: Path, progress: P
         fixed = Photograph(read_photograph(pair.fixed, "fixed photograph"))
         moving = Photograph(read_photograph(pair.moving, "moving photograph"))
     except InputError as error:
-        yield from (failure(pair, contender.method, str(error), 0.0, None) for contender in contenders)
+        reason = str(error) if contenders[0].identifiers else withheld(str(error), (pair.fixed, pair.moving))
+        yield from (failure(pair, contender.method, reason, 0.0, None) for contender in contenders)
         return
     for index, contender in enumerate(contenders):
         progress.part(index / len(contenders), 1, f"{progress.stage}, {contender.method}")

@@ -2,18 +2,18 @@
 
 import json
 import os
-import shutil
-import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from gaussiandir.errors import InputError
+from gaussiandir.io.access import inherit_access
 from gaussiandir.io.atomic import check_writable_folder, whole_folder
-from gaussiandir.io.report import write_report
 from gaussiandir.io.result_members import LITTER, REPORT, TRANSFORM
+from gaussiandir.io.scratch import scratch_folder
 from gaussiandir.io.spreadsheet import write_spreadsheet
+from gaussiandir.io.written import write_record
 from gaussiandir.quality.page import write_page
 from gaussiandir.quality.retina_benchmark import Groups
 from gaussiandir.quality.retina_benchmark_plots import box_plots, curve_plots
@@ -25,11 +25,11 @@ _FILES = PAGE, RESULTS, SUMMARY, RECORD = "index.html", "results.csv", "summary.
 METHODS = definitions(RetinaSettings)["method"].choices
 
 
-def write_figures(record: dict[str, Any], groups: Groups, folder: Path) -> None:
-    write_report(record, folder / RECORD)
+def write_figures(record: dict[str, Any], groups: Groups, folder: Path) -> dict[str, Any]:
     for name, rows in ((RESULTS, record["results"]), (SUMMARY, record["summary"])):
         write_spreadsheet(rows, [column for column in rows[0] if column != "landmark_errors"], folder / name)
     write_page("retina_benchmark.html", folder / PAGE, boxes=box_plots(groups), curves=curve_plots(groups), **record)
+    return write_record(record, folder / RECORD)
 
 
 def check_benchmark_folder(folder: Path, methods: Collection[str], source: Path, *, overwrite: bool) -> None:
@@ -43,6 +43,7 @@ def whole_benchmark(folder: Path, methods: Collection[str], *, overwrite: bool) 
     with ExitStack() as until_swapped, whole_folder(folder, overwrite=overwrite, owned=_FILES) as staging:
         yield staging
         if earlier := _replaced_folders(folder, methods):
+            inherit_access(earlier, [staging / name for name in METHODS if (staging / name).exists()])
             until_swapped.enter_context(_set_aside(earlier))
 
 
@@ -71,14 +72,12 @@ def _replaced_folders(folder: Path, methods: Collection[str]) -> list[Path]:
 @contextmanager
 def _set_aside(folders: list[Path]) -> Iterator[None]:
     """Delete the folders if the block finishes, and put them back if it does not."""
-    aside = Path(tempfile.mkdtemp(prefix=".previous-", dir=folders[0].parent))
-    try:
-        for folder in folders:
-            folder.rename(aside / folder.name)
-        yield
-    except BaseException:
-        for moved in list(aside.iterdir()):
-            moved.rename(aside.parent / moved.name)
-        aside.rmdir()
-        raise
-    shutil.rmtree(aside, ignore_errors=True)
+    with scratch_folder(folders[0].parent) as aside:
+        try:
+            for folder in folders:
+                folder.rename(aside / folder.name)
+            yield
+        except BaseException:
+            for moved in list(aside.iterdir()):
+                moved.rename(aside.parent / moved.name)
+            raise

@@ -30,6 +30,7 @@ class Contender:
     choice: Choice
     pipeline: Pipeline
     cancel: CancelCallback | None
+    identifiers: bool = False
     computed_on: str = ""
     _endings_seen: set[type] = field(default_factory=set)
 
@@ -51,7 +52,7 @@ class Contender:
         folder.mkdir()
         write_transform(geometry_of(result).fixed_to_moving, folder / TRANSFORM)
         paths = {role: result.report[role] | {"path": str(getattr(pair, role))} for role in ("fixed", "moving")}
-        write_report(result.report | paths, folder / REPORT)
+        write_report(result.report | paths, folder / REPORT, identifiers=self.identifiers)
         ncc = overlap_ncc(fixed, moving, result.fixed_to_moving)
         moved = result.fixed_to_moving(pair.fixed_points)
         return _outcome(pair, self.method, result.status, " ".join(result.warnings), moved, ncc, seconds)

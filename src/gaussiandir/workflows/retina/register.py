@@ -9,6 +9,7 @@ from typing import Any
 
 from gaussiandir.compiled.kernels import limited_threads, on_compilation
 from gaussiandir.errors import RegistrationWarning
+from gaussiandir.geometry.grid import Volume
 from gaussiandir.io import report as report_file
 from gaussiandir.io.photographs import PhotographSource, read_photograph
 from gaussiandir.io.result_members import RETINA_KIND
@@ -19,7 +20,7 @@ from gaussiandir.retina.pipelines import Choice, ModelSource, load_pipeline
 from gaussiandir.retina.registration import pixel_grid, registered
 from gaussiandir.retina.settings import RetinaSettings
 from gaussiandir.workflows.assessment import versions
-from gaussiandir.workflows.inputs import path_of
+from gaussiandir.workflows.inputs import described_scan
 from gaussiandir.workflows.result import Result
 from gaussiandir.workflows.retina.pictures import Pictures
 from gaussiandir.workflows.retina.result import RetinaResult, folding, measuring_grid
@@ -115,8 +116,8 @@ def _register(
         "matches": len(found.matches),
         **found.measures,
         **geometry,
-        "fixed": {"path": path_of(sources[0]), **report_file.describe_grid(grids[0])},
-        "moving": {"path": path_of(sources[1]), **report_file.describe_grid(grids[1])},
+        "fixed": described_scan(sources[0], Volume(fixed.pixels[None], grids[0])),
+        "moving": described_scan(sources[1], Volume(moving.pixels[None], grids[1])),
         "preset": None,
         "settings": asdict(choice.settings),
         "seed": choice.settings.seed,

@@ -10,9 +10,10 @@ from gaussiandir.gaussian.plan import Plan
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.io.images import ImageSource, write_image
-from gaussiandir.io.report import worst_status, write_report
+from gaussiandir.io.report import worst_status
 from gaussiandir.io.result_members import PHASE_CONTOURS, PHASES
 from gaussiandir.io.sequence_transforms import write_transform_sequence
+from gaussiandir.io.written import write_record
 from gaussiandir.progress import Progress
 from gaussiandir.quality.sequence_picture import draw_sequence
 from gaussiandir.version import __version__
@@ -49,7 +50,9 @@ class SequenceFolder:
         points: PointSource | None,
         lungs: ImageSource | None,
         plan: Plan,
+        identifiers: bool,
     ) -> None:
+        self._identifiers = identifiers
         self._cycle, self._reference, grid = cycle, reference, reference.volume.grid
         self._contours = None
         self._structure_set: str | os.PathLike[str] | None = None
@@ -67,7 +70,7 @@ class SequenceFolder:
         self._reports: dict[str, dict[str, Any]] = {}
 
     def add(self, phase: Phase, result: Result, folder: Path) -> None:
-        result.save(folder / PHASES / phase.name)
+        result.save(folder / PHASES / phase.name, identifiers=self._identifiers)
         self._transforms[phase.name], self._reports[phase.name] = geometry_of(result).fixed_to_moving, result.report
 
     def finish(self, folder: Path, facts: dict[str, Any], progress: Progress) -> dict[str, Any]:
@@ -102,8 +105,7 @@ class SequenceFolder:
         motion = None if self._points is None or places is None else places - self._points.coordinates[:, None]
         draw_sequence(folder / FILES["picture"], summary, self._reference.volume, usable, change, motion)
         summary["files"] = {key: name if (folder / name).exists() else None for key, name in FILES.items()}
-        write_report(summary, folder / SUMMARY)
-        return summary
+        return write_record(summary, folder / SUMMARY)
 
     def _write_contours(self, folder: Path, usable: dict[str, Transform], progress: Progress) -> None:
         if self._contours is None:
@@ -125,7 +127,7 @@ class SequenceFolder:
         write_union_set(self._structure_set, series, list(usable.values()), caution(status, is_mixed), path, progress)
 
     def _row(self, phase: Phase) -> dict[str, Any]:
-        row = {"name": phase.name, "path": phase.path}
+        row = {"name": phase.name, "path": phase.path if self._identifiers else None}
         if phase is self._reference:
             unmoved = {"started_from": None, "similarity": None, "jacobian": None, "largest_motion": 0.0}
             return row | {"result": None, "status": "ok", **unmoved}

@@ -47,6 +47,7 @@ def register_sequence(
     lungs: ImageSource | None = None,
     closed: bool = True,
     slices_are_phases: bool = False,
+    identifiers: bool = False,
     overwrite: bool = False,
     progress: ProgressCallback | None = None,
     cancel: CancelCallback | None = None,
@@ -59,6 +60,7 @@ def register_sequence(
     ventilation; found in CT unless given) all belong to the reference phase.
     `closed` says that the first phase follows the last. `slices_are_phases` reads a 3D image as 2D frames.
     Settings, `progress` and `cancel` are those of `register`, but there is no linear stage.
+    The phases' paths are stored only with `identifiers`.
     Returns what `out`/sequence.json holds, whose paths are relative to `out`.
     """
     preset, chosen = configured(preset, settings, changes)
@@ -80,7 +82,7 @@ def register_sequence(
             check_scan(phase.volume, f"phase {phase.name}")
         farthest = least_like(fixed, cycle.phases)
         plan = _plan_for(fixed, farthest, chosen)
-        folder = SequenceFolder(cycle, fixed, contours, points, lungs, plan)
+        folder = SequenceFolder(cycle, fixed, contours, points, lungs, plan, identifiers)
         with whole_folder(out, overwrite=overwrite, owned=OWNED) as staging:
             chain = Chain(cycle.phases, fixed, preset, plan, mask, farthest.volume)
             for phase, result in chain.results(closed, job.part(0.1, 0.9, "Registering")):

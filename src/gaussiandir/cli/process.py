@@ -1,0 +1,39 @@
+"""What the `gaussiandir` command and the batch modules do alike as processes."""
+
+import errno
+import gc
+import os
+import signal
+
+from gaussiandir.errors import InputError
+
+NO_MEMORY = "There is not enough memory. Close other programs, or crop the images."
+# A closed terminal sends SIGHUP, or SIGBREAK on Windows.
+_STOPS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
+
+
+def set_up() -> None:
+    # Our matrices are tiny, and OpenBLAS's idle threads would spin against the kernels'.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Collecting garbage among Numba's many long-lived objects takes a tenth of a run.
+    gc.set_threshold(200_000)
+    for stop in _STOPS:
+        if signal.getsignal(stop) != signal.SIG_IGN:  # as under nohup
+            signal.signal(stop, _interrupt)
+
+
+def in_words(error: InputError | MemoryError | OSError) -> str:
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, MemoryError) or error.errno == errno.ENOMEM:
+        return NO_MEMORY
+    place = f" ({error.filename})" if error.filename else ""
+    return f"{error.strerror or error}{place}. Check the free space and the permissions, also of the temporary folder."
+
+
+def _interrupt(*_: object) -> None:
+    """As Ctrl-C. The terminal and its shell each send a hangup, and the second must not cut the cleaning up short."""
+    for stop in _STOPS:
+        if signal.getsignal(stop) is _interrupt:
+            signal.signal(stop, lambda *_: None)
+    raise KeyboardInterrupt
