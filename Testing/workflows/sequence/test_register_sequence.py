@@ -172,13 +172,32 @@ def test_a_failed_phase_is_left_out_of_the_union_and_marked_in_the_trajectories(
     frames = [cine.images[0], image_of(Volume(noise, cine.grid)), cine.images[2]]
     ball = image_of(Volume(cine.ball(0, 0, 20).astype(np.uint8), cine.grid))
     with pytest.warns(gaussiandir.RegistrationWarning):
-        summary = gaussiandir.register_sequence(frames, tmp_path, contours=ball, points=cine.points[:1, :2], **BRIEF)
+        carried = {"contours": ball, "points": cine.points[:1, :2]}
+        summary = gaussiandir.register_sequence(frames, tmp_path, **carried, use_failed=True, **BRIEF)
     first, failed, last = (read_with_itk(tmp_path / f"phases/{phase}/labels.nrrd").array for phase in range(3))
     assert (failed > (first | last)).any()
     np.testing.assert_array_equal(read_with_itk(tmp_path / "union-labels.nrrd").array, first | last)
     assert any("lacks phase 1" in warning for warning in summary["warnings"])
     with (tmp_path / "trajectories.csv").open() as file:
         assert [row["status"] for row in csv.DictReader(file)] == ["ok", "failed", "ok"]
+
+
+def test_nothing_is_carried_to_a_failed_phase_unasked(cine, tmp_path, capfd):
+    noise = np.random.default_rng(0).uniform(0, 900, cine.grid.shape)
+    frames = [cine.images[0], image_of(Volume(noise, cine.grid)), cine.images[2]]
+    ball = image_of(Volume(cine.ball(0, 0, 20).astype(np.uint8), cine.grid))
+    files = [str(tmp_path / f"{name}.nrrd") for name in ("p0", "p1", "p2", "ball")]
+    for image, file in zip([*frames, ball], files, strict=True):
+        sitk.WriteImage(image, file)
+    (tmp_path / "points.csv").write_text("x,y\n{},{}\n".format(*cine.points[0, :2]))
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in BRIEF.items()]
+    command = ["sequence", *files[:3], "--contours", files[3], "--points", str(tmp_path / "points.csv"), *flags]
+    for out, told in ((tmp_path / "plain", []), (tmp_path / "told", ["--use-failed"])):
+        assert main([*command, "--out", str(out), *told]) == 3
+        assert ("No contour or point is carried to phase p1" in capfd.readouterr().err) != bool(told)
+        assert [(out / f"phases/p{phase}/labels.nrrd").exists() for phase in range(3)] == [True, bool(told), True]
+        with (out / "trajectories.csv").open() as file:
+            assert [bool(row["x"]) for row in csv.DictReader(file)] == [True, bool(told), True]
 
 
 @pytest.fixture(scope="module")

@@ -27,6 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--slices-are-phases", action="store_true", help="a 3D image's third axis is time")
     flags.add_fast(parser)
     parser.add_argument("--settings", type=Path, metavar="FILE", help="TOML or JSON")
+    parser.add_argument(
+        "--use-failed", action="store_true", dest="to_failed", help="carry contours and points to failed phases too"
+    )
     flags.add_identifiers(parser)
     flags.add_overwrite(parser)
     flags.add_settings(
@@ -36,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     arguments = flags.as_keywords(options)
+    arguments["use_failed"] = arguments.pop("to_failed")
     with console.progress_bar(options.quiet) as progress:
         summary = gaussiandir.register_sequence(**arguments, progress=progress)
     rows = [(f"Phase {row['name']}", _outcome(row)) for row in summary["phases"]]

@@ -46,12 +46,12 @@ def published(summary: dict[str, Any], out: Path, phases: Node, job_folder: Path
         nodes["union"].GetDisplayNode().SetVisibility2DFill(False)
     if files["trajectories"]:
         rows = csv_rows(out / files["trajectories"])
-        places = (
-            np.array([[float(row[axis]) for axis in "xyz"] for row in rows]).reshape(-1, len(names), 3) * LPS_TO_RAS
-        )
+        cells = [[float(row[axis] or "nan") for axis in "xyz"] for row in rows]
+        places = np.reshape(cells, (-1, len(names), 3)) * LPS_TO_RAS
         labels = [name_in_cell(row["name"]) or row["point"] for row in rows[:: len(names)]]
         items["points"] = (_points(each, labels) for each in places.swapaxes(0, 1))
-        nodes["trajectories"] = _paths(places, f"{stem} trajectories{mark}", is_closed=summary["closed"])
+        known = places[:, np.isfinite(places[0, :, 0])]
+        nodes["trajectories"] = _paths(known, f"{stem} trajectories{mark}", is_closed=summary["closed"])
     if files["ventilation"]:
         nodes["ventilation"] = published_volume(read_volume(out / files["ventilation"]), f"{stem} ventilation{mark}")
         colour_scale(nodes["ventilation"], "DivergingBlueRed", -_MOST_VENTILATION, _MOST_VENTILATION)
@@ -101,16 +101,18 @@ def _identity() -> Node:
 
 
 def _segmentations(paths: Iterable[Path]) -> Iterator[Node]:
-    """Slicer reads one only into the scene, and a sequence keeps a copy."""
+    """Slicer reads one only into the scene, and a sequence keeps a copy. A failed phase has no file."""
     for path in paths:
-        yield (node := add_segmentation(path, "Contours"))
+        node = add_segmentation(path, "Contours") if path.exists() else add_named("vtkMRMLSegmentationNode", "Contours")
+        yield node
         remove_whole(node)
 
 
 def _points(places: np.ndarray, labels: list[str]) -> Node:
     node = slicer.vtkMRMLMarkupsFiducialNode()
     for place, label in zip(places, labels, strict=True):
-        node.AddControlPoint(*place, label)
+        if np.isfinite(place).all():
+            node.AddControlPoint(*place, label)
     node.SetLocked(True)
     return node
 

@@ -50,9 +50,11 @@ class SequenceFolder:
         points: PointSource | None,
         lungs: ImageSource | None,
         plan: Plan,
+        *,
         identifiers: bool,
+        use_failed: bool,
     ) -> None:
-        self._identifiers = identifiers
+        self._identifiers, self._use_failed = identifiers, use_failed
         self._cycle, self._reference, grid = cycle, reference, reference.volume.grid
         self._contours = None
         self._structure_set: str | os.PathLike[str] | None = None
@@ -85,6 +87,7 @@ class SequenceFolder:
         places, grid = None, self._reference.volume.grid
         if self._points:
             places = trajectories(self._points, self._transforms, grid)
+            places[:, [not (self._use_failed or name in usable) for name in statuses]] = np.nan
             write_trajectories(self._points, statuses, places, folder / FILES["trajectories"])
         breath = ventilation(usable, self._lungs, self._blur) if self._lungs and len(usable) > 1 else None
         if breath:
@@ -111,9 +114,10 @@ class SequenceFolder:
         if self._contours is None:
             return
         for done, phase in enumerate(self._cycle.phases, 1):
-            (own := folder / PHASES / phase.name).mkdir(exist_ok=True)
-            files = (own / name for name in PHASE_CONTOURS)
-            self._contours.write_phase(phase, self._transforms[phase.name], phase.name in usable, *files)
+            if self._use_failed or phase.name in usable:
+                (own := folder / PHASES / phase.name).mkdir(exist_ok=True)
+                files = (own / name for name in PHASE_CONTOURS)
+                self._contours.write_phase(phase, self._transforms[phase.name], phase.name in usable, *files)
             progress.reach(done / len(self._cycle.phases))
         self._contours.write_union(folder / FILES["union"], folder / FILES["union_labels"])
 
@@ -146,6 +150,8 @@ class SequenceFolder:
             notes += [f"Phase {phase.name}: {text}" for text in self._reports.get(phase.name, {}).get("warnings", [])]
         if self._points:
             notes += outside_warning(self._points.coordinates, grid, "reference")
+        if (self._contours or self._points) and failed and not self._use_failed:
+            notes.append(f"No contour or point is carried to phase {', '.join(failed)}, which failed.")
         if self._contours and failed:
             notes.append(f"The union lacks phase {', '.join(failed)}, which failed, so it may be too small.")
         for row in self._contours.rows if self._contours else []:

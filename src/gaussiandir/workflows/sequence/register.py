@@ -48,6 +48,7 @@ def register_sequence(
     closed: bool = True,
     slices_are_phases: bool = False,
     identifiers: bool = False,
+    use_failed: bool = False,
     overwrite: bool = False,
     progress: ProgressCallback | None = None,
     cancel: CancelCallback | None = None,
@@ -60,7 +61,7 @@ def register_sequence(
     ventilation; found in CT unless given) all belong to the reference phase.
     `closed` says that the first phase follows the last. `slices_are_phases` reads a 3D image as 2D frames.
     Settings, `progress` and `cancel` are those of `register`, but there is no linear stage.
-    The phases' paths are stored only with `identifiers`.
+    The phases' paths are stored only with `identifiers`, and only `use_failed` carries anything to a failed phase.
     Returns what `out`/sequence.json holds, whose paths are relative to `out`.
     """
     preset, chosen = configured(preset, settings, changes)
@@ -82,7 +83,7 @@ def register_sequence(
             check_scan(phase.volume, f"phase {phase.name}")
         farthest = least_like(fixed, cycle.phases)
         plan = _plan_for(fixed, farthest, chosen)
-        folder = SequenceFolder(cycle, fixed, contours, points, lungs, plan, identifiers)
+        folder = SequenceFolder(cycle, fixed, contours, points, lungs, plan, identifiers=identifiers, use_failed=use_failed)
         with whole_folder(out, overwrite=overwrite, owned=OWNED) as staging:
             chain = Chain(cycle.phases, fixed, preset, plan, mask, farthest.volume)
             for phase, result in chain.results(closed, job.part(0.1, 0.9, "Registering")):

@@ -33,14 +33,15 @@ def trajectories(starts: PointList, reference_to_phases: Mapping[str, Transform]
 
 
 def write_trajectories(starts: PointList, statuses: Mapping[str, str], places: np.ndarray, path: Path) -> None:
-    """`statuses` are by phase."""
+    """`statuses` are by phase. A place that is NaN leaves its cells empty."""
     axes = list("xyz"[: places.shape[-1]])
     columns = ["point", "name", "phase", *axes, *(f"d{axis}" for axis in axes), "distance", "status"]
     motion = places - starts.coordinates[:, None]
     numbers = np.round(np.dstack([places, motion, np.linalg.norm(motion, axis=-1)]), 4) + 0.0  # without -0.0
+    cells = np.where(np.isnan(numbers), np.array(None), numbers)
     rows = (
         dict(zip(columns, [point, name, phase, *values.tolist(), statuses[phase]], strict=True))
-        for point, (name, trajectory) in enumerate(zip(starts.names, numbers, strict=True), 1)
+        for point, (name, trajectory) in enumerate(zip(starts.names, cells, strict=True), 1)
         for phase, values in zip(statuses, trajectory, strict=True)
     )
     write_spreadsheet(rows, columns, path)
