@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gaussiandir.io.images import read_grid
+from gaussiandir.io.images import read_grid, read_image
 from gaussiandir.io.report import ROLES, describe_grid, read_report
 from gaussiandir.workflows.guidance import read_guidance
 from gaussiandir.workflows.refine import Earlier
@@ -20,7 +20,8 @@ class Guidance:
         fixed, moving = (read_grid(inputs[f"{role}Volume"], f"{role} image") for role in ROLES)
         report = read_report(inputs["refineReport"]) if "refineReport" in inputs else None
         if report is not None:
-            Earlier(inputs["refineTransform"], report).check_grids(fixed, moving)
+            scans = (read_image(inputs[f"{role}Volume"], f"{role} image") for role in ROLES)
+            Earlier(inputs["refineTransform"], report).check_scans(*scans)
         pairs = read_guidance(inputs["fixedGuidance"], inputs["movingGuidance"], (fixed, moving), report)
         assert pairs is not None
         self.arguments: dict[str, Any] = {"refine": inputs.get("refineTransform")}

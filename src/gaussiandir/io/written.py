@@ -42,7 +42,7 @@ _BLOCK_BYTES = 2**20
 
 def write_record(content: Mapping[str, Any], path: Path) -> dict[str, Any]:
     """Write the record of the files that lie beside `path` now, and return it."""
-    folder, checksums = path.parent, {}
+    folder, checksums = path.parent, dict[str, str]()
     for member in sorted(folder.glob("[!.]*")):
         # A large image has too many chunks to read again, and a mark of its own.
         files = sorted(member.rglob("*")) if member.is_dir() and member.name not in LARGE_FOLDERS else [member]
