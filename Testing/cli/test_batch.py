@@ -185,7 +185,7 @@ def test_bad_input_gets_one_line_before_any_fitting(run, workplace, command, mes
 
 
 def test_outputs_are_replaced_together_or_not_at_all(run, workplace, monkeypatch):
-    def full_disk(report, path):
+    def full_disk(report, path, identifiers):
         path.write_text("{")
         raise OSError(28, "No space left on device")
 
