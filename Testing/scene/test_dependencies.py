@@ -201,7 +201,7 @@ def test_the_workers_requirements_are_the_packages_own():
 
 
 @pytest.mark.parametrize(
-    ("name", "own", "base"), [("dense", "dense", "matplotlib"), ("workflows", "dicom", ("Jinja2", "matplotlib"))]
+    ("name", "own", "base"), [("dense", "dense", "matplotlib"), ("workflows", "large", ("Jinja2", "matplotlib"))]
 )
 def test_the_larger_workers_requirements_are_the_extras_own(name, own, base):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]

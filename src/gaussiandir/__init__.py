@@ -74,7 +74,6 @@ _WORKFLOW_OF = {
 _EXTRA_OF = {
     "cohort": ("large", "Running a cohort"),
     "dense": ("dense", "The dense network"),
-    "radiotherapy": ("dicom", "DICOM-RT"),
     "retina": ("retina", "Registering photographs"),
 }
 

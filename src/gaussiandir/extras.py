@@ -6,7 +6,6 @@ from gaussiandir.errors import InputError
 
 _LARGE = ("zarr", "tifffile", "distributed", "filelock")
 _MODULES = {
-    "dicom": ("pydicom",),
     "large": _LARGE,
     "dense": (*_LARGE, "torch", "safetensors", "skimage"),
     "retina": ("cv2",),

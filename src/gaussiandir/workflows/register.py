@@ -150,7 +150,7 @@ def registered(
         guides = replace(initial.undone(pairs), local=bool(earlier)) if pairs and initial else pairs
         prepared = prepare(
             Input(placed.fixed, placed.fixed_mask, survey_tags(scans[0])),
-            Input(placed.moving, placed.moving_mask, survey_tags(scans[1])),
+            Input(placed.moving, placed.moving_mask, survey_tags(scans[1], scans[0])),
             replace(settings, prealign="none", discrete_search="off") if earlier else settings,
             whole.part(0.05, 0.2, "Preparing the images"),
             guides,

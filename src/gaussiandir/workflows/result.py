@@ -300,7 +300,6 @@ def load(
 
 def _opened(folder: Path, fixed: ImageSource | None, moving: ImageSource | None) -> Result:
     if is_registration_file(folder):
-        extras.require("dicom", "Reading a DICOM registration")
         from gaussiandir.workflows.dicom.reg_result import load_registration
 
         return load_registration(folder, fixed, moving)

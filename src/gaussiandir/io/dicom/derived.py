@@ -1,9 +1,7 @@
 """Reading any DICOM object, and starting and writing a new one for the same patient."""
 
 import os
-import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
@@ -15,13 +13,18 @@ from pydicom.datadict import dictionary_VM, dictionary_VR
 from pydicom.dataelem import DataElement, RawDataElement
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import UID, ImplicitVRLittleEndian, generate_uid
-from pydicom.valuerep import format_number_as_ds
+from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR, format_number_as_ds
 
 from gaussiandir.io.atomic import write_failure
-from gaussiandir.io.dicom.tags import MANUFACTURER, is_dicom, patients_differ
+from gaussiandir.io.dicom.headers import mend_text, quietly, text_of
+from gaussiandir.io.dicom.patients import Patient, patients_differ
+from gaussiandir.io.dicom.tags import MANUFACTURER, is_dicom
+from gaussiandir.io.dicom.text import printable
 from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage
 from gaussiandir.io.image_errors import explaining_failures
 from gaussiandir.version import __version__
+
+OWN_GROUP = 0x4749  # Of our private attributes.
 
 _UNDEFINED_LENGTH = 0xFFFF_FFFF
 _ALWAYS_PRESENT = (
@@ -34,7 +37,7 @@ _IDENTITY = ("PatientName", "PatientID", "StudyInstanceUID", "FrameOfReferenceUI
 
 
 def read_dataset(path: str | os.PathLike[str], role: str, *, pixels: bool = False) -> Dataset:
-    """A file's standard attributes, all decoded. Private ones are left out, as vendors often encode them wrongly."""
+    """A file's standard attributes, all decoded. Vendors' private ones are left out, as they are often malformed."""
     with explaining_failures(path, role):
         if Path(path).is_dir():
             raise UnusableImage("is a folder. Give one DICOM file.")
@@ -64,7 +67,7 @@ def derived_dataset(source: Dataset, sop_class: str, modality: str, description:
         dataset.PatientSex = None
     for keyword in _IDENTITY:
         if value := source.get(keyword):
-            dataset.add(DataElement(keyword, dictionary_VR(keyword), str(value), validation_mode=config.IGNORE))
+            dataset.add(DataElement(keyword, dictionary_VR(keyword), text_of(value), validation_mode=config.IGNORE))
     if "FrameOfReferenceUID" in dataset:
         copy_valid(source, dataset, ["PositionReferenceIndicator"], or_empty=True)
     dataset.SOPClassUID, dataset.SOPInstanceUID, dataset.SeriesInstanceUID = UID(sop_class), new_uid(), new_uid()
@@ -81,8 +84,9 @@ def write_dataset(dataset: Dataset, path: str | os.PathLike[str]) -> None:
     """With implicit value representations, which every receiver must read and which allow values of any length."""
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
-    texts = (str(element.value) for element in dataset.iterall() if element.VR in ("SH", "LO", "ST", "LT", "UT", "PN"))
-    dataset.SpecificCharacterSet = "ISO_IR 100" if all(map(str.isascii, texts)) else "ISO_IR 192"  # Old systems.
+    texts = (text_of(element.value) for element in dataset.iterall() if element.VR in CUSTOMIZABLE_CHARSET_VR)
+    is_latin = all(max(text, default="") <= "ÿ" for text in texts)
+    dataset.SpecificCharacterSet = "ISO_IR 100" if is_latin else "ISO_IR 192"  # Old systems do not read UTF-8.
     try:
         with quietly():
             pydicom.dcmwrite(path, dataset, enforce_file_format=True, implicit_vr=True, little_endian=True)
@@ -90,8 +94,8 @@ def write_dataset(dataset: Dataset, path: str | os.PathLike[str]) -> None:
         raise write_failure(Path(path), error) from error
 
 
-def patient_of(dataset: Dataset) -> list[str]:
-    return [str(dataset.get(keyword) or "") for keyword in ("PatientID", "PatientName", "PatientBirthDate")]
+def patient_of(dataset: Dataset) -> Patient:
+    return Patient(*(text_of(dataset.get(keyword)) for keyword in ("PatientID", "PatientName", "PatientBirthDate")))
 
 
 def different_patients(a: Dataset, b: Dataset) -> bool:
@@ -106,7 +110,7 @@ def copy_valid(source: Dataset, target: Dataset, keywords: Iterable[str], *, or_
             element = source[keyword]
             values = [str(value) for value in (element.value if element.VM > 1 else [element.value])]
             fits = element.VM == 1 or (element.VM > 1 and dictionary_VM(keyword) != "1")
-            if fits and all(map(str.isprintable, values)):
+            if fits and all(printable(value) == value.strip(" ") for value in values):
                 target.add(DataElement(keyword, kind, "\\".join(values), validation_mode=config.RAISE))
                 continue
         except (KeyError, ValueError, TypeError, OverflowError):
@@ -135,9 +139,12 @@ def new_uid() -> UID:
 
 
 def shortened(text: str, length: int) -> str:
-    """`text` as one DICOM value of at most `length` bytes."""
-    plain = "".join(letter if letter.isprintable() and letter != "\\" else " " for letter in text)
-    return plain.encode()[:length].decode(errors="ignore").strip()
+    """`text` as one DICOM value of at most `length` bytes, which is how some validators count characters."""
+    return one_value(text).encode()[:length].decode(errors="ignore").strip()
+
+
+def one_value(text: str) -> str:
+    return printable(text, " ").replace("\\", " ")
 
 
 def _decode(dataset: Dataset) -> None:
@@ -145,7 +152,7 @@ def _decode(dataset: Dataset) -> None:
         raw = dataset.get_item(tag)
         if isinstance(raw, RawDataElement) and len(raw.value or b"") < raw.length < _UNDEFINED_LENGTH:
             raise EOFError(tag)
-        if tag.is_private:
+        if tag.is_private and tag.group != OWN_GROUP:
             del dataset[tag]
             continue
         try:
@@ -153,12 +160,6 @@ def _decode(dataset: Dataset) -> None:
         except (ValueError, pydicom.errors.BytesLengthException):
             del dataset[tag]  # Whoever needs it will find it missing.
             continue
+        mend_text(element, dataset)
         for item in element.value if element.VR == "SQ" else ():
             _decode(item)
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="pydicom")
-        yield

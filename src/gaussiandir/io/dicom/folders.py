@@ -26,9 +26,9 @@ def find_slices(folder: Path) -> tuple[list[Slice], list[Path]]:
     """The slices of scans, and the files that were slices before they were damaged."""
     files = [Slice(path, read_tags(path)) for path in dicom_files(folder)]
     images = [file for file in files if file.tags]
-    classes = _SCAN_CLASSES | {sop_class(image.path) for image in images}
-    unread = [file.path for file in files if not file.tags]
-    damaged = [path for path in unread if any(name.startswith(sop_class(path)) for name in classes)]
+    classes = _SCAN_CLASSES | {image.tags.get("class", "") for image in images}
+    unread = {file.path: sop_class(file.path) for file in files if not file.tags}
+    damaged = [path for path, kind in unread.items() if any(name.startswith(kind) for name in classes)]
     return _without_copies([image for image in images if not _is_companion(image)] or images), damaged
 
 

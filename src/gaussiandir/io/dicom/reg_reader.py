@@ -10,7 +10,7 @@ from pydicom.uid import DeformableSpatialRegistrationStorage, SpatialRegistratio
 
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.io.dicom.derived import read_dataset
-from gaussiandir.io.dicom.tags import printable
+from gaussiandir.io.dicom.text import printable
 from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage, checked_grid
 from gaussiandir.io.image_errors import explaining_failures
 

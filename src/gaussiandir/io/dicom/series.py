@@ -9,9 +9,11 @@ from pathlib import Path
 
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.io.dicom.folders import dicom_files, find_slices
+from gaussiandir.io.dicom.patients import Patient
 from gaussiandir.io.dicom.phases import by_number, split_phases
-from gaussiandir.io.dicom.slices import Slice, read_slices, stacked
+from gaussiandir.io.dicom.slices import Slice, is_rescaled, read_slices, stacked
 from gaussiandir.io.dicom.tags import MANUFACTURER, damaged_file
+from gaussiandir.io.dicom.text import folded
 from gaussiandir.io.image_checks import UnusableImage
 from gaussiandir.io.image_errors import explaining_failures
 from gaussiandir.io.stack_formats import is_stack
@@ -37,22 +39,16 @@ class Series:
         return self.uid if self.phase is None else f"{self.uid}@{self.phase}"
 
     @property
-    def patient(self) -> list[str]:
-        return [self.slices[0].tags.get(name, "") for name in ("patient_id", "patient_name", "birth_date")]
+    def patient(self) -> Patient:
+        return Patient(*(self.slices[0].tags.get(name, "") for name in ("patient_id", "patient_name", "birth_date")))
 
     @property
     def padding(self) -> tuple[float, float] | None:
-        """The lowest and the highest value that mark pixels as padding, after rescaling."""
-        tags = self.slices[0].tags
-        try:
-            stored = [int(tags["padding"]), int(tags.get("padding_limit") or tags["padding"])]
-            slope, intercept = float(tags.get("slope") or 1), float(tags.get("intercept") or 0)
-        except (KeyError, ValueError):
-            return None
-        # Without an explicit type, a negative value is read as unsigned.
-        signed = [value - 2**16 * (value >= 2**15 and tags.get("is_signed") == "1") for value in stored]
-        low, high = sorted(slope * value + intercept for value in signed)
-        return low - abs(slope) / 2, high + abs(slope) / 2
+        """The lowest and the highest value that mark pixels as padding."""
+        from gaussiandir.io.dicom.pixels import read_padding  # It loads pydicom.
+
+        with explaining_failures(self.source, "series"):
+            return read_padding(self.slices[0].path, is_rescaled=is_rescaled(self.slices))
 
     @cached_property
     def folder(self) -> Path:
@@ -179,16 +175,16 @@ def _chosen(source: str | os.PathLike[str]) -> Series:
 
 
 def _named(found: list[Series], choice: str) -> list[Series]:
-    wanted = choice.casefold()
+    wanted = folded(choice)
     exact = [
         each
         for number, each in enumerate(found, 1)
-        if wanted in (str(number), each.key, each.uid, each.description.casefold())
+        if wanted in (str(number), each.key, each.uid, folded(each.description))
     ]
     if exact or re.fullmatch(r"[\d.@]*", choice):  # A mistyped number must not pass for part of a description.
         return exact
     return [
-        each for each in found if re.search(rf"(?<!\w)(?<!\d\.){re.escape(wanted)}(?!\w)", each.description.casefold())
+        each for each in found if re.search(rf"(?<!\w)(?<!\d\.){re.escape(wanted)}(?!\w)", folded(each.description))
     ]
 
 

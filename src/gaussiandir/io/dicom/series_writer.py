@@ -20,6 +20,7 @@ from gaussiandir.io.dicom.derived import (
 from gaussiandir.io.dicom.references import code, reference, slice_references
 from gaussiandir.io.dicom.series import Series
 from gaussiandir.io.dicom.slices import Slice
+from gaussiandir.io.image_checks import unit_columns
 
 IMAGE_CLASSES = {"CT": CTImageStorage, "MR": MRImageStorage}
 
@@ -44,15 +45,17 @@ def write_warped_series(
     _describe_derivation(dataset, registration, transform)
     grid = warped.grid
     directions = grid.axes / grid.spacing
-    dataset.ImageOrientationPatient, dataset.PixelSpacing = decimals(directions.T[[2, 1]]), decimals(grid.spacing[1:])
     dataset.SliceThickness = decimals(abs(np.linalg.det(directions)) * grid.spacing[0])
     dataset.Rows, dataset.Columns = grid.shape[1:]
     stored = _stored(warped.array, dataset)
     purpose = code("121322", "Source image for image processing operation")
     folder.mkdir()
-    for index, pixels in enumerate(stored):
+    for index, (pixels, fixed_slice) in enumerate(zip(stored, fixed.layout[0], strict=True)):
         dataset.SOPInstanceUID, dataset.InstanceNumber = new_uid(), index + 1
-        dataset.ImagePositionPatient = decimals(grid.index_to_world([index, 0, 0]))
+        # As that slice states them, rounding included, so that its contours lie on this one too.
+        dataset.ImagePositionPatient = decimals(fixed_slice.numbers("position", 3))
+        dataset.ImageOrientationPatient = decimals(unit_columns(fixed_slice.steps).T)
+        dataset.PixelSpacing = decimals(fixed_slice.numbers("pixel_spacing", 2))
         sources = _slices_behind(index, transform, fixed, moving)
         dataset.SourceImageSequence = slice_references(sources, PurposeOfReferenceCodeSequence=purpose)
         dataset.add_new("PixelData", "OW", pixels.tobytes())

@@ -2,14 +2,13 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import SimpleITK as sitk
 
 from gaussiandir.geometry.grid import Grid, Volume
-from gaussiandir.io import itk_images
-from gaussiandir.io.dicom.tags import check_pixel_data, damaged_file
+from gaussiandir.io.dicom.tags import damaged_file
 from gaussiandir.io.image_checks import UnusableImage, check_components, checked_grid, unit_columns
 
 _CONVERT = "Convert it to NIfTI or NRRD first, for example with 3D Slicer or dcm2niix."
@@ -39,14 +38,36 @@ class Slice:
         """The world step to the next column and to the next row, as two columns."""
         return unit_columns(self.numbers("orientation", 6).reshape(2, 3).T) * self.numbers("pixel_spacing", 2)[::-1]
 
+    def placed(self, pixels: np.ndarray) -> np.ndarray:
+        """Rows and columns, shaped (n, 2), as world points in the very plane that this slice states."""
+        return self.numbers("position", 3) + pixels[:, ::-1] @ self.steps.T
+
+
+def is_rescaled(slices: list[Slice]) -> bool:
+    """Whether a rescaling says what the series' values are. Many scanners write one that changes nothing."""
+
+    def changes(text: str, neutral: float) -> bool:
+        try:
+            return float(text or neutral) != neutral
+        except ValueError:
+            return True
+
+    return any(
+        changes(tags.get("slope", ""), 1) or changes(tags.get("intercept", ""), 0) or tags.get("rescale_type") == "HU"
+        for tags in (each.tags for each in slices)
+    )
+
 
 def read_slices(slices: list[Slice], grid: Grid, *, vectors: bool) -> Volume:
-    first = _read_pixels(slices[0])
+    from gaussiandir.io.dicom.pixels import read_pixels  # It loads pydicom.
+
+    read = partial(read_pixels, is_rescaled=is_rescaled(slices))
+    first = read(slices[0].path)
     check_components(math.prod(first.shape[2:]), vectors=vectors)
     array = np.empty((len(slices), *first.shape), first.dtype)
     for index, dicom_slice in enumerate(slices):
-        pixels = _read_pixels(dicom_slice) if index else first
-        if pixels.shape != first.shape:
+        pixels = read(dicom_slice.path) if index else first
+        if pixels.shape != first.shape or pixels.shape[:2] != grid.shape[1:]:
             raise damaged_file(dicom_slice.path)
         # Each slice has its own rescaling, so a later one may need a wider type.
         array = array.astype(np.promote_types(array.dtype, pixels.dtype), copy=False)
@@ -122,13 +143,3 @@ def _even_advance(slices: list[Slice], positions: np.ndarray, normal: np.ndarray
     sideways = (advance - normal * (advance @ normal)) * len(gaps)
     is_tilted = np.abs(np.linalg.pinv(slices[0].steps) @ sideways).max() > 4 * _POSITION_TOLERANCE
     return advance if is_tilted else normal * (advance @ normal)
-
-
-def _read_pixels(dicom_slice: Slice) -> np.ndarray:
-    tags, size = dicom_slice.tags, dicom_slice.size
-    check_pixel_data(dicom_slice.path, math.prod(size) * int(tags.get("bits") or 0) // 8)
-    with itk_images.calling_itk(f"has a slice that cannot be decoded, {dicom_slice.path.name}", _CONVERT):
-        image = itk_images.file_reader(dicom_slice.path, "GDCMImageIO").Execute()
-    if image.GetSize() != (*size, 1):
-        raise damaged_file(dicom_slice.path)
-    return sitk.GetArrayFromImage(image)[0]

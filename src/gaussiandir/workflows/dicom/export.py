@@ -4,7 +4,6 @@ import os
 import warnings
 from pathlib import Path
 
-from gaussiandir import extras
 from gaussiandir.errors import InputError
 from gaussiandir.io.atomic import check_writable_folder, whole_folder
 from gaussiandir.io.dicom.series import Series
@@ -56,7 +55,6 @@ def save_with_dicom(result: Result, fixed: Series, moving: Series, folder: Path,
 
 def exportable_series(source: ImageSource, role: str) -> Series:
     """Refuses, before any work is done, a scan that a registration object could not refer to."""
-    extras.require("dicom", "Writing DICOM")
     series = series_behind(source, f"{role} image")
     if series is None:
         if not isinstance(source, str | os.PathLike) or not Path(source).is_file():

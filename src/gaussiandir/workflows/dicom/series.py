@@ -6,9 +6,11 @@ from typing import Any
 
 from gaussiandir.errors import InputError
 from gaussiandir.gaussian.survey.tags import Tags
+from gaussiandir.io.dicom.patients import is_same_patient, patients_differ
 from gaussiandir.io.dicom.series import Series, find_series, is_dicom_source, open_series
-from gaussiandir.io.dicom.tags import patients_differ
 from gaussiandir.io.image_checks import UnusableImage
+
+TWO_PATIENTS = "TWO PATIENTS "
 
 
 def list_series(folder: str | os.PathLike[str]) -> list[dict[str, Any]]:
@@ -26,26 +28,28 @@ def series_behind(source: object, role: str) -> Series | None:
     return open_series(source, role) if isinstance(source, str | os.PathLike) and is_dicom_source(source) else None
 
 
-def survey_tags(series: Series | None) -> Tags:
+def survey_tags(series: Series | None, beside: Series | None = None) -> Tags:
+    """`beside` is the pair's other scan. If both are of one patient, its way of writing the name stands for both."""
     if series is None:
         return Tags()
-    identity = "^".join(series.patient[:2]).casefold()
+    patient = beside.patient if beside and is_same_patient(series.patient, beside.patient) else series.patient
+    identity = f"{patient.id}^{patient.name}".casefold()
     # Anonymisers give every patient the same name.
-    is_named = any(series.patient[:2]) and "anon" not in identity
+    is_named = bool(patient.id or patient.name) and "anon" not in identity
     return Tags(series.modality, series.padding, identity * is_named)
 
 
 def patient_warning(fixed: Series | None, moving: Series | None) -> list[str]:
     if not (fixed and moving and patients_differ(fixed.patient, moving.patient)):
         return []
-    if not (any(fixed.patient) and any(moving.patient)):
+    if fixed.patient.is_anonymous or moving.patient.is_anonymous:
         return ["Only one scan names its patient, so they may be of different patients. Check that they are not."]
     return ["The two scans name different patients in their DICOM headers. Check that this is intended."]
 
 
 def caution(status: str, two_patients: bool) -> str:
     """For the front of a DICOM description, since whoever imports the file sees none of our warnings."""
-    return f"{status.upper()} " * (status != "ok") + "TWO PATIENTS " * two_patients
+    return f"{status.upper()} " * (status != "ok") + TWO_PATIENTS * two_patients
 
 
 def _entry(number: int, series: Series) -> dict[str, Any]:

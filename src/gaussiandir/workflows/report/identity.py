@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import PureWindowsPath
 from typing import Any
 
-from gaussiandir import extras
 from gaussiandir.io.dicom.series import Series
 from gaussiandir.io.input_paths import WITHHELD
 
@@ -27,7 +26,6 @@ def identifiers_of(source: object, series: Series | None) -> dict[str, str]:
         return found
     facts = dict(zip(("Patient ID", "Patient's name", "Date of birth"), series.patient, strict=True))
     facts |= {
-        "Patient's name": _stored_name(series),
         "Date": series.date,
         "Series": series.description,
         "Series UID": series.uid,
@@ -36,22 +34,12 @@ def identifiers_of(source: object, series: Series | None) -> dict[str, str]:
 
 
 def patient_facts(series: Series | None) -> list[str]:
-    return [*series.patient, _stored_name(series)] if series else []
-
-
-def _stored_name(series: Series) -> str:
-    """ITK does not decode a name's character set, and pydicom does."""
-    if series.patient[1].isascii() and "?" not in series.patient[1]:
-        return series.patient[1]
-    extras.require("dicom", "Reading this DICOM patient's name")
-    from gaussiandir.io.dicom.derived import read_dataset
-
-    return str(read_dataset(series.files[0], "slice").get("PatientName") or "")
+    return list(series.patient) if series else []
 
 
 def without_patient(text: str, facts: Iterable[str]) -> str:
     """For a name that a user chose, such as a structure's. `facts` are patients' IDs, names and dates of birth."""
-    words = {word for fact in facts for word in (fact, *re.split(r"[\^=, _-]+", fact))}
+    words = {word for fact in facts for word in (fact, *re.split(r"[\^=,\s_-]+", fact))}
     for word in sorted(filter(_is_telling, words), key=len, reverse=True):
         # Names get joined to other words, as in "PTVSmith", but a short one is part of many a word by chance.
         is_rare = len(word) >= _RARE_LETTERS and not any(word.casefold() in own for own in _OUR_WORDS)

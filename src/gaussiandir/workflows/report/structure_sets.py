@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from gaussiandir import extras
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.dicom.tags import MANUFACTURER
@@ -24,7 +23,6 @@ def drawn_structures(source: Any, role: str, subject: Subject) -> Mapping[str, V
         if series and scan and series.key == scan.key:
             raise InputError(f"The {role} labels are the {role} scan itself. Give its RTSTRUCT file, or a label map.")
         return None
-    extras.require("dicom", "Reading an RTSTRUCT")
     from gaussiandir.io.dicom.derived import patient_of
     from gaussiandir.io.radiotherapy.structure_reader import read_structure_set
     from gaussiandir.workflows.radiotherapy.drawn import drawn_on

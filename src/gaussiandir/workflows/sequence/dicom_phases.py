@@ -5,6 +5,7 @@ import re
 
 from gaussiandir.errors import InputError
 from gaussiandir.io.dicom.series import Series, find_series, split_series
+from gaussiandir.io.dicom.text import folded
 from gaussiandir.workflows.sequence.naming import folder_names, natural_order, numbers_in
 
 # Scanners export these with the phases, on the same grid.
@@ -17,8 +18,8 @@ def dicom_phases(source: str | os.PathLike[str]) -> tuple[dict[str, Series], lis
     folder, choice = split_series(source)
     found = find_series(folder)
     if choice is not None:
-        words = choice.strip().casefold()
-        found = [each for each in found if words == each.uid or words in each.description.casefold()]
+        words = folded(choice)
+        found = [each for each in found if words == each.uid or words in folded(each.description)]
         if not found:
             raise InputError(f"No series in {folder} is described as {choice!r}. See `gaussiandir dicom list`.")
     kept = [each for each in found if not re.search(_PROJECTION, each.description)] or found
