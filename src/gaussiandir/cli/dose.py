@@ -1,6 +1,7 @@
 """Carry RTDOSE files to one scan and sum them, with dose-volume histograms before and after."""
 
 import argparse
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -54,8 +55,14 @@ def execute(options: argparse.Namespace) -> int:
 
 
 def _show_histograms(rows: list[dict[str, Any]]) -> None:
-    width = max(len(row["structure"]) for row in rows) + 2
+    width = max(_columns(row["structure"]) for row in rows) + 2
     print(" " * (width + 10) + "".join(f"{name.removeprefix('volume_'):>9}" for name in _FIGURES))
     for row in rows:
-        stage = f"{row['dose'] or ''} {row['stage']}".strip()
-        print(f"{row['structure']:<{width}}{stage:<10}" + "".join(f"{row[name]:9.2f}" for name in _FIGURES))
+        name, stage = row["structure"], f"{row['dose'] or ''} {row['stage']}".strip()
+        figures = "".join(f" {row[figure]:8.2f}" for figure in _FIGURES)
+        print(f"{name}{' ' * (width - _columns(name))}{stage:<10}{figures}")
+
+
+def _columns(text: str) -> int:
+    """A terminal gives an ideograph two columns, and an accent none."""
+    return sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in text if not unicodedata.combining(each))

@@ -9,6 +9,8 @@ import numpy as np
 
 from gaussiandir.geometry.grid import Grid
 from gaussiandir.io.radiotherapy import polygons
+from gaussiandir.io.radiotherapy.crossings import without_crossings
+from gaussiandir.io.radiotherapy.structures import Structure
 
 # Planning systems round their coordinates, some to a tenth of a millimetre.
 _SAME_PLANE = 0.11
@@ -80,8 +82,13 @@ def slice_step(grid: Grid, axis: int = 0) -> float:
     return float(plane_frame(grid, axis).axes[:, 0] @ grid.axes[:, axis])
 
 
-def stack_of(outlines: Sequence[np.ndarray], grid: Grid) -> ContourStack:
-    """Contours on the slices of `grid` take its thickness. Others were drawn on another grid, and take their own."""
+def stack_of(structure: Structure, grid: Grid) -> ContourStack | None:
+    """None if it encloses nothing.
+
+    Contours on the slices of `grid` take its thickness. Others were drawn on another grid, and take their own.
+    """
+    if not (outlines := structure.outlines):
+        return None
     frame, step = _frame_for(outlines, grid)
     placed = sorted((frame.world_to_index(outline) for outline in outlines), key=lambda each: each[:, 0].mean())
     if np.ptp(np.concatenate(placed)[:, 1:], axis=0).max() > _WIDEST_PIXELS:
@@ -94,10 +101,10 @@ def stack_of(outlines: Sequence[np.ndarray], grid: Grid) -> ContourStack:
         heights = slices
     elif len(heights) > 1 and (least := np.quantile(np.diff(heights), 0.5, method="lower")) <= _LONGEST_SKIP:
         step = float(least)
-    stack = ContourStack(frame, heights, [[placed[index][:, 1:] for index in group] for group in groups], step)
-    if not stack.volume > 0:
-        raise NotAStack("enclose nothing")
-    return stack
+    planes = [[placed[index][:, 1:] for index in group] for group in groups]
+    planes = planes if structure.is_exclusive else [without_crossings(plane) or plane for plane in planes]
+    stack = ContourStack(frame, heights, planes, step)
+    return stack if stack.volume > 0 else None
 
 
 def _frame_for(outlines: Sequence[np.ndarray], grid: Grid) -> tuple[Grid, float]:

@@ -10,9 +10,12 @@ from pydicom import Dataset
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid
 from gaussiandir.geometry.resample import values_at
+from gaussiandir.io.dicom.pixels import stored_pixels
+from gaussiandir.io.image_errors import explaining_failures
 from gaussiandir.io.radiotherapy.files import numbers, opened
 
 _AXIAL = (1, 0, 0, 0, 1, 0)
+_ROUNDING = 0.05  # Of the distance between frames, which some systems round as scanners do.
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +42,8 @@ class Dose:
         """Its own voxels; or, for uneven frames, even ones over the same range, about as close as its closest."""
         span, count = np.ptp(self.heights), len(self.heights)
         steps = min(max(round(span / np.diff(self.heights).min()), count - 1), 8 * count)
+        if np.abs(self.heights - np.linspace(*self.heights[[0, -1]], count)).max() <= _ROUNDING * span / (count - 1):
+            steps = count - 1
         return self.frame.lattice((self.heights[0], 0, 0), (span / steps, 1, 1), (steps + 1, *self.values.shape[1:]))
 
     def at(self, points: np.ndarray, outside: float = 0) -> np.ndarray:
@@ -63,11 +68,14 @@ def read_dose(path: str | os.PathLike[str], role: str = "dose") -> Dose:
         dataset.DoseUnits = str(dataset.DoseUnits).upper()
         if dataset.DoseUnits not in ("GY", "RELATIVE"):
             raise InputError(f"{subject} is in {dataset.DoseUnits!r}, which DICOM does not define. Export it in GY.")
+        if not dataset.get("SOPInstanceUID"):
+            raise ValueError("it has no SOPInstanceUID")
         scaling = numbers(dataset, "DoseGridScaling")
         if len(scaling) != 1 or not 0 < scaling[0] < np.inf:
             raise InputError(f"{subject} has no usable DoseGridScaling, so its dose is unknown. Export it again.")
         frame, heights = _placement(dataset)
-        stored = dataset.pixel_array
+        with explaining_failures(file, role):
+            stored = stored_pixels(dataset, file)
         if stored.shape != (len(heights), dataset.Rows, dataset.Columns):
             raise ValueError("its frames and GridFrameOffsetVector differ in number")
         if stored.min() < 0:

@@ -1,77 +1,93 @@
-"""Whether doses may be added, by what their headers say, and what their sum then is."""
+"""Whether doses may be added: they must be of one kind, and no radiation may be counted twice."""
 
 from collections.abc import Sequence
-from copy import deepcopy
 from itertools import combinations
+from typing import NamedTuple
 
 from pydicom import Dataset
-from pydicom.uid import RTPlanStorage
 
 from gaussiandir.errors import InputError
-from gaussiandir.io.dicom.references import item
+from gaussiandir.io.radiotherapy.contributions import ENTIRE_DELIVERY, ROUNDING, Contribution
 from gaussiandir.io.radiotherapy.dose_reader import Dose
 
-_WHOLE = {"PLAN", "MULTI_PLAN"}
+_OF_ONE_SESSION = {"FRACTION_SESSION", "BEAM_SESSION", "BRACHY_SESSION", "CONTROL_POINT"}
+# The number that tells two doses of this type and of one plan apart.
+_TOLD_BY = {"FRACTION": "group", "BEAM": "beam", "BRACHY": "setup"}
+
+
+class _Entry(NamedTuple):
+    term: int
+    dose: Dose
+    contribution: Contribution
 
 
 def dose_type(header: Dataset) -> str:
     return str(header.get("DoseType") or "PHYSICAL").upper()
 
 
-def summation_type(header: Dataset) -> str:
-    return str(header.get("DoseSummationType") or "PLAN").upper()
-
-
-def sum_warnings(doses: Sequence[Dose]) -> list[str]:
-    """Raises InputError where a sum would mean nothing."""
-    headers, notes = [dose.header for dose in doses], []
+def sum_warnings(doses: Sequence[Dose], contributions: Sequence[Sequence[Contribution]]) -> list[str]:
+    """Raises InputError where a sum would mean nothing, or count something twice. Each dose has its contributions."""
+    notes = []
     if relative := [dose.path for dose in doses if dose.header.DoseUnits == "RELATIVE"]:
         if len(doses) > 1:
             raise InputError(f"The dose {relative[0]} is RELATIVE, so it cannot be added to another. Export all in GY.")
         notes.append("The dose is RELATIVE, so its figures are not in gray.")
-    if len(types := sorted(set(map(dose_type, headers)))) > 1:
+    if len(types := sorted({dose_type(dose.header) for dose in doses})) > 1:
         raise InputError(f"The doses are of different types, {' and '.join(types)}. Export them all as one type.")
-    if len(kinds := sorted(set(map(summation_type, headers)))) > 1 and not _WHOLE.issuperset(kinds):
+    entries = [_Entry(term, dose, each) for term, dose in enumerate(doses) for each in contributions[term]]
+    if len(kinds := sorted({each.contribution.kind for each in entries})) > 1 and kinds != ["MULTI_PLAN", "PLAN"]:
         notes.append(f"The doses cover different parts of a treatment ({', '.join(kinds)}), and are added as they are.")
-    for first, second in combinations(doses, 2):
-        pair = first.header, second.header
-        if first.header.SOPInstanceUID == second.header.SOPInstanceUID:
-            notes.append(f"{first.path} and {second.path} are the same dose, which is counted twice.")
-        elif _plans(pair[0]).keys() & _plans(pair[1]).keys() and _WHOLE & set(map(summation_type, pair)):
-            notes.append(f"{first.path} and {second.path} come from one plan. Check that none of it is counted twice.")
-    if not any(map(_plans, headers)):
-        notes.append("No dose names its plan, so neither can the result. Some planning systems will not import it.")
-    return notes
+    related = [{place for place, other in enumerate(entries) if _are_related(each, other)} for each in entries]
+    for (a, first), (b, second) in combinations(enumerate(entries), 2):
+        if first.term != second.term and b in related[a]:
+            notes += _checked_pair(first, second, [entries[place].contribution for place in related[a] & related[b]])
+    return list(dict.fromkeys(notes))
 
 
-def describe_sum(headers: Sequence[Dataset]) -> tuple[str, list[Dataset]]:
-    """The sum's DoseSummationType and ReferencedRTPlanSequence."""
-    plans = {uid: plan for header in headers for uid, plan in _plans(header).items()}
-    if not plans:  # Each term that the standard defines requires a plan, but it allows others.
-        return "OTHER", []
-    kinds = set(map(summation_type, headers))
-    if len(plans) == 1 and len(kinds) == 1 and not kinds & _WHOLE and (merged := _merged_beams(headers)):
-        return kinds.pop(), [merged]
-    named = [
-        item(ReferencedSOPClassUID=plan.get("ReferencedSOPClassUID") or RTPlanStorage, ReferencedSOPInstanceUID=uid)
-        for uid, plan in plans.items()
-    ]
-    return "MULTI_PLAN" if len(plans) > 1 else "PLAN", named
+def _are_related(first: _Entry, second: _Entry) -> bool:
+    ours, theirs = first.contribution, second.contribution
+    return ours.uid == theirs.uid or _share_a_source(first, second) or ours.overlaps(theirs)
 
 
-def _plans(header: Dataset) -> dict[str, Dataset]:
-    plans = header.get("ReferencedRTPlanSequence") or []
-    return {str(uid): plan for plan in plans if (uid := plan.get("ReferencedSOPInstanceUID"))}
+def _share_a_source(first: _Entry, second: _Entry) -> bool:
+    ours, theirs = ({each.contribution.uid, each.dose.header.SOPInstanceUID} for each in (first, second))
+    our_sources, their_sources = set(first.contribution.sources), set(second.contribution.sources)
+    return bool(ours & their_sources or theirs & our_sources or our_sources & their_sources)
 
 
-def _merged_beams(headers: Sequence[Dataset]) -> Dataset | None:
-    """The one plan's reference with every dose's beams, if they are all of one fraction group."""
-    plans = [plan for header in headers for plan in _plans(header).values()]
-    groups = [group for plan in plans for group in plan.get("ReferencedFractionGroupSequence") or []]
-    if len(groups) != len(headers) or len({group.get("ReferencedFractionGroupNumber") for group in groups}) > 1:
-        return None
-    merged = deepcopy(plans[0])
-    for keyword in ("ReferencedBeamSequence", "ReferencedBrachyApplicationSetupSequence"):
-        if parts := {str(part): part for group in groups for part in group.get(keyword) or []}:
-            setattr(merged.ReferencedFractionGroupSequence[0], keyword, list(parts.values()))
-    return merged
+def _checked_pair(first: _Entry, second: _Entry, all_related: Sequence[Contribution]) -> list[str]:
+    """`all_related` are the contributions that may hold the same radiation as these two, which are among them."""
+    if sum(each.weight for each in all_related) <= 1 + ROUNDING:
+        return []
+    ours, theirs, both = first.contribution, second.contribution, f"{first.dose.path} and {second.dose.path}"
+    entire = sum(each.weight for each in all_related if each.kind in ENTIRE_DELIVERY)
+    repeated = [
+        f"A {ours.kind} dose is a whole course, and with these weights one is counted {entire:.3g} times. "
+        "If each registration stands for a part of the course, give weights that add up to 1."
+    ] * (entire > 1 + ROUNDING)
+    if ours.uid == theirs.uid:
+        if len(ours.route) == len(theirs.route) and not ours.came_as(theirs):
+            return repeated
+        is_itself = first.dose.header.SOPInstanceUID == second.dose.header.SOPInstanceUID
+        raise _twice(f"{both} {'are' if is_itself else 'hold'} the same dose")
+    if _share_a_source(first, second):
+        raise _twice(f"{both} hold the same dose, as one or both were composed from it")
+    kinds = {ours.kind, theirs.kind}
+    if len(kinds) == 1 and ours.kind in ENTIRE_DELIVERY:
+        number = _TOLD_BY.get(ours.kind, "plan")
+        if any(getattr(part, number) is None for part in (*ours.parts, *theirs.parts)):
+            return [f"Two {ours.kind} doses of one plan do not name their {number}. Check that those differ."]
+        if ours.came_as(theirs):
+            raise _twice(f"{both} are each the whole delivery of the same {number}")
+        return repeated  # Calculated on different scans.
+    is_within_course = kinds <= ENTIRE_DELIVERY or (kinds & ENTIRE_DELIVERY and entire > 0.999)
+    if is_within_course or (len(kinds) == 2 and kinds <= _OF_ONE_SESSION and ours.came_as(theirs)):
+        raise _twice(f"{both} are a {ours.kind} and a {theirs.kind} dose of one plan, and one includes the other")
+    return []
+
+
+def _twice(cause: str) -> InputError:
+    return InputError(
+        f"{cause}, so it would be counted twice. Give it once, with --weights for a multiple of it; "
+        "or give weights that add up to 1."
+    )

@@ -9,7 +9,8 @@ import numpy as np
 from pydicom import Dataset, config
 
 from gaussiandir.errors import InputError
-from gaussiandir.io.dicom.derived import quietly, read_dataset
+from gaussiandir.io.dicom.derived import read_dataset
+from gaussiandir.io.dicom.headers import quietly
 from gaussiandir.io.radiotherapy.kinds import SOP_CLASSES, files_of_kind
 
 

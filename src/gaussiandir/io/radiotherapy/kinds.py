@@ -1,4 +1,4 @@
-"""Telling DICOM-RT files by their first bytes, without pydicom."""
+"""Telling DICOM-RT files from others by their first tags."""
 
 from pathlib import Path
 

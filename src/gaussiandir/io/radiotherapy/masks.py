@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from gaussiandir import extras
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.io.radiotherapy.contour_stack import ContourStack, NotAStack, plane_frame, slice_step, stack_of
@@ -15,31 +14,39 @@ from gaussiandir.io.radiotherapy.kinds import files_of_kind
 from gaussiandir.io.radiotherapy.polygons import filled
 from gaussiandir.io.radiotherapy.solid import Solid
 
+_WITHOUT_IT = "Export the set without that structure."
+
 
 def is_structure_set(path: object) -> bool:
     """Whether this is an RTSTRUCT file, or a folder with nothing but such files."""
     return isinstance(path, str | os.PathLike) and bool(files_of_kind(Path(path), "RTSTRUCT", only=True))
 
 
-def read_masks(path: str | os.PathLike[str], grid: Grid, role: str) -> Mapping[str, Volume]:
-    """An RTSTRUCT's closed structures by unique name, as boolean volumes. Frames of reference are not checked.
+def read_masks(path: str | os.PathLike[str], grid: Grid, role: str, frame: str = "") -> Mapping[str, Volume]:
+    """An RTSTRUCT's closed structures by unique name, as boolean volumes.
 
-    `role`, such as "fixed structure set", names the file in messages.
+    `role`, such as "fixed structure set", names the file in messages. `frame` is the grid's frame of reference.
     """
-    extras.require("dicom", "Reading an RTSTRUCT")
-    from gaussiandir.io.radiotherapy.structure_reader import read_structure_set
+    from gaussiandir.io.radiotherapy.structure_reader import read_structure_set  # It loads pydicom.
 
-    closed = [structure for structure in read_structure_set(path, role).structures if structure.outlines]
+    structures = read_structure_set(path, role).structures
+    closed = [structure for structure in structures if structure.outlines]
     if not closed:
         raise InputError(f"The {role} {path} has no closed contours. Export it again with its structures.")
     if not any(grid.contains(outline).any() for structure in closed for outline in structure.outlines):
         raise InputError(f"No contour of the {role} {path} lies within its scan. Check that they belong together.")
     stacks = {}
     for structure in closed:
+        if frame and structure.frame_of_reference not in ("", frame):
+            raise InputError(f"{structure.name} of the {role} {path} is in another frame of reference. {_WITHOUT_IT}")
         try:
-            stacks[structure.name] = stack_of(structure.outlines, grid)
+            if stack := stack_of(structure, grid):
+                stacks[structure.name] = stack
         except NotAStack as error:
-            warnings.warn(f"{structure.name} of the {role} is left out, as its contours {error}.", stacklevel=2)
+            raise InputError(f"The contours of {structure.name} in the {role} {path} {error}. {_WITHOUT_IT}") from error
+    for structure in structures:
+        if kinds := [*structure.omitted, *["POINT"] * bool(len(structure.points))]:
+            warnings.warn(f"The {' and '.join(kinds)} contours of {structure.name} are left out.", stacklevel=2)
     return Masks(stacks, grid)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-_AREA_ROW = 0.05
+_AREA_ROW, _LEAST_ROWS = 0.05, 200
 _SAMPLES_A_PIXEL = 8
 
 
@@ -49,11 +49,24 @@ def area(polygons: Sequence[np.ndarray]) -> float:
     rows = np.concatenate(polygons)[:, 0]
     if not (height := np.ptp(rows)):
         return 0.0
-    count = max(int(height / _AREA_ROW), 200)
+    count = max(int(height / _AREA_ROW), _LEAST_ROWS)
     step = height / count
-    row, column = _crossings([(polygon - (rows.min() + step / 2, 0)) / (step, 1) for polygon in polygons], count)
+    return _chords([(polygon - (rows.min() + step / 2, 0)) / (step, 1) for polygon in polygons], count) * float(step)
+
+
+def share_within(polygon: np.ndarray, other: np.ndarray) -> float:
+    """The part of a polygon's area that another encloses too."""
+    top, step = polygon[:, 0].min(), np.ptp(polygon[:, 0]) / _LEAST_ROWS or 1
+    own, theirs = ((each - (top + step / 2, 0)) / (step, 1) for each in (polygon, other))
+    first, second, in_one = (_chords(group, _LEAST_ROWS) for group in ([own], [theirs], [own, theirs]))
+    return (first + second - in_one) / 2 / first if first else 0.0
+
+
+def _chords(polygons: Sequence[np.ndarray], rows: int) -> float:
+    """The length of the first `rows` whole rows that is inside."""
+    row, column = _crossings(polygons, rows)
     ordered = column[np.lexsort((column, row))]
-    return float(np.sum(ordered[1::2] - ordered[::2]) * step)
+    return float(np.sum(ordered[1::2] - ordered[::2]))
 
 
 def overlap(some: Sequence[np.ndarray], others: Sequence[np.ndarray]) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from pydicom import Dataset
 
+from gaussiandir.io.dicom.headers import text_of
 from gaussiandir.io.radiotherapy.files import numbers, opened
 from gaussiandir.io.radiotherapy.structures import Structure, StructureSet
 
@@ -20,7 +21,7 @@ def read_structure_set(path: str | os.PathLike[str], role: str = "structure set"
         drawn = defaultdict(list)
         for item in dataset.ROIContourSequence:
             drawn[int(item.ReferencedROINumber)].append(item)
-        observed = {item.get("ReferencedROINumber"): item for item in dataset.get("RTROIObservationsSequence", [])}
+        observed = _observations(dataset)
         regions = dataset.StructureSetROISequence
         if len({int(region.ROINumber) for region in regions}) < len(regions):
             raise ValueError("two structures have one number")
@@ -50,9 +51,20 @@ def unique_names(names: Iterable[str], pattern: str = "{} ({})") -> list[str]:
     return list(taken.values())
 
 
+def _observations(dataset: Dataset) -> dict[int, Dataset]:
+    """By structure. One may have several, as for its type and for its density, and those are merged."""
+    merged: dict[int, Dataset] = defaultdict(Dataset)
+    for observation in dataset.get("RTROIObservationsSequence", []):
+        own = merged[observation.get("ReferencedROINumber")]
+        properties = _nested([own, observation], "ROIPhysicalPropertiesSequence")
+        own.update({element.tag: element for element in observation if not element.is_empty})
+        if properties:
+            own.ROIPhysicalPropertiesSequence = properties
+    return merged
+
+
 def _stored_name(region: Dataset) -> str:
-    name = region.get("ROIName") or ""
-    return (name if isinstance(name, str) else "\\".join(name)).strip()
+    return text_of(region.get("ROIName")).strip()
 
 
 def _nested(items: Iterable[Dataset], *keywords: str) -> list[Dataset]:
@@ -91,4 +103,5 @@ def _structure(region: Dataset, name: str, drawn: list[Dataset], observation: Da
         np.concatenate(points),
         str(region.get("ReferencedFrameOfReferenceUID") or ""),
         tuple(sorted(omitted)),
+        is_exclusive=any(isinstance(key, int) for key in outlines),
     )

@@ -8,7 +8,14 @@ from pydicom import Dataset
 from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
 
-from gaussiandir.io.dicom.derived import copy_valid, derived_dataset, read_dataset, shortened, write_dataset
+from gaussiandir.io.dicom.derived import (
+    copy_valid,
+    derived_dataset,
+    one_value,
+    read_dataset,
+    shortened,
+    write_dataset,
+)
 from gaussiandir.io.dicom.references import item, slice_references
 from gaussiandir.io.dicom.series import Series
 from gaussiandir.io.radiotherapy.kinds import SOP_CLASSES
@@ -16,6 +23,7 @@ from gaussiandir.io.radiotherapy.structures import Structure
 
 _STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"
 _CONTOUR_DATA = Tag("ContourData")
+_ON_SLICE_MM = 0.001
 _CODE = ("CodeValue", "CodingSchemeDesignator", "CodingSchemeVersion", "CodeMeaning")
 
 
@@ -39,24 +47,31 @@ def write_structure_set(
         item(
             ROINumber=structure.number,
             ReferencedFrameOfReferenceUID=frame,
-            ROIName=shortened(structure.stored_name, 64),
+            ROIName=one_value(structure.stored_name)[:64],
             ROIGenerationAlgorithm="AUTOMATIC",
             ROIGenerationDescription="Carried by registration",
         )
         for structure in structures
     ]
     dataset.ROIContourSequence = [_contours(structure, series, images) for structure in structures]
-    dataset.RTROIObservationsSequence = [_observation(structure) for structure in structures]
+    numbers = {structure.number for structure in structures}
+    dataset.RTROIObservationsSequence = [_observation(structure, numbers) for structure in structures]
     write_dataset(dataset, path)
 
 
 def _contours(structure: Structure, series: Series, images: list[Dataset]) -> Dataset:
-    contours, grid = [], series.grid
+    contours, (slices, grid) = [], series.layout
     for kind, shapes in (("CLOSED_PLANAR", structure.outlines), ("POINT", list(structure.points[:, None]))):
         for vertices in shapes:
-            contour = item(ContourGeometricType=kind, NumberOfContourPoints=len(vertices))
-            if 0 <= (index := round(grid.world_to_index(vertices[0])[0])) < len(images):
-                contour.ContourImageSequence = [images[index]]
+            contour, indices = (
+                item(ContourGeometricType=kind, NumberOfContourPoints=len(vertices)),
+                grid.world_to_index(vertices),
+            )
+            if 0 <= (index := round(indices[0, 0])) < len(images):
+                # Scanners round positions, so a slice can state another plane than the even grid has for it.
+                on_slice = slices[index].placed(indices[:, 1:])
+                if kind != "POINT" or np.linalg.norm(on_slice - vertices) < _ON_SLICE_MM:
+                    contour.ContourImageSequence, vertices = [images[index]], on_slice
             contour[_CONTOUR_DATA] = _coordinates(vertices)
             contours.append(contour)
     drawn = item(ReferencedROINumber=structure.number)
@@ -74,7 +89,8 @@ def _coordinates(vertices: np.ndarray) -> RawDataElement:
     return RawDataElement(_CONTOUR_DATA, "DS", len(text), text, 0, True, True)
 
 
-def _observation(structure: Structure) -> Dataset:
+def _observation(structure: Structure, numbers: set[int]) -> Dataset:
+    """`numbers` are those of all the structures that are written."""
     observation = item(ObservationNumber=structure.number, ReferencedROINumber=structure.number, ROIInterpreter=None)
     source = structure.observation or Dataset()
     copy_valid(source, observation, ["RTROIInterpretedType"], or_empty=True)
@@ -82,4 +98,11 @@ def _observation(structure: Structure) -> Dataset:
         copy_valid(identified, code := Dataset(), _CODE)
         if all(keyword in code for keyword in _CODE if keyword != "CodingSchemeVersion"):
             observation.RTROIIdentificationCodeSequence = [code]
+    copy_valid(source, observation, ["ROIObservationLabel", "MaterialID"])
+    # Density overrides: without them a planning system would calculate another dose.
+    if properties := source.get("ROIPhysicalPropertiesSequence"):
+        observation.ROIPhysicalPropertiesSequence = properties
+    related = source.get("RTRelatedROISequence") or []
+    if related := [each for each in related if each.get("ReferencedROINumber") in numbers]:
+        observation.RTRelatedROISequence = related
     return observation

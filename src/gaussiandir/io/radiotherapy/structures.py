@@ -15,7 +15,7 @@ class Structure:
     """One region of interest. Each of `outlines` and `points` is LPS millimetres, shaped (n, 3).
 
     `name` is unique in its set, even where the file's own `stored_name` is not. `omitted` names the kinds of
-    contour that the file has and this does not.
+    contour that the file has and this does not. With `is_exclusive`, what two outlines both enclose is outside.
     """
 
     number: int
@@ -27,6 +27,7 @@ class Structure:
     points: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
     frame_of_reference: str = ""
     omitted: tuple[str, ...] = ()
+    is_exclusive: bool = False
 
 
 @dataclass(frozen=True, eq=False)

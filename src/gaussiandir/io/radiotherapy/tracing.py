@@ -5,14 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 from contourpy import FillType, contour_generator
+from scipy import ndimage
 
 from gaussiandir.geometry.grid import Grid
 from gaussiandir.io.radiotherapy.contour_stack import ContourStack, plane_frame, slice_step
-from gaussiandir.io.radiotherapy.polygons import filled, with_keyholes
+from gaussiandir.io.radiotherapy.polygons import filled, signed_distances, with_keyholes
 from gaussiandir.io.radiotherapy.solid import subdivisions
 
 _LEAST_PIXELS = 0.02
 _ISLAND_MARGIN = 2
+_LEVELS_A_SLICE = 32
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,36 @@ class Tracer:
 
     def polygons(self, level: float) -> list[np.ndarray]:
         """In the plane at this slice index, as rows and columns of the grid. Holes are keyholes."""
+        return self._traced(self._values(level))
+
+    def widened(self, polygons: list[np.ndarray], spur: np.ndarray, reach: np.ndarray) -> list[np.ndarray]:
+        """A slice's polygons, joined with what lies within `reach` pixels of a spur's indices, at their levels."""
+        fine, corner = self._nodes
+        shape, nodes = self.counts[1:] * fine, np.rint((spur[:, 1:] - corner) * fine).astype(int)
+        values = np.full(shape, -1.0)
+        if polygons:
+            values = signed_distances([(each - corner) * fine for each in polygons], shape, np.ones(2)).clip(-1, 1)
+        levels = np.round(spur[:, 0] * _LEVELS_A_SLICE) / _LEVELS_A_SLICE
+        for level in np.unique(levels):
+            near = np.zeros(shape, bool)
+            near[tuple(nodes[levels == level].clip(0, shape - 1).T)] = True
+            near = ndimage.maximum_filter(near, 2 * np.ceil(reach * fine).astype(int) + 1)
+            values[near & (self._values(level) > 0)] = 1
+        return self._traced(values)
+
+    @property
+    def _nodes(self) -> tuple[int, np.ndarray]:
+        """How many samples a pixel has along each side, and the row and column of the first."""
         fine = subdivisions(self.counts.prod(dtype=float))
-        corner = self.start[1:] - 0.5 + 0.5 / fine
+        return fine, self.start[1:] - 0.5 + 0.5 / fine
+
+    def _values(self, level: float) -> np.ndarray:
+        fine, corner = self._nodes
         plane = self.grid.lattice((level, *corner), (1, 1 / fine, 1 / fine), (1, *self.counts[1:] * fine))
-        values = self.distances(plane)[0]
+        return self.distances(plane)[0]
+
+    def _traced(self, values: np.ndarray) -> list[np.ndarray]:
+        fine, corner = self._nodes
         if not (values > 0).any():
             return []
         # A mirrored border closes what reaches the scan's edge, on the edge.

@@ -14,6 +14,7 @@ from gaussiandir.io.radiotherapy.structures import Structure
 from gaussiandir.io.radiotherapy.tracing import Tracer
 from gaussiandir.progress import Progress
 from gaussiandir.workflows.radiotherapy.pair import OTHER, Pair
+from gaussiandir.workflows.radiotherapy.spurs import keep_spurs
 
 _PROBES = 30_000
 _NOTABLE_LOSS = 0.005
@@ -52,7 +53,8 @@ def carried_structure(
         planes[index] = tracer.polygons(index)
         progress.reach(done / len(tracer.slices))
     mask = mask_of(stack, pair.scans[source].grid)
-    if kept := sum(tracer.keep(planes, island) for island in _thin_parts(mask, pair, source)):
+    kept = sum(tracer.keep(planes, island) for island in _thin_parts(mask, pair, source))
+    if kept := kept + keep_spurs(mask, tracer, planes, pair, source):
         notes.append(
             f"{structure.name} has {kept} part{'s' * (kept > 1)} that would fall between two slices. "
             "Each is drawn on the nearer one, which makes it thicker."

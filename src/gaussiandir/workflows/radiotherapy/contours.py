@@ -57,7 +57,7 @@ def carry_contours(
         "Say where it goes, with --to fixed or --to moving",
         f"It cannot be carried to the {to} scan, so check --to",
     )
-    drawn, left_out = drawn_on(found, pair.scans[source], only)
+    drawn, left_out = drawn_on(found, pair.scans[source], only, needs_all=True)
     record = Record([pair], OTHER[source], notes + left_out)
     labels, carried, rows = Labels(record.target.grid, len(drawn)), [], []
     for index, (structure, stack) in enumerate(drawn):

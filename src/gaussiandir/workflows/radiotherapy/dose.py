@@ -12,6 +12,8 @@ from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.atomic import check_writable_folder, whole_folder
 from gaussiandir.io.images import ImageSource, write_image
 from gaussiandir.io.radiotherapy.contour_stack import ContourStack
+from gaussiandir.io.radiotherapy.contributions import OTHER
+from gaussiandir.io.radiotherapy.dose_summation import summation_of
 from gaussiandir.io.radiotherapy.dose_writer import write_dose
 from gaussiandir.io.radiotherapy.structure_reader import read_structure_set
 from gaussiandir.io.radiotherapy.structures import StructureSet
@@ -122,11 +124,19 @@ def _described(term: Term, total: Volume, record: Record) -> dict[str, Any]:
 
 
 def _write_dicom(total: Volume, terms: Sequence[Term], record: Record, path: Path) -> None:
-    if record.target.header is None or not record.target.can_be_referred_to:
+    if record.target.series is None or not record.target.can_be_referred_to:
         record.note_no_dicom("RTDOSE")
         return
     headers = [term.dose.header for term in terms]
     what = f"Sum of {len(terms)} doses, {record.done}" if len(terms) > 1 else f"{record.done.capitalize()} dose"
     weighted = ", weighted" * any(term.weight != 1 for term in terms)
     description = f"{record.caution(headers)}{what}{weighted}"
-    write_dose(total, headers, record.target.header, path, description=description, is_rigid=record.is_rigid)
+    contributions = [each for term in terms for each in term.contributions]
+    if summation_of(contributions, headers).DoseSummationType == OTHER:
+        record.notes.append(
+            "No summation type of DICOM's is true of this dose, or no source names its plan, so its type is OTHER. "
+            "Some planning systems will not import that."
+        )
+    write_dose(
+        total, headers, contributions, record.target.series, path, description=description, is_rigid=record.is_rigid
+    )

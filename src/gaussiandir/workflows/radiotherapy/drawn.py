@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from gaussiandir.errors import InputError
+from gaussiandir.io.dicom.text import folded
 from gaussiandir.io.radiotherapy.contour_stack import ContourStack, NotAStack, stack_of
 from gaussiandir.io.radiotherapy.structures import Structure, StructureSet
 from gaussiandir.workflows.radiotherapy.pair import Scan
@@ -10,18 +11,35 @@ from gaussiandir.workflows.radiotherapy.pair import Scan
 Drawn = tuple[Structure, ContourStack | None]
 
 
-def drawn_on(found: StructureSet, scan: Scan, only: str | Sequence[str] | None) -> tuple[list[Drawn], list[str]]:
-    """Each wanted structure with its closed contours, if it has any, and what is left out."""
+def drawn_on(
+    found: StructureSet, scan: Scan, only: str | Sequence[str] | None, *, needs_all: bool = False
+) -> tuple[list[Drawn], list[str]]:
+    """Each wanted structure with its closed contours, if it has any, and what is left out.
+
+    With `needs_all`, a structure that cannot be used is refused: whoever imports the others would not miss it.
+    """
     drawn, notes = [], []
+
+    def leave_out(structure: Structure, cause: str) -> None:
+        if needs_all:
+            raise InputError(
+                f"{structure.name} of {found.path} cannot be carried, as {cause}. "
+                "Choose the other structures with --only, or export the set without it."
+            )
+        notes.append(f"{structure.name} is left out, as {cause}.")
+
     for structure in _wanted(found, [only] if isinstance(only, str) else only):
-        if scan.frame and structure.frame_of_reference not in ("", scan.frame):
-            notes.append(f"{structure.name} is left out, as it is in another frame of reference.")
+        is_drawn = structure.outlines or len(structure.points)
+        if is_drawn and scan.frame and structure.frame_of_reference not in ("", scan.frame):
+            leave_out(structure, "it is in another frame of reference")
             continue
         try:
-            drawn.append((structure, stack_of(structure.outlines, scan.grid) if structure.outlines else None))
+            drawn.append((structure, stack := stack_of(structure, scan.grid)))
         except NotAStack as error:
-            notes.append(f"{structure.name} is left out, as its contours {error}.")
+            leave_out(structure, f"its contours {error}")
             continue
+        if structure.outlines and stack is None:
+            notes.append(f"The contours of {structure.name} enclose nothing, so it is empty.")
         if structure.omitted:
             notes.append(f"The {' and '.join(structure.omitted)} contours of {structure.name} are left out.")
     shapes = [shape for structure, _ in drawn for shape in (*structure.outlines, structure.points) if len(shape)]
@@ -36,9 +54,8 @@ def drawn_on(found: StructureSet, scan: Scan, only: str | Sequence[str] | None) 
 def _wanted(found: StructureSet, names: Sequence[str] | None) -> list[Structure]:
     if not names:
         return found.structures
-    known = {structure.name.casefold(): structure for structure in found.structures}
-    wanted = {name.strip().casefold(): name for name in names}
+    known, wanted = {folded(each.name) for each in found.structures}, {folded(name): name for name in names}
     if missing := [name for key, name in wanted.items() if key not in known]:
         listed = ", ".join(repr(structure.name) for structure in found.structures)
         raise InputError(f"The structure set has no {missing[0]!r}. Choose among {listed}.")
-    return [structure for key, structure in known.items() if key in wanted]
+    return [structure for structure in found.structures if folded(structure.name) in wanted]

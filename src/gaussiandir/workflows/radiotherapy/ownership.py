@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pydicom import Dataset
 
 from gaussiandir.errors import InputError
-from gaussiandir.io.dicom.derived import different_patients
+from gaussiandir.io.dicom.derived import different_patients, patient_of
+from gaussiandir.io.dicom.patients import is_another_patient
 from gaussiandir.io.radiotherapy.dose_reader import Dose
 from gaussiandir.io.radiotherapy.structures import StructureSet
 from gaussiandir.workflows.radiotherapy.pair import Pair, Scan
@@ -85,6 +86,16 @@ def _doubts(claim: Claim, scan: Scan, space: str) -> list[str]:
             f"{claim.subject} was drawn on another series than the {space} scan, in the same frame of reference. "
             "Check that it is the right phase."
         )
-    if scan.header is not None and different_patients(claim.header, scan.header):
-        doubts.append(f"{claim.subject} and the {space} scan may be of different patients. Check that they are not.")
-    return doubts
+    return doubts + patient_doubts(claim, scan, space)
+
+
+def patient_doubts(claim: Claim, scan: Scan, space: str) -> list[str]:
+    """Refuses another patient's file, which would be written out in this one's name, unless it names these slices."""
+    if scan.header is None or not different_patients(claim.header, scan.header):
+        return []
+    if is_another_patient(patient_of(claim.header), patient_of(scan.header)) and not claim.names(scan):
+        raise InputError(
+            f"{claim.subject} and the {space} scan name different patients. Give that patient's own file; "
+            "or, if they are one patient, export both with the same patient ID."
+        )
+    return [f"{claim.subject} and the {space} scan may be of different patients. Check that they are not."]

@@ -9,6 +9,7 @@ import numpy as np
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid
 from gaussiandir.io.images import ImageSource
+from gaussiandir.io.radiotherapy.contributions import Contribution, Motion, contributions_of
 from gaussiandir.io.radiotherapy.dose_reader import Dose, read_dose
 from gaussiandir.io.radiotherapy.dose_sources import sum_warnings
 from gaussiandir.workflows.radiotherapy.ownership import dose_claim, owner
@@ -27,6 +28,7 @@ class Term:
     dose: Dose
     weight: float
     pair: Pair | None
+    contributions: list[Contribution]
 
     def at(self, points: np.ndarray) -> np.ndarray:
         """At points of its own scan. NaN beyond its grid."""
@@ -69,8 +71,19 @@ def read_terms(
     assert to
     if not all(pair.scans[to].is_same(pairs[0].scans[to]) for pair in pairs):
         raise InputError(f"The registrations do not share their {to} scan. Register every scan to the same one.")
-    terms = [Term(*each) for each in zip(read, factors, ways, strict=True)]
-    return terms, Record(pairs, to, notes + sum_warnings(read))
+    terms = [
+        Term(dose, factor, pair, contributions_of(dose.header, factor, pair and _motion(pair, to)))
+        for dose, factor, pair in zip(read, factors, ways, strict=True)
+    ]
+    return terms, Record(pairs, to, notes + sum_warnings(read, [term.contributions for term in terms]))
+
+
+def _motion(pair: Pair, to: str) -> Motion:
+    """By what it does and not by its path, as a result can be linked, copied, or saved as a REG file."""
+    grid, series = pair.scans[to].grid, pair.scans[OTHER[to]].series
+    quarter = (np.array(grid.shape) - 1) / 4
+    landings = pair.continued(grid.lattice(quarter, quarter, (3, 3, 3)).points().reshape(-1, 3), to)
+    return Motion(series.key if series else "", np.nan_to_num(landings).round(3).ravel().tolist())
 
 
 def _pairs(results: Sequence[Registration], scans: dict[str, ImageSource | None]) -> list[Pair]:

@@ -37,19 +37,17 @@ class Contour:
 def read_contours(source: ImageSource, reference: Phase, phases: list[Phase]) -> list[Contour]:
     grid = reference.volume.grid
     masks: Mapping[str, Volume] | None
-    foreign: list[str] = []
     if is_structure_set(source):
-        masks = read_masks(source, grid, "structure set")
-        foreign = _checked_drawn_on(source, reference, phases)
+        _check_drawn_on(source, reference, phases)
+        masks = read_masks(
+            source, grid, "structure set", reference.series.frame_of_reference if reference.series else ""
+        )
     else:
         masks = read_segments(source, _ROLE)
     if masks is None:
         contours = _of_label_map(read_image(source, _ROLE))
     else:
-        names = (name for name in masks if name not in foreign)
-        contours = [Contour(name, label, _cropped(masks[name])) for label, name in enumerate(names, 1)]
-    for name in foreign:
-        warnings.warn(f"{name} is left out, as it is in another frame of reference.", stacklevel=2)
+        contours = [Contour(name, label, _cropped(masks[name])) for label, name in enumerate(masks, 1)]
     if any(each.mask.grid.dimension != grid.dimension for each in contours):
         raise InputError(f"The phases are {grid.dimension}D, but the contours are not. Draw them on the reference.")
     if not any(carried(each.mask, Transform.linear(np.eye(4), grid), grid).any() for each in contours):
@@ -57,14 +55,14 @@ def read_contours(source: ImageSource, reference: Phase, phases: list[Phase]) ->
     return contours
 
 
-def _checked_drawn_on(path: str | os.PathLike[str], reference: Phase, phases: list[Phase]) -> list[str]:
-    """Refuse a set of another phase, which would fit their one frame. Returns its structures of other frames."""
+def _check_drawn_on(path: str | os.PathLike[str], reference: Phase, phases: list[Phase]) -> None:
+    """Refuse a set of another phase, which would fit their one frame."""
     from gaussiandir.io.radiotherapy.structure_reader import read_structure_set
-    from gaussiandir.workflows.radiotherapy.ownership import structures_claim
+    from gaussiandir.workflows.radiotherapy.ownership import patient_doubts, structures_claim
     from gaussiandir.workflows.radiotherapy.pair import Scan
 
     if reference.series is None:
-        return []
+        return
     found = read_structure_set(path)
     frames = {structure.frame_of_reference for structure in found.structures} - {""}
     if frames and reference.series.frame_of_reference not in ("", *frames):
@@ -81,8 +79,8 @@ def _checked_drawn_on(path: str | os.PathLike[str], reference: Phase, phases: li
             f"The structure set {path} was drawn on a series that is none of the phases, such as their average. Draw "
             "it on a phase; or, if it does fit the reference, give it as a label map or a .seg.nrrd file."
         )
-    frame = reference.series.frame_of_reference
-    return [each.name for each in found.structures if frame and each.frame_of_reference not in ("", frame)]
+    for doubt in patient_doubts(claim, Scan(reference.volume.grid, reference.series), "reference"):
+        warnings.warn(doubt, stacklevel=2)
 
 
 def _of_label_map(labels: Volume) -> list[Contour]:

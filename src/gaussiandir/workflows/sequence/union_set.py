@@ -9,6 +9,7 @@ import numpy as np
 
 from gaussiandir.geometry.grid import Grid
 from gaussiandir.geometry.transform import Transform
+from gaussiandir.io.dicom.derived import different_patients
 from gaussiandir.io.dicom.series import Series
 from gaussiandir.io.radiotherapy.contour_stack import ContourStack
 from gaussiandir.io.radiotherapy.masks import box_around
@@ -17,6 +18,7 @@ from gaussiandir.io.radiotherapy.structure_reader import read_structure_set
 from gaussiandir.io.radiotherapy.structure_writer import write_structure_set
 from gaussiandir.io.radiotherapy.tracing import Tracer
 from gaussiandir.progress import Progress
+from gaussiandir.workflows.dicom.series import TWO_PATIENTS
 from gaussiandir.workflows.radiotherapy.drawn import drawn_on
 from gaussiandir.workflows.radiotherapy.pair import Scan
 
@@ -36,7 +38,10 @@ def write_union_set(
     scan = Scan(reference.grid, reference)
     if not scan.can_be_referred_to:
         return
-    drawn = [(structure, stack) for structure, stack in drawn_on(read_structure_set(source), scan, None)[0] if stack]
+    found = read_structure_set(source)
+    if scan.header is not None and different_patients(found.header, scan.header) and TWO_PATIENTS not in caution:
+        caution += TWO_PATIENTS
+    drawn = [(structure, stack) for structure, stack in drawn_on(found, scan, None)[0] if stack]
     unions = []
     for done, (structure, stack) in enumerate(drawn):
         part = progress.part(done / len(drawn), (done + 1) / len(drawn))
