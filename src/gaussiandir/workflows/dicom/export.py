@@ -44,13 +44,15 @@ def export_dicom(
         write_dicom(result, *scans, staging)
 
 
-def save_with_dicom(result: Result, fixed: Series, moving: Series, folder: Path, *, overwrite: bool) -> None:
+def save_with_dicom(
+    result: Result, fixed: Series, moving: Series, folder: Path, *, overwrite: bool, identifiers: bool = False
+) -> None:
     """As `Result.save`, with the DICOM files in the same step."""
     inputs = [*registered_files(result.report), fixed.folder, moving.folder]
     check_writable_folder(folder, overwrite=overwrite, owned=WITH_DICOM, inputs=inputs)
     with whole_folder(folder, overwrite=overwrite, owned=WITH_DICOM) as staging:
-        write_members(result, staging)
         write_dicom(result, fixed, moving, staging / DICOM)
+        write_members(result, staging, identifiers=identifiers)  # Last, as the report vouches for every file.
 
 
 def exportable_series(source: ImageSource, role: str) -> Series:
