@@ -21,6 +21,7 @@ def add_shared(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--only", action="append", metavar="NAME", help="just this structure; may be repeated")
     flags.add_scans(parser, "DICOM series: for a REG file, if it has moved, or if a copy was registered")
     parser.add_argument("--quiet", action="store_true", help="show no progress")
+    flags.add_use_failed(parser)
     flags.add_overwrite(parser)
 
 
@@ -32,7 +33,8 @@ def execute(options: argparse.Namespace) -> int:
     print(f"Wrote {options.out}, carried to the {summary['to']} scan.")
     if summary["overlapping"]:
         print("Some structures overlap. labels.nrrd shows the smaller one there; the other files keep each whole.")
-    return console.show_warnings(summary["status"], summary["warnings"])
+    console.show_warnings(summary["status"], summary["warnings"])
+    return 0
 
 
 def _outcome(row: dict[str, Any]) -> str:

@@ -10,6 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_result(parser)
     parser.add_argument("--out", type=Path, metavar="FOLDER", help="where to write (default DIR/dicom)")
     flags.add_scans(parser, "DICOM series, if it has moved or a converted copy was registered")
+    flags.add_use_failed(parser)
     flags.add_overwrite(parser)
 
 

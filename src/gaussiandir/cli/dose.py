@@ -37,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--structures", type=Path, metavar="RTSTRUCT", help="of either scan, for the histograms")
     parser.add_argument("--structures-on", choices=("fixed", "moving"), help="their scan, if the headers cannot tell")
     parser.add_argument("--grid", type=Path, metavar="FILE", help="an RTDOSE or an image whose voxels the sum takes")
+    flags.add_identifiers(parser)
     add_shared(parser)
 
 
@@ -51,7 +52,8 @@ def execute(options: argparse.Namespace) -> int:
     if summary["histograms"]:
         _show_histograms(summary["histograms"])
     print(f"Wrote {options.out}, on the {summary['to']} scan, with at most {summary['max']:.4g} {summary['unit']}.")
-    return console.show_warnings(summary["status"], summary["warnings"])
+    console.show_warnings(summary["status"], summary["warnings"])
+    return 0
 
 
 def _show_histograms(rows: list[dict[str, Any]]) -> None:

@@ -2,8 +2,10 @@
 
 import errno
 import gc
+import io
 import os
 import signal
+import sys
 
 from gaussiandir.errors import InputError
 
@@ -17,6 +19,8 @@ def set_up() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Collecting garbage among Numba's many long-lived objects takes a tenth of a run.
     gc.set_threshold(200_000)
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors in ("strict", "surrogateescape"):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A pipe's encoding may lack the letters of a DICOM name.
     for stop in _STOPS:
         if signal.getsignal(stop) != signal.SIG_IGN:  # as under nohup
             signal.signal(stop, _interrupt)

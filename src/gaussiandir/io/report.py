@@ -31,7 +31,7 @@ def describe_grid(grid: Grid) -> dict[str, Any]:
     }
 
 
-def described_grid(entry: dict[str, Any]) -> Grid:
+def described_grid(entry: Mapping[str, Any]) -> Grid:
     axes = np.reshape(entry["direction"], (3, 3)) * entry["spacing"]
     return Grid(
         tuple(map(int, entry["size"][::-1])), axes[:, ::-1].copy(), np.array(entry["origin"], float), entry["dimension"]

@@ -85,6 +85,8 @@ def changed_file(folder: Path, owned: Collection[str], members: Collection[str])
 
 
 def _record(folder: Path, owned: Collection[str]) -> tuple[str, dict[str, Any]]:
+    if set(owned) == set(DICOM_MEMBERS):  # An export has no record, as each of its files names us.
+        return "", {}
     (name,) = RECORDS.keys() & set(owned)
     try:
         record = json.loads((folder / name).read_bytes())

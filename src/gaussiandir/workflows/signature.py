@@ -33,6 +33,13 @@ def is_registered(report: Mapping[str, Any], role: str, scan: Volume) -> bool:
     return np.allclose(signature_of(scan, described_grid(report[role])), stored, rtol=0, atol=_SAME_WITHIN)
 
 
+def signatures_differ(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
+    """For two reports' entries of a scan. Only signatures that were taken on one grid can be compared."""
+    if not ("signature" in first and "signature" in second and described_grid(first).matches(described_grid(second))):
+        return False
+    return not np.allclose(first["signature"], second["signature"], rtol=0, atol=_SAME_WITHIN)
+
+
 def check_voxels(report: Mapping[str, Any], role: str, scan: Volume) -> None:
     if not is_registered(report, role, scan):
         raise InputError(f"The {role} image is not the one that was registered. Give the right one with --{role}.")

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from datetime import datetime
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -87,15 +88,23 @@ def write_dataset(dataset: Dataset, path: str | os.PathLike[str]) -> None:
     texts = (text_of(element.value) for element in dataset.iterall() if element.VR in CUSTOMIZABLE_CHARSET_VR)
     is_latin = all(max(text, default="") <= "ÿ" for text in texts)
     dataset.SpecificCharacterSet = "ISO_IR 100" if is_latin else "ISO_IR 192"  # Old systems do not read UTF-8.
+    # In memory first, as pydicom replaces a full disk's error with one whose message is a traceback.
+    with quietly():
+        pydicom.dcmwrite(encoded := BytesIO(), dataset, enforce_file_format=True, implicit_vr=True, little_endian=True)
     try:
-        with quietly():
-            pydicom.dcmwrite(path, dataset, enforce_file_format=True, implicit_vr=True, little_endian=True)
+        Path(path).write_bytes(encoded.getbuffer())
     except OSError as error:
         raise write_failure(Path(path), error) from error
 
 
 def patient_of(dataset: Dataset) -> Patient:
     return Patient(*(text_of(dataset.get(keyword)) for keyword in ("PatientID", "PatientName", "PatientBirthDate")))
+
+
+def marked_status(dataset: Dataset) -> str:
+    """Of the registration behind a file of ours, whose description begins with it. Any other file is "ok"."""
+    word = text_of(dataset.get("SeriesDescription")).partition(" ")[0]
+    return word.lower() if dataset.get("Manufacturer") == MANUFACTURER and word in ("FAILED", "DOUBTFUL") else "ok"
 
 
 def different_patients(a: Dataset, b: Dataset) -> bool:

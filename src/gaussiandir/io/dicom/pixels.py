@@ -1,7 +1,7 @@
 """A DICOM file's stored pixels, untouched by the tags that are only about how to show them."""
 
+from io import BytesIO
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pydicom
@@ -15,6 +15,7 @@ from gaussiandir.io.dicom.calibration import calibrated
 from gaussiandir.io.dicom.headers import quietly
 from gaussiandir.io.dicom.tags import damaged_file
 from gaussiandir.io.image_checks import UnusableImage
+from gaussiandir.io.scratch import scratch_folder
 
 _LAYOUT = "Rows", "Columns", "NumberOfFrames", "SamplesPerPixel", "BitsAllocated", "BitsStored", "PixelRepresentation"
 
@@ -27,9 +28,11 @@ def read_pixels(path: Path, *, is_rescaled: bool) -> np.ndarray:
             if (dataset.get("SamplesPerPixel") or 1) > 1 or dataset.get("PhotometricInterpretation") == "PALETTE COLOR":
                 return _colours(dataset, path)
             return calibrated(stored_pixels(dataset, path), dataset, path, is_rescaled=is_rescaled)
-        except (UnusableImage, MemoryError, OSError):
+        except (UnusableImage, MemoryError):
             raise
         except Exception as error:  # pydicom raises a dozen kinds for damaged bytes.
+            if isinstance(error, OSError) and error.errno:
+                raise
             raise damaged_file(path) from error
 
 
@@ -83,9 +86,9 @@ def _decompressed(dataset: Dataset, path: Path) -> np.ndarray:
     bare.HighBit, bare.SOPClassUID, bare.SOPInstanceUID = bare.BitsStored - 1, SecondaryCaptureImageStorage, "2.25.1"
     bare.file_meta = FileMetaDataset()
     bare.file_meta.TransferSyntaxUID = dataset.file_meta.TransferSyntaxUID
-    with TemporaryDirectory() as folder:
-        copy = Path(folder, "pixels.dcm")
-        pydicom.dcmwrite(copy, bare, implicit_vr=False, little_endian=True, enforce_file_format=True)
+    pydicom.dcmwrite(encoded := BytesIO(), bare, implicit_vr=False, little_endian=True, enforce_file_format=True)
+    with scratch_folder() as folder:
+        (copy := folder / "pixels.dcm").write_bytes(encoded.getbuffer())
         return _read_by_itk(copy, path)
 
 

@@ -9,7 +9,7 @@ from pydicom.dataset import Dataset
 from pydicom.uid import DeformableSpatialRegistrationStorage, SpatialRegistrationStorage
 
 from gaussiandir.geometry.grid import Grid, Volume
-from gaussiandir.io.dicom.derived import read_dataset
+from gaussiandir.io.dicom.derived import marked_status, read_dataset
 from gaussiandir.io.dicom.text import printable
 from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage, checked_grid
 from gaussiandir.io.image_errors import explaining_failures
@@ -36,12 +36,13 @@ class Item:
 
 @dataclass(frozen=True, eq=False)
 class Registration:
-    """`series` are the UIDs of the scans that it mentions, in either role."""
+    """`series` are the UIDs of the scans that it mentions, in either role. `status` is "ok" unless we said not."""
 
     frame: str
     items: list[Item]
     series: frozenset[str]
     software: str
+    status: str
 
 
 def read_registration(path: Path) -> Registration:
@@ -66,7 +67,8 @@ def read_registration(path: Path) -> Registration:
     software = " ".join(
         dict.fromkeys(str(dataset.get(name) or "") for name in ("Manufacturer", "ManufacturerModelName"))
     )
-    return Registration(frame, items, frozenset(map(str, filter(None, series))), printable(software))
+    named = frozenset(map(str, filter(None, series)))
+    return Registration(frame, items, named, printable(software), marked_status(dataset))
 
 
 def _linear(entry: Dataset) -> Item:

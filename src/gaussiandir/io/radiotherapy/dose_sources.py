@@ -25,8 +25,13 @@ def dose_type(header: Dataset) -> str:
     return str(header.get("DoseType") or "PHYSICAL").upper()
 
 
-def sum_warnings(doses: Sequence[Dose], contributions: Sequence[Sequence[Contribution]]) -> list[str]:
-    """Raises InputError where a sum would mean nothing, or count something twice. Each dose has its contributions."""
+def sum_warnings(
+    doses: Sequence[Dose], contributions: Sequence[Sequence[Contribution]], *, is_weighted: bool
+) -> list[str]:
+    """Raises InputError where a sum would mean nothing, or count something twice. Each dose has its contributions.
+
+    Where only the headers speak against a sum, a user who gives weights has said how often each dose counts.
+    """
     notes = []
     if relative := [dose.path for dose in doses if dose.header.DoseUnits == "RELATIVE"]:
         if len(doses) > 1:
@@ -40,7 +45,14 @@ def sum_warnings(doses: Sequence[Dose], contributions: Sequence[Sequence[Contrib
     related = [{place for place, other in enumerate(entries) if _are_related(each, other)} for each in entries]
     for (a, first), (b, second) in combinations(enumerate(entries), 2):
         if first.term != second.term and b in related[a]:
-            notes += _checked_pair(first, second, [entries[place].contribution for place in related[a] & related[b]])
+            shared = [entries[place].contribution for place in related[a] & related[b]]
+            if doubt := _doubt(first, second, shared):
+                if not is_weighted:
+                    raise InputError(
+                        f"{first.dose.path} and {second.dose.path} {doubt}, so it would be counted twice. "
+                        "Give it once, or say with --weights how much of each was delivered."
+                    )
+                notes.append(f"Doses {first.term + 1} and {second.term + 1} {doubt}. Check their weights.")
     return list(dict.fromkeys(notes))
 
 
@@ -55,35 +67,32 @@ def _share_a_source(first: _Entry, second: _Entry) -> bool:
     return bool(ours & their_sources or theirs & our_sources or our_sources & their_sources)
 
 
-def _checked_pair(first: _Entry, second: _Entry, all_related: Sequence[Contribution]) -> list[str]:
-    """`all_related` are the contributions that may hold the same radiation as these two, which are among them."""
+def _doubt(first: _Entry, second: _Entry, all_related: Sequence[Contribution]) -> str:
+    """Why the two may count something twice, if they may. Raises InputError if they surely do.
+
+    `all_related` are the contributions that may hold the same radiation as these two, which are among them.
+    """
     if sum(each.weight for each in all_related) <= 1 + ROUNDING:
-        return []
+        return ""
     ours, theirs, both = first.contribution, second.contribution, f"{first.dose.path} and {second.dose.path}"
     entire = sum(each.weight for each in all_related if each.kind in ENTIRE_DELIVERY)
-    repeated = [
-        f"A {ours.kind} dose is a whole course, and with these weights one is counted {entire:.3g} times. "
-        "If each registration stands for a part of the course, give weights that add up to 1."
-    ] * (entire > 1 + ROUNDING)
     if ours.uid == theirs.uid:
-        if len(ours.route) == len(theirs.route) and not ours.came_as(theirs):
-            return repeated
+        if len(ours.route) == len(theirs.route) and not ours.came_as(theirs):  # As on each phase, or on each day.
+            return f"hold the same {ours.kind} dose, which is a whole course" * (entire > 1 + ROUNDING)
         is_itself = first.dose.header.SOPInstanceUID == second.dose.header.SOPInstanceUID
         raise _twice(f"{both} {'are' if is_itself else 'hold'} the same dose")
     if _share_a_source(first, second):
         raise _twice(f"{both} hold the same dose, as one or both were composed from it")
     kinds = {ours.kind, theirs.kind}
     if len(kinds) == 1 and ours.kind in ENTIRE_DELIVERY:
-        number = _TOLD_BY.get(ours.kind, "plan")
-        if any(getattr(part, number) is None for part in (*ours.parts, *theirs.parts)):
-            return [f"Two {ours.kind} doses of one plan do not name their {number}. Check that those differ."]
-        if ours.came_as(theirs):
-            raise _twice(f"{both} are each the whole delivery of the same {number}")
-        return repeated  # Calculated on different scans.
+        part = _TOLD_BY.get(ours.kind, "plan")
+        # A plan usually has one fraction group, but several beams, which some systems export without their numbers.
+        is_named = all(getattr(each, part) is not None for each in (*ours.parts, *theirs.parts))
+        return f"are each the whole delivery of the same {part}" * (is_named or part == "group")
     is_within_course = kinds <= ENTIRE_DELIVERY or (kinds & ENTIRE_DELIVERY and entire > 0.999)
     if is_within_course or (len(kinds) == 2 and kinds <= _OF_ONE_SESSION and ours.came_as(theirs)):
         raise _twice(f"{both} are a {ours.kind} and a {theirs.kind} dose of one plan, and one includes the other")
-    return []
+    return ""
 
 
 def _twice(cause: str) -> InputError:

@@ -19,7 +19,7 @@ from gaussiandir.io.result_members import (
 )
 from gaussiandir.workflows.dicom.registered import registered_series
 from gaussiandir.workflows.dicom.series import caution, patient_warning, series_behind
-from gaussiandir.workflows.result import Result, geometry_of, is_retina, registered_files, write_members
+from gaussiandir.workflows.result import Result, geometry_of, is_retina, registered_files, warn_if_failed, write_members
 from gaussiandir.workflows.warp import warped_volume
 
 WITH_DICOM = (*RESULT_FILES, DICOM)
@@ -37,6 +37,7 @@ def export_dicom(
 
     `fixed` and `moving` are the DICOM series, if they have moved or if copies in another format were registered.
     """
+    warn_if_failed(result)
     scans = scans_of(result, fixed, moving)
     inputs = [*registered_files(result.report), *(scan.folder for scan in scans)]
     check_writable_folder(folder, overwrite=overwrite, owned=DICOM_MEMBERS, inputs=inputs)

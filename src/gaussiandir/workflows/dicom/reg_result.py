@@ -16,14 +16,14 @@ from gaussiandir.geometry.transform import Transform
 from gaussiandir.io.conversion import image_of, volume_of
 from gaussiandir.io.dicom.reg_reader import read_registration
 from gaussiandir.io.images import ImageSource, read_grid, read_image
-from gaussiandir.io.report import FORMAT_VERSION, describe_grid, described_linear_part
+from gaussiandir.io.report import FORMAT_VERSION, describe_grid, described_linear_part, worst_status
 from gaussiandir.io.result_members import REG_METHOD
 from gaussiandir.workflows.assessment import versions
 from gaussiandir.workflows.dicom.reg_choice import chosen_item
 from gaussiandir.workflows.dicom.reg_field import Domain, defined_jacobian, transform_of
 from gaussiandir.workflows.dicom.series import patient_warning, series_behind
 from gaussiandir.workflows.inputs import path_of
-from gaussiandir.workflows.result import Result, Space, check_space
+from gaussiandir.workflows.result import Result, Space, check_space, warn_if_failed
 from gaussiandir.workflows.warp import default_fill, warped_volume
 
 # Stands for a scan that was not given: no point lies outside it.
@@ -52,12 +52,14 @@ class RegResult(Result):
         return carried
 
     def displacement_field(self, *, on: Space = "fixed") -> sitk.Image:
+        warn_if_failed(self)
         grid = self._grid_of(on)
         vectors = self._geometry.starting_from(on)[0].displacements(grid).array
         vectors[self._excluded_voxels(on, grid)] = np.nan
         return image_of(Volume(vectors, grid))
 
     def jacobian(self) -> sitk.Image:
+        warn_if_failed(self)
         grid = self._grid_of("fixed")
         return image_of(Volume(defined_jacobian(self._geometry.fixed_to_moving, grid, self._excluded), grid))
 
@@ -67,13 +69,13 @@ class RegResult(Result):
         self._grid_of("fixed"), self._grid_of("moving")
         return super().inverse()
 
-    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False, identifiers: bool = False) -> None:
         self._grid_of("fixed"), self._grid_of("moving")
         if self._excluded.any():
             raise InputError(
                 "This REG file is undefined in places, which transform.h5 cannot say. Use the file itself."
             )
-        super().save(folder, overwrite=overwrite)
+        super().save(folder, overwrite=overwrite, identifiers=identifiers)
 
     @cached_property
     def _excluded(self) -> np.ndarray:
@@ -142,8 +144,10 @@ def load_registration(path: Path, fixed: ImageSource | None, moving: ImageSource
         domain.gaps and (defined_jacobian(transform, domain.gaps.grid, domain.gaps.array) <= 0).any()
     )
     cautions = _cautions(excluded, jacobian["folded_percent"], folds, fixed is not None)
+    if registration.status != "ok":
+        cautions.insert(0, f"The REG file is marked {registration.status.upper()}, as was the result that it holds.")
     report |= {
-        "status": "doubtful" if cautions else "ok",
+        "status": worst_status([registration.status, "doubtful" if cautions else "ok"]),
         "warnings": patient_warning(*scans) + cautions + notes,
         "jacobian": jacobian,
         "registration": {

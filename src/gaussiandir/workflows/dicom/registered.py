@@ -11,6 +11,7 @@ from gaussiandir.io.dicom.series import Series, find_series, is_dicom_source, sp
 from gaussiandir.io.images import ImageSource
 from gaussiandir.io.report import described_grid
 from gaussiandir.workflows.dicom.series import series_behind
+from gaussiandir.workflows.signature import check_voxels
 
 
 def recorded_source(report: Mapping[str, Any], role: str) -> str | None:
@@ -32,8 +33,11 @@ def registered_series(report: Mapping[str, Any], role: str, given: ImageSource |
         raise
     if series:
         check_registered(report, role, series.grid, series)
+        if "signature" in report[role] and not report[role].get("series"):  # A copy has no UID to go by.
+            check_voxels(report, role, series.read())
     elif given is None and "series" in report[role]:
-        raise InputError(f"The {role} DICOM series is no longer at {source}. Say where it is with --{role}.")
+        lost = f"is no longer at {source}" if source else "has no known place on this computer"
+        raise InputError(f"The {role} DICOM series {lost}. Say where it is with --{role}.")
     return series
 
 

@@ -59,6 +59,7 @@ def carry_contours(
     )
     drawn, left_out = drawn_on(found, pair.scans[source], only, needs_all=True)
     record = Record([pair], OTHER[source], notes + left_out)
+    record.inherit("The structure set", found.header)
     labels, carried, rows = Labels(record.target.grid, len(drawn)), [], []
     for index, (structure, stack) in enumerate(drawn):
         part = job.part(0.05 + 0.85 * index / len(drawn), 0.05 + 0.85 * (index + 1) / len(drawn), "Carrying")

@@ -51,6 +51,7 @@ def accumulate_dose(
     fixed: ImageSource | None = None,
     moving: ImageSource | None = None,
     overwrite: bool = False,
+    identifiers: bool = False,
     progress: ProgressCallback | None = None,
     cancel: CancelCallback | None = None,
 ) -> dict[str, Any]:
@@ -59,6 +60,7 @@ def accumulate_dose(
     `result` is one registration for all `doses` or one for each. `weights` multiply `doses` and then `add`.
     An RTSTRUCT of either scan, as `structures`, gives dose-volume histograms. `grid` is an RTDOSE or an image whose
     voxels the sum takes. The rest is as in `carry_contours`. Returns what `out`/dose.json holds, with whole paths.
+    The file has the doses' paths, which may name the patient, only with `identifiers`.
     """
     for space in filter(None, (to, structures_on)):
         check_space(space)
@@ -81,7 +83,8 @@ def accumulate_dose(
         parts += [part] if stacks else []
     unit = "Gy" if terms[0].dose.header.DoseUnits == "GY" else "relative"
     content = {"unit": unit, "max": float(total.array.max()), "grid": describe_grid(onto)}
-    content["doses"] = [_described(term, total, record) for term in terms]
+    described = [_described(term, number, total, record) for number, term in enumerate(terms, 1)]
+    content["doses"] = described if identifiers else [each | {"path": None} for each in described]
 
     with whole_folder(out, overwrite=overwrite, owned=_OWNED) as staging:
         files = staging / FILES["table"], staging / FILES["picture"]
@@ -93,7 +96,7 @@ def accumulate_dose(
         _write_dicom(total, terms, record, staging / FILES["rtdose"])
         summary = record.write(staging / SUMMARY, FILES, **content)
         job.part(1, 1, "Writing")
-    return announced(summary, Path(out))
+    return announced(summary | {"doses": described}, Path(out))
 
 
 def _listed(given: object) -> list[Any]:
@@ -107,16 +110,17 @@ def _stacks(
     space, doubts = owner(structures_claim(found), record.pairs[0], said, how, "Check --structures-on")
     drawn, left_out = drawn_on(found, record.pairs[0].scans[space], only)
     record.notes.extend(doubts + left_out)
+    record.inherit("The structure set", found.header)
     if not (stacks := [(structure.name, stack) for structure, stack in drawn if stack]):
         raise InputError(f"A histogram needs closed contours, and {found.path} gives none. Choose other structures.")
     return space, stacks
 
 
-def _described(term: Term, total: Volume, record: Record) -> dict[str, Any]:
+def _described(term: Term, number: int, total: Volume, record: Record) -> dict[str, Any]:
     kept = 100 * kept_share(term, total.grid, record.to)
     if kept < 100 - _NOTABLE_LOSS_PERCENT:
         record.notes.append(
-            f"{100 - kept:.0f}% of the integral dose of {term.dose.path} is not in the sum: it lies or lands beyond a "
+            f"{100 - kept:.0f}% of the integral dose of dose {number} is not in the sum: it lies or lands beyond a "
             "scan or the sum's grid, or where the registration is undefined."
         )
     facts = {"weight": term.weight, "carried": bool(term.pair), "max": term.weight * float(term.dose.values.max())}

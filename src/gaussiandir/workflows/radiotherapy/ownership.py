@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 
 from pydicom import Dataset
 
@@ -15,13 +16,18 @@ from gaussiandir.workflows.radiotherapy.pair import Pair, Scan
 
 @dataclass(frozen=True, eq=False)
 class Claim:
-    """What a file says of the scan that it was made on. `subject` names it in messages."""
+    """What a file says of the scan that it was made on. Warnings are stored, so they have its `name` alone."""
 
-    subject: str
+    name: str
+    path: Path
     header: Dataset
     frames: Collection[str]
     series: Collection[str] = ()
     images: frozenset[str] = frozenset()
+
+    @property
+    def subject(self) -> str:
+        return f"{self.name} ({self.path})"
 
     def may_be_on(self, scan: Scan) -> bool:
         return not (self.frames and scan.frame) or scan.frame in self.frames
@@ -40,12 +46,12 @@ def structures_claim(found: StructureSet) -> Claim:
     frames = {structure.frame_of_reference for structure in found.structures} - {""}
     items = found.header.get("ReferencedFrameOfReferenceSequence") or []
     listed = {str(each.get("FrameOfReferenceUID") or "") for each in items} - {""}
-    subject = f"The structure set {found.path}"
-    return Claim(subject, found.header, frames or listed, found.series, frozenset(found.images))
+    return Claim("The structure set", found.path, found.header, frames or listed, found.series, frozenset(found.images))
 
 
-def dose_claim(dose: Dose) -> Claim:
-    return Claim(f"The dose {dose.path}", dose.header, {str(dose.header.get("FrameOfReferenceUID") or "")} - {""})
+def dose_claim(dose: Dose, number: int) -> Claim:
+    frames = {str(dose.header.get("FrameOfReferenceUID") or "")} - {""}
+    return Claim(f"Dose {number}", dose.path, dose.header, frames)
 
 
 def owner(claim: Claim, pair: Pair, said: str | None, how_to_say: str, contradiction: str) -> tuple[str, list[str]]:
@@ -80,10 +86,10 @@ def _why_unclear(claim: Claim, pair: Pair) -> str:
 def _doubts(claim: Claim, scan: Scan, space: str) -> list[str]:
     doubts = []
     if not claim.is_shown_on(scan):
-        doubts.append(f"{claim.subject} could not be checked against the {space} scan's frame of reference.")
+        doubts.append(f"{claim.name} could not be checked against the {space} scan's frame of reference.")
     elif (claim.series or claim.images) and not claim.names(scan):
         doubts.append(
-            f"{claim.subject} was drawn on another series than the {space} scan, in the same frame of reference. "
+            f"{claim.name} was drawn on another series than the {space} scan, in the same frame of reference. "
             "Check that it is the right phase."
         )
     return doubts + patient_doubts(claim, scan, space)
@@ -98,4 +104,4 @@ def patient_doubts(claim: Claim, scan: Scan, space: str) -> list[str]:
             f"{claim.subject} and the {space} scan name different patients. Give that patient's own file; "
             "or, if they are one patient, export both with the same patient ID."
         )
-    return [f"{claim.subject} and the {space} scan may be of different patients. Check that they are not."]
+    return [f"{claim.name} and the {space} scan may be of different patients. Check that they are not."]

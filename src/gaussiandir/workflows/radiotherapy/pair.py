@@ -12,11 +12,20 @@ from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid
 from gaussiandir.io.dicom.derived import read_dataset
 from gaussiandir.io.dicom.series import Series
-from gaussiandir.io.images import ImageSource, read_grid
+from gaussiandir.io.images import ImageSource, read_grid, read_image
 from gaussiandir.io.report import scan_grid
 from gaussiandir.workflows.dicom.registered import check_registered, registered_series, same_place
 from gaussiandir.workflows.dicom.series import patient_warning
-from gaussiandir.workflows.result import Result, files_behind, load, mapping_of, registered_files, undefined_at
+from gaussiandir.workflows.result import (
+    Result,
+    files_behind,
+    load,
+    mapping_of,
+    registered_files,
+    undefined_at,
+    warn_if_failed,
+)
+from gaussiandir.workflows.signature import check_voxels, signatures_differ
 
 Registration = Result | str | os.PathLike[str]
 OTHER = {"fixed": "moving", "moving": "fixed"}
@@ -45,11 +54,6 @@ class Scan:
     def can_be_referred_to(self) -> bool:
         return bool(self.series and self.series.uid and self.frame and "" not in self.images)
 
-    def is_same(self, other: "Scan") -> bool:
-        if self.series and other.series:
-            return self.images == other.images
-        return same_place(self.grid, other.grid)
-
 
 @dataclass(frozen=True, eq=False)
 class Pair:
@@ -62,6 +66,14 @@ class Pair:
     @property
     def warnings(self) -> list[str]:
         return [*self.result.warnings, *patient_warning(self.scans["fixed"].series, self.scans["moving"].series)]
+
+    def shares(self, other: "Pair", role: str) -> bool:
+        """Whether both have the same scan in this role."""
+        ours, theirs = self.scans[role], other.scans[role]
+        if ours.series and theirs.series:
+            return ours.images == theirs.images
+        entries = self.result.report[role], other.result.report[role]
+        return same_place(ours.grid, theirs.grid) and not signatures_differ(*entries)
 
     def carried(self, points: np.ndarray, start: str) -> np.ndarray:
         """Points of one scan, shaped (n, 3), in the other. NaN from or to beyond a scan, and where a REG has a gap."""
@@ -87,6 +99,7 @@ class Pair:
 def open_pair(registration: Registration, fixed: ImageSource | None, moving: ImageSource | None) -> Pair:
     if isinstance(registration, Result):
         result, files = registration, registered_files(registration.report)
+        warn_if_failed(result)
     elif not isinstance(registration, str | os.PathLike):
         raise InputError(f"The registration must be a result or a path, not a {type(registration).__name__}.")
     else:
@@ -105,4 +118,6 @@ def _scan(result: Result, role: str, given: ImageSource | None) -> Scan:
         return Scan(series.grid, series)
     if given is not None:
         check_registered(result.report, role, grid := read_grid(given, f"{role} image"))
+        if "signature" in result.report[role]:
+            check_voxels(result.report, role, read_image(given, f"{role} image"))
     return Scan(grid, None)

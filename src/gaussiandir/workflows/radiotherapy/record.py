@@ -2,17 +2,18 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from pydicom import Dataset
 
-from gaussiandir.errors import RegistrationWarning
+from gaussiandir.errors import FailedResultWarning, RegistrationWarning
 from gaussiandir.geometry.transform import Transform
-from gaussiandir.io.dicom.derived import different_patients
-from gaussiandir.io.report import worst_status, write_report
+from gaussiandir.io.dicom.derived import different_patients, marked_status
+from gaussiandir.io.report import worst_status
 from gaussiandir.io.transforms import is_rigid
+from gaussiandir.io.written import write_record
 from gaussiandir.version import __version__
 from gaussiandir.workflows.dicom.series import caution
 from gaussiandir.workflows.radiotherapy.pair import Pair, Scan
@@ -23,11 +24,12 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True, eq=False)
 class Record:
-    """`notes` grows while the job runs."""
+    """`notes` grows while the job runs. `inherited` has the statuses of inputs that we carried earlier."""
 
     pairs: Sequence[Pair]
     to: str
     notes: list[str]
+    inherited: list[str] = field(default_factory=list)
 
     @property
     def target(self) -> Scan:
@@ -35,7 +37,7 @@ class Record:
 
     @property
     def status(self) -> str:
-        return worst_status(pair.result.status for pair in self.pairs)
+        return worst_status([*(pair.result.status for pair in self.pairs), *self.inherited])
 
     @property
     def is_rigid(self) -> bool:
@@ -46,6 +48,14 @@ class Record:
     def done(self) -> str:
         """What happened to the contours or the dose."""
         return "moved" if self.is_rigid else "deformed"
+
+    def inherit(self, name: str, header: Dataset) -> None:
+        """What a failed registration has misplaced is no better for being carried by a good one."""
+        if (status := marked_status(header)) != "ok":
+            self.inherited.append(status)
+            self.notes.append(note := f"{name} was carried through a {status} registration before.")
+            if status == "failed":
+                warnings.warn(note, FailedResultWarning, stacklevel=3)
 
     def caution(self, sources: Iterable[Dataset]) -> str:
         headers = [*sources, *(scan.header for pair in self.pairs for scan in pair.scans.values() if scan.header)]
@@ -64,7 +74,7 @@ class Record:
         summary = {"format_version": FORMAT_VERSION, "version": __version__, "status": self.status, "to": self.to}
         summary["files"] = {key: name if path.with_name(name).exists() else None for key, name in files.items()}
         summary |= content | {"warnings": list(dict.fromkeys(notes))}
-        write_report(summary, path)
+        write_record(summary, path)
         return summary
 
 

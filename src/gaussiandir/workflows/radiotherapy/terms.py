@@ -58,24 +58,29 @@ def read_terms(
     factors = _checked_weights(weights, len(doses) + len(added))
     pairs, read, notes = _pairs(results, scans), [read_dose(path) for path in (*doses, *added)], []
     ways: list[Pair | None] = [*pairs * (len(doses) // len(pairs)), *[None] * len(added)]
-    for dose, pair in zip(read, ways, strict=True):
+    claims = [dose_claim(dose, number) for number, dose in enumerate(read, 1)]
+    for claim, pair in zip(claims, ways, strict=True):
         if pair:
             remedy = f"All doses go to the {to} scan, so check --to, or give one that is there already with --add"
             how = "Say where it goes, with --to fixed or --to moving"
-            source, doubts = owner(dose_claim(dose), pair, to and OTHER[to], how, remedy)
+            source, doubts = owner(claim, pair, to and OTHER[to], how, remedy)
             to = OTHER[source]
         else:
             remedy = f"--add is for doses that are on the {to} scan already"
-            doubts = owner(dose_claim(dose), pairs[0], to, "", remedy)[1]
+            doubts = owner(claim, pairs[0], to, "", remedy)[1]
         notes += doubts
     assert to
-    if not all(pair.scans[to].is_same(pairs[0].scans[to]) for pair in pairs):
+    if not all(pair.shares(pairs[0], to) for pair in pairs):
         raise InputError(f"The registrations do not share their {to} scan. Register every scan to the same one.")
     terms = [
         Term(dose, factor, pair, contributions_of(dose.header, factor, pair and _motion(pair, to)))
         for dose, factor, pair in zip(read, factors, ways, strict=True)
     ]
-    return terms, Record(pairs, to, notes + sum_warnings(read, [term.contributions for term in terms]))
+    notes += sum_warnings(read, [term.contributions for term in terms], is_weighted=weights is not None)
+    record = Record(pairs, to, notes)
+    for claim in claims:
+        record.inherit(claim.name, claim.header)
+    return terms, record
 
 
 def _motion(pair: Pair, to: str) -> Motion:
