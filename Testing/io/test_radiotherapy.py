@@ -137,16 +137,26 @@ def test_segments_come_back_whole(tmp_path, gap):
     assert read_segments(tmp_path / "a.nrrd", "label map") is None
 
 
-def test_contours_that_make_no_solid_are_left_out_by_name(scan, tmp_path):
+def test_contours_that_make_no_solid_are_refused_by_name(scan, tmp_path):
     square = rectangle(GRID, 5, (2.5, 9.5), (3.5, 9.5))
     shapes = {
         "Good": [square],
         "Vast": [rectangle(GRID, 5, (0, 9), (0, 5000))],
         "Bent": [square, GRID.index_to_world([(1, 1, 1), (5, 9, 1), (9, 1, 9)])],
     }
-    with pytest.warns(UserWarning) as said:
-        assert list(read_masks(write_rtstruct(tmp_path / "RS", scan, shapes), GRID, "set")) == ["Good"]
-    assert "Vast" in str(said[0].message) and "parallel planes" in str(said[1].message)
+    for name, words in (("Vast", "4,096 pixels"), ("Bent", "parallel planes")):
+        drawn = write_rtstruct(tmp_path / "RS", scan, {each: shapes[each] for each in ("Good", name)})
+        with pytest.raises(InputError, match=f"{name}.*{words}"):
+            read_masks(drawn, GRID, "set")
+
+
+@pytest.mark.parametrize("kind", ["CLOSED_PLANAR", "CLOSEDPLANAR_XOR"])
+def test_what_crossing_contours_share_is_outside_only_if_the_file_says_so(mask, kind):
+    first, second = np.zeros((2, *GRID.shape), bool)
+    first[5, 3:10, 4:13], second[5, 7:15, 9:20] = True, True
+    contours = rectangle(GRID, 5, (2.5, 9.5), (3.5, 12.5)), rectangle(GRID, 5, (6.5, 14.5), (8.5, 19.5))
+    expected = first | second if kind == "CLOSED_PLANAR" else first ^ second
+    np.testing.assert_array_equal(mask([(kind, each) for each in contours]), expected)
 
 
 def test_a_structure_set_given_as_an_image_names_its_commands(scan, tmp_path):

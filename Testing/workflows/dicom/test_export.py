@@ -239,7 +239,7 @@ def test_scans_far_apart_come_back_both_ways(tmp_path):
 
 def test_failure_and_two_patients_show_in_the_series_names(tmp_path):
     result = result_for(tmp_path, status="failed", PatientID="OTHER-1")
-    with pytest.warns(UserWarning, match="different patients"):
+    with pytest.warns(UserWarning, match="different patients"), pytest.warns(UserWarning, match="registration failed"):
         gaussiandir.export_dicom(result, tmp_path / "out")
     for name in ("registration.dcm", "warped/0001.dcm"):
         assert pydicom.dcmread(tmp_path / "out" / name).SeriesDescription.startswith("FAILED TWO PATIENTS")

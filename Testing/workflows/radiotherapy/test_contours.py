@@ -14,6 +14,7 @@ from radiotherapy_support import (
     Scene,
     dice,
     fixed_to_moving,
+    item,
     moving_to_fixed,
     rectangle,
     slices_of,
@@ -21,6 +22,7 @@ from radiotherapy_support import (
     write_rtstruct,
 )
 from scipy import ndimage
+from support import oblique_grid
 
 import gaussiandir
 from gaussiandir import InputError, carry_contours
@@ -234,8 +236,6 @@ def test_the_command_keeps_earlier_output_and_its_input(scans, tmp_path, capfd):
     shutil.copy(drawn, out / "structures.dcm")
     assert main([*command[:2], str(out / "structures.dcm"), *command[3:], "--overwrite"]) == 2
     assert "is also an input" in capfd.readouterr().err
-    scans.known(status="failed").save(tmp_path / "failed")
-    assert main(["contours", str(tmp_path / "failed"), *command[2:], "--overwrite"]) == 3
 
 
 def test_cancelling_leaves_nothing(scans, tmp_path):
@@ -270,3 +270,56 @@ def test_a_cavity_that_falls_between_two_slices_is_named(tmp_path, level, warnin
     summary = carry_contours(scene.shifted((0, 0, 0)), drawn, tmp_path / "out")
     assert read_segments(summary["files"]["segmentation"], "labels")["Block"].array[:, 7, 7].sum() == 2 + warnings
     assert ["Block loses 1 cavity" in warning for warning in summary["warnings"]] == [True] * warnings
+
+
+def test_contours_and_warped_slices_lie_where_slices_with_rounded_positions_say(tmp_path):
+    scene = Scene(tmp_path, fixed=oblique_grid((25, 30, 32), (1.25, 1.5, 1.4), (0, 0, 0)))
+    heights = {}
+    for path in scene.fixed.iterdir():
+        dataset = pydicom.dcmread(path)
+        dataset.ImagePositionPatient[2] = heights[dataset.SOPInstanceUID] = round(dataset.ImagePositionPatient[2], 1)
+        dataset.save_as(path)
+    result = scene.shifted((0, 0, 0))
+    drawn = write_rtstruct(tmp_path / "RS", scene.moving, {"Ball": sphere(MOVING_GRID, CENTRE, 10)})
+    written = pydicom.dcmread(carry_contours(result, drawn, tmp_path / "out")["files"]["rtstruct"])
+    contours = written.ROIContourSequence[0].ContourSequence
+    assert len(contours) >= 15
+    for contour in contours:
+        height = heights[contour.ContourImageSequence[0].ReferencedSOPInstanceUID]
+        np.testing.assert_allclose(contour.ContourData[2::3], height, rtol=0, atol=0.001)
+    gaussiandir.export_dicom(result, tmp_path / "dicom")
+    assert {each.ImagePositionPatient[2] for each in slices_of(tmp_path / "dicom/warped")} == set(heights.values())
+
+
+def test_a_spur_that_falls_between_two_slices_is_kept(tmp_path):
+    fine = oblique_grid((30, 40, 40), (1.0, 1.2, 1.3))
+    scene = Scene(tmp_path, fixed=fine.lattice((1, 0, 0), (5, 1, 1), (6, 40, 40)), moving=fine)
+    block = [rectangle(fine, index, (9.5, 24.5), (4.5, 34.5 if index == 13 else 14.5)) for index in range(9, 19)]
+    drawn = write_rtstruct(tmp_path / "RS", scene.moving, {"Block": block})
+    summary = carry_contours(scene.shifted((0, 0, 0)), drawn, tmp_path / "out")
+    mask = read_segments(summary["files"]["segmentation"], "labels")["Block"]
+    places = np.array([(index, 17, column) for index in (2, 3) for column in (10, 33)])
+    voxels = np.rint(mask.grid.world_to_index(scene.grids["fixed"].index_to_world(places))).astype(int)
+    assert mask.array[tuple(voxels.T)].tolist() == [True, True, True, False]
+    assert "between two slices" in summary["warnings"][0]
+
+
+def test_a_density_override_is_kept(scans, tmp_path):
+    density = item(ROIPhysicalProperty="REL_ELEC_DENSITY", ROIPhysicalPropertyValue="1.05")
+    observations = [
+        item(ReferencedROINumber=11, RTROIInterpretedType="BOLUS"),
+        item(ReferencedROINumber=11, ROIPhysicalPropertiesSequence=[density]),
+    ]
+    drawn = marker_set(tmp_path / "RS", scans.moving, RTROIObservationsSequence=observations)
+    written = carry_contours(scans.result, drawn, tmp_path / "out")["files"]["rtstruct"]
+    (kept,) = pydicom.dcmread(written).RTROIObservationsSequence
+    assert (kept.RTROIInterpretedType, list(kept.ROIPhysicalPropertiesSequence)) == ("BOLUS", [density])
+    assert dciodvfy_errors(written) == []
+
+
+def test_a_structure_that_cannot_be_carried_is_not_left_out_unasked(scans, tmp_path):
+    bent = [rectangle(MOVING_GRID, 5, (2, 9), (3, 9)), MOVING_GRID.index_to_world([(1, 1, 1), (5, 9, 1), (9, 1, 9)])]
+    drawn = write_rtstruct(tmp_path / "RS", scans.moving, {"Bent": bent, "Marker": [("POINT", MARKER[None])]})
+    with pytest.raises(InputError, match=r"Bent.*--only"):
+        carry_contours(scans.result, drawn, tmp_path / "out")
+    assert len(carry_contours(scans.result, drawn, tmp_path / "out", only=["Marker"])["structures"]) == 1

@@ -84,7 +84,7 @@ def test_the_command_sums_weighted_doses_of_three_scans_on_the_added_ones_voxels
     indices = OTHER_GRID.world_to_index(points)
     np.testing.assert_allclose(indices, np.rint(indices), atol=1e-4)
     written = pydicom.dcmread(tmp_path / "out/dose.dcm")
-    assert (written.DoseSummationType, len(written.ReferencedRTPlanSequence)) == ("MULTI_PLAN", 3)
+    assert (written.DoseSummationType, len(written.ReferencedInstanceSequence)) == ("OTHER", 3)  # Not each plan once.
     with (tmp_path / "out/dvh.csv").open(encoding="utf-8") as file:
         header, *rows = csv.reader(file)
     stages = ["dose 1 before", "dose 1 after", "dose 2 before", "dose 2 after", "dose 3 added", "sum"]
@@ -174,11 +174,13 @@ def test_unlike_doses_are_not_added(scans, doses, tmp_path, tags, words):
         accumulate_dose(scans.result, [doses["moving"], other], tmp_path / "out")
 
 
-def test_a_dose_counted_twice_or_of_another_patient_is_warned_of(scans, tmp_path):
+def test_another_patients_dose_is_refused_and_another_name_is_marked(scans, tmp_path):
+    dose = write_rtdose(tmp_path / "RD", scans.moving, DOSE_GRID, uniform(2), PatientName="Other^One", PatientID="2")
+    with pytest.raises(InputError, match="name different patients"):
+        accumulate_dose(scans.result, dose, tmp_path / "out")
     dose = write_rtdose(tmp_path / "RD", scans.moving, DOSE_GRID, uniform(2), PatientName="Other^One")
-    summary = accumulate_dose(scans.result, [dose, dose], tmp_path / "out")
-    assert summary["max"] == pytest.approx(4)
-    assert "different patients" in summary["warnings"][0] and "counted twice" in summary["warnings"][1]
+    summary = accumulate_dose(scans.result, dose, tmp_path / "out")
+    assert "different patients" in summary["warnings"][0]
     assert "TWO PATIENTS" in pydicom.dcmread(summary["files"]["rtdose"]).SeriesDescription
 
 

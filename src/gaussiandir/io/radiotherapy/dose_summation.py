@@ -43,7 +43,7 @@ def summation_of(contributions: Sequence[Contribution], headers: Sequence[Datase
             if len(kinds) == len(plans) == 1 and (group := _fraction_group(kind, parts)):
                 plans[0].ReferencedFractionGroupSequence = [group]
                 return item(DoseSummationType=kind, ReferencedRTPlanSequence=plans)
-    return item(DoseSummationType=OTHER, **{"ReferencedRTPlanSequence": plans} if plans else {})
+    return item(DoseSummationType=OTHER)  # The standard allows no reference to a plan with it.
 
 
 def _is_each_once(contributions: Sequence[Contribution]) -> bool:
