@@ -85,9 +85,8 @@ def changed_file(folder: Path, owned: Collection[str], members: Collection[str])
 
 
 def _record(folder: Path, owned: Collection[str]) -> tuple[str, dict[str, Any]]:
-    if set(owned) == set(DICOM_MEMBERS):  # An export has no record, as each of its files names us.
-        return "", {}
-    (name,) = RECORDS.keys() & set(owned)
+    if not (name := next((name for name in RECORDS if name in owned), "")):  # A DICOM export has none.
+        return name, {}
     try:
         record = json.loads((folder / name).read_bytes())
         is_ours = {"format_version", RECORDS[name]} <= record.keys()

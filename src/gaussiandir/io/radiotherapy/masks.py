@@ -14,8 +14,6 @@ from gaussiandir.io.radiotherapy.kinds import files_of_kind
 from gaussiandir.io.radiotherapy.polygons import filled
 from gaussiandir.io.radiotherapy.solid import Solid
 
-_WITHOUT_IT = "Export the set without that structure."
-
 
 def is_structure_set(path: object) -> bool:
     """Whether this is an RTSTRUCT file, or a folder with nothing but such files."""
@@ -38,12 +36,15 @@ def read_masks(path: str | os.PathLike[str], grid: Grid, role: str, frame: str =
     stacks = {}
     for structure in closed:
         if frame and structure.frame_of_reference not in ("", frame):
-            raise InputError(f"{structure.name} of the {role} {path} is in another frame of reference. {_WITHOUT_IT}")
+            warnings.warn(f"{structure.name} is left out, as it is in another frame of reference.", stacklevel=2)
+            continue
         try:
             if stack := stack_of(structure, grid):
                 stacks[structure.name] = stack
         except NotAStack as error:
-            raise InputError(f"The contours of {structure.name} in the {role} {path} {error}. {_WITHOUT_IT}") from error
+            raise InputError(
+                f"The contours of {structure.name} in the {role} {path} {error}. Export the set without that structure."
+            ) from error
     for structure in structures:
         if kinds := [*structure.omitted, *["POINT"] * bool(len(structure.points))]:
             warnings.warn(f"The {' and '.join(kinds)} contours of {structure.name} are left out.", stacklevel=2)

@@ -30,7 +30,7 @@ def drawn_structures(source: Any, role: str, subject: Subject) -> Mapping[str, V
     from gaussiandir.workflows.radiotherapy.pair import Pair, Scan
 
     found = read_structure_set(source, f"{role} structure set")
-    claim = replace(structures_claim(found), subject=f"The {role} structure set")
+    claim = replace(structures_claim(found), name=f"The {role} structure set")
     scans = {each: Scan(described_grid(subject.result.report[each]), series) for each, series in subject.series.items()}
     subject.notes.extend(owner(claim, Pair(subject.result, scans, []), role, "", "Swap the two structure sets")[1])
     if found.header.get("Manufacturer") == MANUFACTURER:
