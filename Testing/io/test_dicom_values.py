@@ -47,6 +47,7 @@ CALIBRATIONS = {
         {"WindowCenter": 5, "WindowWidth": 9, "VOILUTSequence": table(0, SQUARES), "PresentationLUTShape": "INVERSE"},
         STORED,
     ),
+    "falling": ({"RescaleSlope": -1, "RescaleIntercept": 40000}, 40000 - STORED),
     "past 16 bits": ({"RescaleSlope": 1000}, 1000 * STORED),
     "table": (NO_RESCALING | {"ModalityLUTSequence": table(-10, SQUARES)}, (STORED + 10).clip(0, 99) ** 2),
     "dose": ({"Modality": "RTDOSE", "DoseGridScaling": "0.02"}, 0.02 * STORED),

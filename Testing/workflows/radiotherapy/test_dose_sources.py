@@ -61,6 +61,15 @@ def test_one_dose_is_not_added_to_itself_or_to_a_sum_that_holds_it(dose, summed,
     assert summed([session], shifts=[(0, 1, 0)], add=earlier)[0] == pytest.approx(6, abs=0.001)  # Another day's motion.
 
 
+def test_a_sum_that_only_names_its_sources_takes_one_again_with_weights(dose, summed):
+    earlier = summed([session := dose("FRACTION_SESSION")])[1]
+    earlier.remove_private_tags()
+    earlier.save_as(earlier.filename)
+    with pytest.raises(InputError, match="composed from it"):
+        summed([session], add=earlier.filename)
+    assert summed([session], add=earlier.filename, weights=[1, 1])[0] == pytest.approx(4, abs=0.001)
+
+
 @pytest.mark.parametrize(
     ("first", "second"),
     [

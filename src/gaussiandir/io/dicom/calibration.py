@@ -44,14 +44,16 @@ def _rescaled(stored: np.ndarray, slope: float, intercept: float, dataset: Datas
     """Whole numbers stay whole, in the smallest type that holds whatever the stored bits can."""
     if (slope, intercept) == (1, 0):
         return stored
-    values = stored.astype(float) * slope + intercept
-    if stored.dtype.kind == "f" or slope % 1 or intercept % 1:
-        return values
-    bits = dataset.BitsStored
-    lowest = -(2 ** (bits - 1)) if dataset.PixelRepresentation else 0
-    ends = [slope * lowest + intercept, slope * (lowest + 2**bits - 1) + intercept, values.min(), values.max()]
-    fitting = (each for each in _WHOLE_TYPES if np.iinfo(each).min <= min(ends) and max(ends) <= np.iinfo(each).max)
-    return values.astype(next(fitting, float))
+    if stored.dtype.kind != "f" and not (slope % 1 or intercept % 1):
+        bits = dataset.BitsStored
+        lowest = -(2 ** (bits - 1)) if dataset.PixelRepresentation else 0
+        ends = slope * np.array([lowest, lowest + 2**bits - 1, int(stored.min()), int(stored.max())]) + intercept
+        for kind in _WHOLE_TYPES:
+            if np.iinfo(kind).min <= ends.min() and ends.max() <= np.iinfo(kind).max:
+                # A step may wrap round, but the sum fits, and so comes out right.
+                factor, offset = np.array([slope, intercept], np.int64).astype(kind)
+                return stored.astype(kind) * factor + offset
+    return stored.astype(float) * slope + intercept
 
 
 def _through_table(stored: np.ndarray, table: Dataset, dataset: Dataset) -> np.ndarray:

@@ -61,7 +61,7 @@ def stored_pixels(dataset: Dataset, path: Path) -> np.ndarray:
         dataset.setdefault("PixelRepresentation", 0)
     if syntax.is_private or syntax.is_compressed:
         return _decompressed(dataset, path)
-    words = get_decoder(syntax).as_array(dataset, correct_unused_bits=False)[0]
+    words = get_decoder(syntax).as_array(dataset, correct_unused_bits=False)[0]  # type: ignore[arg-type]
     words = words.astype(words.dtype.newbyteorder("="), copy=False)
     return words if words.dtype.kind == "f" else _stored_bits(words, dataset, path)
 

@@ -42,7 +42,8 @@ class Dose:
         """Its own voxels; or, for uneven frames, even ones over the same range, about as close as its closest."""
         span, count = np.ptp(self.heights), len(self.heights)
         steps = min(max(round(span / np.diff(self.heights).min()), count - 1), 8 * count)
-        if np.abs(self.heights - np.linspace(*self.heights[[0, -1]], count)).max() <= _ROUNDING * span / (count - 1):
+        even = np.linspace(self.heights[0], self.heights[-1], count)
+        if np.abs(self.heights - even).max() <= _ROUNDING * span / (count - 1):
             steps = count - 1
         return self.frame.lattice((self.heights[0], 0, 0), (span / steps, 1, 1), (steps + 1, *self.values.shape[1:]))
 

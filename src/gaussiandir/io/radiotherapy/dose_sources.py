@@ -81,8 +81,8 @@ def _doubt(first: _Entry, second: _Entry, all_related: Sequence[Contribution]) -
             return f"hold the same {ours.kind} dose, which is a whole course" * (entire > 1 + ROUNDING)
         is_itself = first.dose.header.SOPInstanceUID == second.dose.header.SOPInstanceUID
         raise _twice(f"{both} {'are' if is_itself else 'hold'} the same dose")
-    if _share_a_source(first, second):
-        raise _twice(f"{both} hold the same dose, as one or both were composed from it")
+    if _share_a_source(first, second):  # By which registration is not recorded.
+        return "hold the same dose, as one or both were composed from it"
     kinds = {ours.kind, theirs.kind}
     if len(kinds) == 1 and ours.kind in ENTIRE_DELIVERY:
         part = _TOLD_BY.get(ours.kind, "plan")

@@ -43,6 +43,8 @@ _WORDING = {
     r"with --swapped": "as Swapped REG",
     r" If the slices of one image are frames, .*": "",
     r" Choose with --only\.": "",
+    r"Choose the other structures with --only, or export": "Export",
+    r"--weights\b": "the weights",
     r"Give the right one with --(fixed|moving)\b": "Register again",
     r"Name one, as in (.*)#1\.": r"Choose one of them.",
     r'Install with: pip install "gaussiandir\[(.+?)\]"': r"Use the gaussiandir command, with its \1 extra.",

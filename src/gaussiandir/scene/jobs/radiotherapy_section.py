@@ -75,12 +75,13 @@ class RadiotherapySection(SubjectSection[WorkflowsLogic]):
     def _dose(self) -> Run[Outcome]:
         choices = self.choices
         added, structures = [choices.added] * bool(choices.added.strip()), choices.structures.strip() or None
+        weights = [_weight(text) for text in (choices.dose_weight, choices.added_weight)[: 1 + len(added)]]
         return self.logic.start_dose(
             choices.dose,
             typed_path(choices.out) / "dose",
             registration=self.registration(),
             add=added,
-            weights=[_weight(text) for text in (choices.dose_weight, choices.added_weight)[: 1 + len(added)]],
+            weights=None if set(weights) == {1} else weights,  # Untouched, they vouch for nothing.
             structures=structures,
             structures_on=(structures and choices.structures_on) or None,
             to=choices.to or None,

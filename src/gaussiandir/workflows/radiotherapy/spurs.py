@@ -70,6 +70,6 @@ def _shifted(mask: np.ndarray, offset: np.ndarray) -> np.ndarray:
 def _around(plane: list[np.ndarray], tracer: Tracer, reach: np.ndarray) -> np.ndarray:
     """The pixels of the tracer's box that are within reach of these polygons."""
     polygons, shape = [polygon - tracer.start[1:] for polygon in plane], tracer.counts[1:]
-    drawn = filled(polygons, shape)
+    drawn = filled(polygons, shape.tolist())
     drawn[tuple(np.rint(np.concatenate(polygons)).astype(int).clip(0, shape - 1).T)] = True  # Some miss every centre.
     return ndimage.maximum_filter(drawn, 2 * reach + 1)

@@ -73,7 +73,7 @@ def read_terms(
     if not all(pair.shares(pairs[0], to) for pair in pairs):
         raise InputError(f"The registrations do not share their {to} scan. Register every scan to the same one.")
     terms = [
-        Term(dose, factor, pair, contributions_of(dose.header, factor, pair and _motion(pair, to)))
+        Term(dose, factor, pair, contributions_of(dose.header, factor, _motion(pair, to) if pair else None))
         for dose, factor, pair in zip(read, factors, ways, strict=True)
     ]
     notes += sum_warnings(read, [term.contributions for term in terms], is_weighted=weights is not None)
