@@ -134,11 +134,11 @@ def test_the_difference_is_white_but_where_the_volumes_differ(windowless):
     assert (shades[4:] == 255).all()
 
 
-def test_each_method_replaces_only_its_own_result(desktop, logic, small_pair, replaying_worker):
+def test_the_results_of_both_methods_stand_side_by_side(desktop, logic, small_pair, replaying_worker):
     gaussian, volumes = open_panel(desktop, replaying_worker), add_pair(small_pair)
     first = gaussian.logic.register(*volumes)
     dense = logic.register(*volumes, prealign="none")
-    assert gaussian.logic.register(*volumes) == first != dense
+    assert first != gaussian.logic.register(*volumes) != dense != first
     assert (first.report["method"], dense.report["method"]) == ("gaussian", "dense")
     gaussian.panel.refresh()
     for result in (dense, first):

@@ -90,7 +90,7 @@ def test_a_rigid_result_in_the_panel(desktop, turned, tmp_path):
         logic.start_report()
 
 
-def test_a_rerun_of_another_kind_takes_over_the_nodes(windowless, pair):
+def test_a_rerun_of_another_kind_leaves_the_earlier_one_as_it_is(windowless, pair):
     logic, volumes = load_logic(windowless), add_pair(pair)
     first = logic.register(*volumes, **QUICK)
     name, warped, marks = first.transform.GetName(), first.warped, add_points(pair.points)
@@ -98,8 +98,9 @@ def test_a_rerun_of_another_kind_takes_over_the_nodes(windowless, pair):
     logic.displays.set_control_points(True)
     second = logic.start(*volumes, transform="rigid").wait()
     assert second.transform.IsA("vtkMRMLLinearTransformNode") and second.transform.GetName().startswith(name)
-    assert slicer.util.getNodesByClass("vtkMRMLTransformNode") == [second.transform] == [marks.GetParentTransformNode()]
-    assert second.warped is warped and not slicer.util.getNodesByClass("vtkMRMLTableNode")
+    assert slicer.util.getNodesByClass("vtkMRMLTransformNode") == [first.transform, second.transform]
+    assert marks.GetParentTransformNode() is first.transform and not first.transform.IsLinear()
+    assert first.warped is warped is not second.warped and second.gaussians is None
     assert not logic.displays.is_on("control_points")
 
     start, true = (points[:1] for points in true_landmarks(pair))

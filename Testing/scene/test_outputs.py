@@ -57,22 +57,27 @@ def test_the_gaussians_table_moves_as_the_transform_does(result):
     assert np.median(distances(through(result.transform.GetTransformFromParent(), centres), centres + motion)) < 1
 
 
-def test_a_rerun_takes_over_the_nodes_and_leaves_no_files(logic, result, pair):
+def test_a_rerun_keeps_the_earlier_result_and_leaves_no_files(logic, result, pair):
+    nodes = result.transform, result.warped, result.jacobian, result.magnitude, result.gaussians
+    points, before = true_landmarks(pair)[0], snapshot()
+    places = through(result.transform.GetTransformFromParent(), points)
+    again = logic.register(result.fixed, result.moving, outputs=())
+    after = snapshot()
+    assert [after[node.GetID()] for node in nodes] == [before[node.GetID()] for node in nodes]
+    assert np.array_equal(through(result.transform.GetTransformFromParent(), points), places)
+    assert again.transform.GetName() == "Daily to Planning run 2" and logic.result == again != result
+    assert (again.warped, again.jacobian, again.magnitude) == (None, None, None)
+    assert after["files"] == []
+
+
+def test_the_displays_of_a_rerun_reuse_their_nodes(logic, result, pair):
     logic.displays.set_control_points(True)
     logic.displays.set_field_arrows(True)
     logic.displays.set_landmark_errors(True, *map(add_points, true_landmarks(pair)))
-    logic.displays.compare("checkerboard")
-    before = snapshot()
-    assert logic.register(result.fixed, result.moving, outputs=OUTPUTS) == result
-    assert snapshot() == before
-    assert before["files"] == []
-
-
-def test_a_rerun_removes_outputs_that_were_not_asked_for_again(logic, result):
-    jacobian, before = result.jacobian, node_ids()
+    before = node_ids()
     again = logic.register(result.fixed, result.moving, outputs=())
-    assert (again.warped, again.jacobian, again.magnitude) == (None, None, None)
-    assert node_ids() < before and not slicer.mrmlScene.IsNodePresent(jacobian)
+    added = [slicer.mrmlScene.GetNodeByID(each) for each in node_ids() - before]
+    assert {node for node in added if node.IsA("vtkMRMLStorableNode")} == {again.transform, again.gaussians}
 
 
 def test_a_renamed_result_is_kept(logic, result):

@@ -109,18 +109,16 @@ def test_the_verdict_and_each_comparison(widget, result):
         assert layers() == blend.get(mode, (slicer.mrmlScene.GetFirstNodeByName(f"GaussianDIR {mode}"), None))
 
 
-def test_outputs_are_made_on_request_and_reruns_add_no_nodes(desktop, widget, result, pair):
+def test_outputs_are_made_on_request_and_the_displays_follow_a_rerun(desktop, widget, result, pair):
     assert (result.jacobian, result.magnitude) == (None, None)
     for name in ("jacobian", "magnitude"):
         widget.panel.options.outputs[name].click()
     for name in ("control_points", "field_arrows"):
         widget.panel.displays.switches[name].click()
     map_errors(widget.panel.displays, *map(add_points, true_landmarks(pair)))
-    press_register(desktop, widget)
-    assert result.jacobian is not None and result.magnitude is not None
-    before = node_ids()
-    press_register(desktop, widget)
-    assert node_ids() == before
+    again = press_register(desktop, widget).result
+    assert again.jacobian is not None and again.magnitude is not None
+    assert (result.jacobian, result.magnitude) == (None, None) and widget.logic.result == again
     assert [name for name, box in widget.panel.displays.switches.items() if not box.checked] == ["intensity_error"]
 
 

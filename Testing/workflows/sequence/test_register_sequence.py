@@ -131,6 +131,9 @@ def test_starting_from_the_neighbour_reaches_motion_that_a_start_from_rest_does_
     middle, truth = grid.centre[:2].tolist(), (grid.centre + shifts[-1])[:2]
     assert np.linalg.norm(transform_of(tmp_path, "7").TransformPoint(middle) - truth) < 0.5
     assert np.linalg.norm(alone.fixed_to_moving(middle) - truth) > 5
+    assert "one contrast" in alone.report["choices"]["scans"]
+    with pytest.warns(gaussiandir.RegistrationWarning, match="shared almost no detail where they lay"):
+        gaussiandir.register(images[0], images[-1], prealign="none", similarity="local-mi", **local)
 
 
 def test_the_heart_is_found_by_the_phase_that_differs_most(tmp_path, no_picture):

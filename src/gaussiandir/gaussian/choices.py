@@ -18,7 +18,8 @@ from gaussiandir.settings import Settings
 
 _ONE_CONTRAST = 0.72
 # Scans that agree less than this are not aligned well enough to show whether bright meets bright.
-_UNALIGNED = 0.22
+_UNALIGNED, _ALIGNED = 0.22, 0.62
+_TWIN_HISTOGRAMS, _LIKE_HISTOGRAMS = 0.05, 0.12
 # A scan of the abdomen shows the lungs' bases, which are less of it than this.
 _CHEST = 0.075
 _LAY_STILL = 0.8
@@ -36,9 +37,12 @@ def has_one_contrast(pair: Pair, alignment: Alignment) -> bool:
         return True
     if len(kinds - {"other"}) > 1:
         return False
-    if alignment.best.stretched.agreement > _UNALIGNED:
+    unlikeness = np.abs(_histogram_shape(pair.fixed) - _histogram_shape(pair.moving)).max()
+    # Where no pose was sought, smooth images agree by chance, and twin histograms say more.
+    needed = _ALIGNED if alignment.searched == "nothing" and unlikeness < _TWIN_HISTOGRAMS else _UNALIGNED
+    if alignment.best.stretched.agreement > needed:
         return alignment.best.stretched.likeness > _ONE_CONTRAST
-    return bool(np.abs(_histogram_shape(pair.fixed) - _histogram_shape(pair.moving)).max() < 0.12)
+    return bool(unlikeness < _LIKE_HISTOGRAMS)
 
 
 def _is_one_patient(pair: Pair, alignment: Alignment, one_contrast: bool) -> bool:

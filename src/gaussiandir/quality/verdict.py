@@ -19,6 +19,7 @@ _MUCH_EXTREME = 0.035
 _MUCH_UNMATCHED = 0.2
 _CHANCE, _WEAK_POSE, _LOOSE_POSE = 0.24, 0.3, 0.45
 _FORCED = 0.65
+_UNRELATED = 0.05
 _RIVAL = 0.9
 # The mirrored pose's score over the best one's: as good, better, and beyond doubt. Two subjects differ by chance.
 _MIRROR_LEADS = {"same": (0.96, 1.04, 1.15), "different": (0.88, 1.12, 1.3)}
@@ -68,6 +69,7 @@ class Evidence:
     folded_percent: float
     poses: Poses | None = None
     unmatched: float = 0  # the share of the region that was left out, as only one scan shows it
+    detail_before: float = 1  # the first part's local correlation where the scans lay
 
 
 def _judge_mirroring(poses: Poses, expected: Expectation, verdict: Verdict) -> None:
@@ -158,6 +160,12 @@ def judge(evidence: Evidence, expected: Expectation) -> Verdict:
     if not verdict.failures:  # or poor agreement is explained already
         for part in evidence.agreements:
             _judge_part(part, evidence, expected, verdict)
+    is_unanchored = not evidence.poses and evidence.detail_before < _UNRELATED
+    if is_unanchored and expected.across_contrasts and not expected.is_linear and verdict.status == "ok":
+        verdict.cautions.append(
+            f"The images shared almost no detail where they lay (correlation {evidence.detail_before:.2f}), and across "
+            "contrasts a field can make a wrong position fit. Leave prealign at auto, or look at the overlay."
+        )
     if evidence.unmatched > _MUCH_UNMATCHED:
         verdict.cautions.append(
             f"{evidence.unmatched:.0%} of the tissue found no counterpart and was left out, so the motion there is a "

@@ -79,6 +79,7 @@ def assess(
     probes = np.clip(np.rint(fixed.world_to_index(main.probes(_PROBES))), 0, np.array(measured_on.shape) - 1)
     free = np.linalg.qr(fixed.axes[:, fixed.free_axes])[0]
     poses = _poses(prepared)
+    before, after = (parts[main.name][when]["local_correlation"] for when in ("before", "after"))
     evidence = Evidence(
         {name: part["after"] for name, part in parts.items()},
         np.linalg.svd(fit.fixed_to_moving.affine[:3, :3] @ free, compute_uv=False),
@@ -86,10 +87,10 @@ def assess(
         jacobian["folded_percent"],
         poses,
         fit.unmatched,
+        before,
     )
     verdict = judge(evidence, _expectation(prepared))
     verdict.cautions.extend(cautions)
-    before, after = (parts[main.name][when]["local_correlation"] for when in ("before", "after"))
     search = {name: getattr(poses, name) for name in ("best", "runner_up", "mirrored")} if poses else {}
     return {
         "status": verdict.status,
