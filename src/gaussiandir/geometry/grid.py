@@ -1,10 +1,12 @@
 """Where an array's voxels lie in the world."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+from gaussiandir.geometry.content import Content
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +25,7 @@ class Grid:
     axes: np.ndarray
     origin: np.ndarray
     dimension: int = 3
+    nifti_forms: dict[str, Any] | None = None  # where other readers put this world; see io/nifti_forms.py
 
     @property
     def spacing(self) -> np.ndarray:
@@ -75,7 +78,7 @@ class Grid:
     def moved(self, matrix: np.ndarray) -> Self:
         """The grid after a 4×4 matrix has acted on the world."""
         placed = matrix @ self.matrix
-        return replace(self, axes=placed[:3, :3], origin=placed[:3, 3])
+        return replace(self, axes=placed[:3, :3], origin=placed[:3, 3], nifti_forms=None)
 
     def matches(self, other: "Grid") -> bool:
         """Whether both grids have the same voxels, within a hundredth of one."""
@@ -90,3 +93,4 @@ class Volume:
 
     array: np.ndarray
     grid: Grid
+    content: Content = field(default_factory=Content)

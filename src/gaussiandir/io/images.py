@@ -2,6 +2,7 @@
 
 import os
 import stat
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol, TypeAlias
 
@@ -15,7 +16,7 @@ from gaussiandir.io.dicom import series
 from gaussiandir.io.dicom.tags import is_dicom, sop_class
 from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage, spatial_size
 from gaussiandir.io.image_errors import explaining_failures
-from gaussiandir.io.image_writer import write_volume
+from gaussiandir.io.image_writer import check_nifti_grid, write_volume
 from gaussiandir.io.radiotherapy.kinds import SOP_CLASSES
 from gaussiandir.io.stack_formats import find_stack
 
@@ -46,7 +47,7 @@ def read_image(source: ImageSource, role: str, *, vectors: bool = False) -> Volu
             return itk_images.checked_volume(source, vectors=vectors)
         if stack := find_stack(source, role):
             spatial_size(stack.shape[::-1])
-            return stack.placed().read()
+            return replace(stack.placed().read(), content=stack.content)
         return _reader_for(Path(source)).read_volume(Path(source), vectors=vectors)
 
 
@@ -80,6 +81,20 @@ def check_image_suffix(path: str | os.PathLike[str]) -> None:
     if suffix not in _WRITABLE:
         cause = f"{suffix} would need a second file for the voxels" if suffix else "its suffix names no image format"
         raise InputError(f"Cannot write {path}: {cause}. End the name in .nii.gz, .nii, .nrrd or .mha.")
+
+
+def check_image_output(path: str | os.PathLike[str], grid: Grid) -> None:
+    """Refuse, before any work is done, a name or a grid that `write_image` would refuse."""
+    check_image_suffix(path)
+    try:
+        if is_nifti_name(path):
+            check_nifti_grid(grid)
+    except UnusableImage as error:
+        raise InputError(f"Cannot write {path}: {error}") from error
+
+
+def is_nifti_name(path: str | os.PathLike[str]) -> bool:
+    return _suffix(Path(path)).startswith(".nii")
 
 
 def has_image_suffix(path: str | os.PathLike[str]) -> bool:

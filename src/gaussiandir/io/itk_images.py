@@ -12,9 +12,12 @@ import numpy as np
 import SimpleITK as sitk
 
 from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.io.conversion import keys_of, with_keyed_forms
 from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage, check_components, checked_grid
+from gaussiandir.io.image_errors import is_lack_of_memory
+from gaussiandir.io.stated_content import keyed_content
 
-_ITK_LOCK = threading.Lock()  # The NIfTI and NRRD libraries keep global state, and stderr is global too.
+_ITK_LOCK = threading.Lock()  # The NRRD library keeps global state, and stderr is global too.
 _STDERR = 2
 
 
@@ -23,7 +26,8 @@ def checked_grid_of(header: sitk.Image | sitk.ImageFileReader) -> Grid:
         raise UnusableImage("has complex voxels. Save their magnitude and give that.")
     size = header.GetSize()
     direction = np.reshape(header.GetDirection(), (len(size), len(size)))
-    return checked_grid(size, header.GetSpacing(), direction, header.GetOrigin())
+    grid = checked_grid(size, header.GetSpacing(), direction, header.GetOrigin())
+    return with_keyed_forms(grid, keys_of(header)) if isinstance(header, sitk.Image) else grid
 
 
 def checked_volume(image: sitk.Image, *, vectors: bool) -> Volume:
@@ -33,7 +37,7 @@ def checked_volume(image: sitk.Image, *, vectors: bool) -> Volume:
         raise UnusableImage("is a run-length label map. Convert it with SimpleITK.LabelMapToLabel.")
     check_components(components, vectors=vectors)
     shape = grid.shape if components == 1 else (*grid.shape, components)
-    return Volume(sitk.GetArrayFromImage(image).reshape(shape), grid)
+    return Volume(sitk.GetArrayFromImage(image).reshape(shape), grid, keyed_content(keys_of(image)))
 
 
 def file_reader(path: Path, image_io: str) -> sitk.ImageFileReader:
@@ -85,12 +89,14 @@ def calling_itk(fault: str, remedy: str = FETCH_AGAIN) -> Iterator[None]:
         try:
             yield
         except RuntimeError as error:
+            if is_lack_of_memory(error):
+                raise MemoryError from error
             raise UnusableImage(f"{fault} ({_reason(error)}). {remedy}") from error
 
 
 def _reason(error: RuntimeError) -> str:
     """The last line of an ITK exception, without the names of the code that raised it."""
     line = str(error).strip().rpartition("\n")[2]
-    if line.startswith("Reason:") or "not recognized as" in line:  # A stale errno, or the name of a temporary copy.
+    if line.startswith("Reason:"):  # A stale errno.
         return "ITK cannot parse it"
     return re.sub(r"^(\[nrrd\] \w+:|ITK ERROR: \w+\(\w+\):|sitk::ERROR:)", "", line).strip(" .")[:160]

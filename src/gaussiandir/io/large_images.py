@@ -8,6 +8,7 @@ from pathlib import Path
 import SimpleITK as sitk
 
 from gaussiandir.geometry.blocks import BlockVolume
+from gaussiandir.geometry.content import Content
 from gaussiandir.geometry.grid import Grid
 from gaussiandir.io.dicom.series import is_dicom_source, open_series
 from gaussiandir.io.image_errors import explaining_failures
@@ -15,7 +16,7 @@ from gaussiandir.io.images import ImageSource, check_source, read_grid, read_ima
 from gaussiandir.io.stack_formats import find_stack, is_stack
 from gaussiandir.io.voxel_size import VoxelSize, parse_voxel_size
 
-__all__ = ["VoxelSize", "fingerprint", "open_grid", "open_image", "parse_voxel_size"]
+__all__ = ["VoxelSize", "fingerprint", "open_grid", "open_image", "open_with_content", "parse_voxel_size"]
 
 
 def open_image(source: ImageSource, role: str, voxel_size: VoxelSize | None = None) -> BlockVolume:
@@ -23,11 +24,19 @@ def open_image(source: ImageSource, role: str, voxel_size: VoxelSize | None = No
 
     `voxel_size` replaces what a TIFF or OME-Zarr states, and is needed if it states none. Other formats keep theirs.
     """
+    return open_with_content(source, role, voxel_size)[0]
+
+
+def open_with_content(
+    source: ImageSource, role: str, voxel_size: VoxelSize | None = None
+) -> tuple[BlockVolume, Content]:
+    """As `open_image`, with what the header says that the voxels are."""
     spacing = None if voxel_size is None else parse_voxel_size(voxel_size)
     with explaining_failures(source, role):
         if stack := find_stack(source, role):
-            return stack.placed(spacing)
-    return BlockVolume.of(read_image(source, role))
+            return stack.placed(spacing), stack.content
+    volume = read_image(source, role)
+    return BlockVolume.of(volume), volume.content
 
 
 def open_grid(source: ImageSource, role: str, voxel_size: VoxelSize | None = None) -> Grid:

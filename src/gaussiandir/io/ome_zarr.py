@@ -90,7 +90,9 @@ def create_multiscale(
     ]
 
 
-def finish_multiscale(path: str | os.PathLike[str], attributes: Mapping[str, Any] | None = None) -> None:
+def finish_multiscale(
+    path: str | os.PathLike[str], attributes: Mapping[str, Any] | None = None, *, labels: bool = False
+) -> None:
     """Make the written levels an OME-Zarr image. `attributes` join our own, which other programs ignore."""
     path = Path(path).absolute()
     group = zarr.open_group(path, mode="r+", zarr_format=2)
@@ -100,6 +102,8 @@ def finish_multiscale(path: str | os.PathLike[str], attributes: Mapping[str, Any
         array = zarr.open_array(path / name, mode="r", zarr_format=2)
         _check_chunks(array, path / name)
     described = {OWN_KEY: own | dict(attributes or {}), "multiscales": [_multiscales(grids, array.ndim == 4)]}
+    if labels:
+        described["image-label"] = {"version": "0.4"}
     try:
         for leftover in list(path.rglob("*.partial")):  # Of a killed writer.
             leftover.unlink(missing_ok=True)

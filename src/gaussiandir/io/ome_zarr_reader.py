@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import zarr
 
+from gaussiandir.geometry.content import Content
 from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage
 from gaussiandir.io.ome_zarr import FORMAT_VERSION, OWN_KEY
 from gaussiandir.io.stack import Stack, channel_index, usable_type
@@ -46,13 +47,16 @@ def open_ome_zarr(path: Path, role: str, channel: str | None = None, *, vectors:
         if "c" not in _letters(multiscale["axes"]):
             channel_index(channel, 1, path)
         voxels = ZarrVoxels(array, tuple(axes), path.absolute(), role)
-        spacing, origin = (
+        spacing, origin, start = (
             np.array([values[axes.index(axis)] if axis in axes else np.nan for axis in "xyz"])
             for values in _placement(multiscale)
         )
         grid = own.get("grid", {"direction": np.eye(3), "dimension": 3 if voxels.shape[0] > 1 else 2})
         direction = np.reshape(grid["direction"], (3, 3))
-        return Stack(voxels, voxels.shape, spacing, [level], grid["dimension"], np.nan_to_num(origin), direction)
+        is_labels = "image-label" in attributes or folder.absolute().parent.name == "labels"
+        place = np.nan_to_num(origin), direction, np.nan_to_num(start)
+        content = Content("labels" if is_labels else None)
+        return Stack(voxels, voxels.shape, spacing, [level], grid["dimension"], *place, content)
 
 
 def _image_in(path: Path) -> tuple[Path, dict[str, Any]]:
@@ -85,8 +89,8 @@ def _letters(axes: list[dict[str, str]]) -> str:
     )
 
 
-def _placement(multiscale: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
-    """Spacing and origin along each stored axis, in millimetres; NaN without a unit."""
+def _placement(multiscale: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Spacing and origin along each stored axis, in millimetres. Without a unit, only the origin in voxels is known."""
     units = np.array([millimetres_in(axis.get("unit")) for axis in multiscale["axes"]], float)
     spacing, origin = np.ones(len(units)), np.zeros(len(units))
     steps = multiscale["datasets"][0]["coordinateTransformations"] + (multiscale.get("coordinateTransformations") or [])
@@ -95,4 +99,5 @@ def _placement(multiscale: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
             spacing, origin = spacing * step["scale"], origin * step["scale"]
         elif step["type"] != "identity":
             origin = origin + step["translation"]
-    return spacing * units, origin * units
+    start = np.divide(origin, spacing, out=np.zeros(len(units)), where=np.isnan(units) & (spacing != 0))
+    return spacing * units, origin * units, start

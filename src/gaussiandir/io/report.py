@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 ROLES = "fixed", "moving"
 STATUSES = "failed", "doubtful", "ok"
+FORMS_KEY = "nifti_forms"
 
 
 def describe_grid(grid: Grid) -> dict[str, Any]:
@@ -28,14 +29,14 @@ def describe_grid(grid: Grid) -> dict[str, Any]:
         "spacing": grid.spacing[::-1].tolist(),
         "origin": grid.origin.tolist(),
         "direction": (grid.axes / grid.spacing)[:, ::-1].ravel().tolist(),
+        FORMS_KEY: grid.nifti_forms,
     }
 
 
 def described_grid(entry: Mapping[str, Any]) -> Grid:
     axes = np.reshape(entry["direction"], (3, 3)) * entry["spacing"]
-    return Grid(
-        tuple(map(int, entry["size"][::-1])), axes[:, ::-1].copy(), np.array(entry["origin"], float), entry["dimension"]
-    )
+    shape, origin = tuple(map(int, entry["size"][::-1])), np.array(entry["origin"], float)
+    return Grid(shape, axes[:, ::-1].copy(), origin, entry["dimension"], entry.get(FORMS_KEY))
 
 
 def described_linear_part(transform: "Transform", fixed: Grid) -> dict[str, Any]:

@@ -1,12 +1,8 @@
 """The frames of a 4D image: NIfTI, NRRD, MetaImage, a Slicer .seq.nrrd, or a SimpleITK image."""
 
-import math
-import struct
 from collections.abc import Mapping
-from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from urllib.parse import unquote
 
 import numpy as np
@@ -14,13 +10,11 @@ import SimpleITK as sitk
 
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.io import itk_images, nifti, text_headers
-from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage, check_frame_count, checked_grid, spatial_size
+from gaussiandir.io.image_checks import UnusableImage, checked_grid
 from gaussiandir.io.image_errors import explaining_failures
-from gaussiandir.io.images import ImageSource, check_source, has_image_suffix, read_image
-from gaussiandir.io.stored_voxels import GZIP_MAGIC, check_capacity, check_length, stored_blocks
+from gaussiandir.io.images import ImageSource, check_source, has_image_suffix, is_nifti_name, read_image
 
 _ROLE = "sequence"
-_DIM, _BITPIX, _VOX_OFFSET = 40, 72, 108  # Offsets in a NIfTI header.
 _MOST_CHANNELS = 4  # of a colour or a vector
 
 
@@ -48,9 +42,9 @@ def read_frames(source: ImageSource) -> Frames:
             return Frames(_split(source, ""))
         path = Path(source)
         if has_image_suffix(path) and path.is_file() and path.stat().st_size:
-            if not path.name.lower().endswith((".nii", ".nii.gz")):
+            if not is_nifti_name(path):
                 return _text_header_frames(path)
-            if volumes := _nifti_frames(path):
+            if volumes := nifti.read_frames(path):
                 return Frames(volumes)
     return Frames([read_image(source, _ROLE)])
 
@@ -77,7 +71,7 @@ def _text_header_frames(path: Path) -> Frames:
     with itk_images.calling_itk("is cut off or damaged"):
         image = reader.Execute()
     axis = next((number for number, kind in enumerate(kinds) if kind not in ("domain", "space")), None)
-    volumes = _split(image, "" if axis is None else kinds[axis])
+    volumes = [text_headers.as_stated(frame, fields) for frame in _split(image, "" if axis is None else kinds[axis])]
     if kinds[2:] == ["time"]:
         volumes = slices_as_frames(volumes[0])
     stored = {key: reader.GetMetaData(key).encode(errors="replace").decode() for key in reader.GetMetaDataKeys()}
@@ -108,45 +102,3 @@ def _split(image: sitk.Image, kind: str) -> list[Volume]:
     grid = checked_grid(size[:3], image.GetSpacing(), direction, image.GetOrigin())
     frames = np.moveaxis(array, -1, 0) if channels > 1 else array
     return [Volume(np.ascontiguousarray(frame).reshape(grid.shape), grid) for frame in frames]
-
-
-def _nifti_frames(path: Path) -> list[Volume]:
-    """Each frame becomes a file of its own, so that it passes the checks of any other. Empty if it is not 4D."""
-    with path.open("rb") as file:
-        deflated = file.read(2) == GZIP_MAGIC
-    with TemporaryDirectory() as folder, closing(stored_blocks(path, deflated=deflated)) as blocks:
-        pending = bytearray()
-
-        def take(count: int) -> bytearray:
-            while len(pending) < count and (block := next(blocks, None)) is not None:
-                pending.extend(block)
-            taken, pending[:count] = pending[:count], b""
-            return taken
-
-        header = take(nifti.HEADER_BYTES)
-        order = nifti.BYTE_ORDERS.get(bytes(header[:4]))
-        if not order or len(header) < nifti.HEADER_BYTES:
-            return []
-        rank, *counts = struct.unpack_from(f"{order}8h", header, _DIM)
-        if rank < 4 or counts[3] < 2 or math.prod(counts[4:rank]) > 1:
-            return []
-        check_frame_count(counts[3], voxels := math.prod(spatial_size(counts[:3])))
-        size = voxels * struct.unpack_from(f"{order}h", header, _BITPIX)[0] // 8
-        start = struct.unpack_from(f"{order}f", header, _VOX_OFFSET)[0]
-        if size < 1 or not nifti.HEADER_BYTES <= start < 2**28:
-            raise UnusableImage(f"has a damaged header. {FETCH_AGAIN}")
-        needed = int(start) + counts[3] * size
-        check_capacity(path, 0, needed, deflated=deflated)
-        held = len(header) + len(take(int(start) - len(header)))
-        struct.pack_into(f"{order}5h", header, _DIM, 3, *counts[:3], 1)
-        struct.pack_into(f"{order}f", header, _VOX_OFFSET, nifti.HEADER_BYTES)
-        volumes, copy = [], Path(folder, "frame.nii")
-        for _ in range(counts[3]):
-            held += len(frame := take(size))
-            if len(frame) < size:
-                check_length(held, needed)
-            copy.write_bytes(header + frame)
-            volumes.append(nifti.read_volume(copy, vectors=False))
-        for _block in blocks:  # to the end, where the checksum is
-            pass
-        return volumes

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from gaussiandir.geometry.blocks import BlockVolume, Voxels
+from gaussiandir.geometry.content import Content
 from gaussiandir.geometry.grid import Grid
 from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage, check_spacing, checked_grid
 
@@ -18,7 +19,10 @@ _WIDENED = {"bool": "uint8", "float16": "float32"}
 
 @dataclass(frozen=True, eq=False)
 class Stack:
-    """`shape` is in array order; `spacing`, `origin` and `direction` are in ITK's. A spacing not stated is NaN."""
+    """`shape` is in array order; `spacing`, `origin` and `direction` are in ITK's. A spacing not stated is NaN.
+
+    `start` is the part of the origin that is stated in voxels, and so follows the voxel size.
+    """
 
     voxels: Voxels
     shape: tuple[int, ...]
@@ -27,6 +31,8 @@ class Stack:
     dimension: int = 3
     origin: np.ndarray = field(default_factory=lambda: np.zeros(3))
     direction: np.ndarray = field(default_factory=lambda: np.eye(3))
+    start: np.ndarray = field(default_factory=lambda: np.zeros(3))
+    content: Content = field(default_factory=Content)
 
     def placed(self, spacing: Sequence[float] | None = None) -> BlockVolume:
         if min(self.shape) < 1 or np.prod(self.shape, dtype=float) > MAX_STACK_VOXELS:
@@ -40,7 +46,8 @@ class Stack:
                 "for a command without that flag, save the image with its voxel size."
             )
         check_spacing(steps)
-        one_voxel = checked_grid([1] * self.dimension, steps, self.direction, self.origin)
+        origin = self.origin[: self.dimension] + self.start[: self.dimension] * steps
+        one_voxel = checked_grid([1] * self.dimension, steps, self.direction, origin)
         return BlockVolume(self.voxels, Grid(self.shape, one_voxel.axes, one_voxel.origin, self.dimension))
 
 

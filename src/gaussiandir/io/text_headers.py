@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,18 +11,42 @@ import SimpleITK as sitk
 
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.io import itk_images
+from gaussiandir.io.calibration import calibrated
 from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage, check_frame_count, spatial_size
+from gaussiandir.io.stated_content import nrrd_content
 from gaussiandir.io.stored_voxels import check_capacity, check_length, stored_blocks
+from gaussiandir.io.text_placement import signs_to_lps, stated_grid
 
 _MAX_HEADER_BYTES = 2**24
 
 
 def read_grid(path: Path) -> Grid:
-    return itk_images.checked_grid_of(checked_reader(path, whole=False))
+    grid = itk_images.checked_grid_of(checked_reader(path, whole=False))
+    return stated_grid(grid, header_fields(path, is_nrrd=_is_nrrd(path))[0])
 
 
 def read_volume(path: Path, *, vectors: bool) -> Volume:
-    return itk_images.read_volume(checked_reader(path, whole=True), vectors=vectors)
+    volume = itk_images.read_volume(checked_reader(path, whole=True), vectors=vectors)
+    fields = header_fields(path, is_nrrd=_is_nrrd(path))[0]
+    if _is_nrrd(path):
+        volume = replace(volume, content=nrrd_content(volume.content, fields, path.name, signs_to_lps(fields)))
+    return as_stated(volume, fields)
+
+
+def as_stated(volume: Volume, fields: dict[str, str]) -> Volume:
+    """What ITK has read, with the units, offsets and calibration that it passes over."""
+    try:
+        slope = float(fields.get("elementtointensityfunctionslope", 1))
+        offset = float(fields.get("elementtointensityfunctionoffset", 0))
+    except ValueError:
+        slope = offset = math.nan
+    if not (slope and math.isfinite(slope + offset)):
+        raise UnusableImage("has an ElementToIntensityFunction that gives no values. Correct it in the header.")
+    return Volume(calibrated(volume.array, (offset, slope)), stated_grid(volume.grid, fields), volume.content)
+
+
+def _is_nrrd(path: Path) -> bool:
+    return path.suffix.lower() in (".nrrd", ".nhdr")
 
 
 def checked_reader(path: Path, *, whole: bool, frames: bool = False) -> sitk.ImageFileReader:
@@ -29,7 +54,7 @@ def checked_reader(path: Path, *, whole: bool, frames: bool = False) -> sitk.Ima
 
     With `frames`, it may have a fourth axis.
     """
-    is_nrrd = path.suffix.lower() in (".nrrd", ".nhdr")
+    is_nrrd = _is_nrrd(path)
     fields, start = header_fields(path, is_nrrd=is_nrrd)
     _check_spacing(fields)
     data_file, name = path, fields.get("datafile" if is_nrrd else "elementdatafile", "LOCAL")
@@ -79,7 +104,12 @@ def header_fields(path: Path, *, is_nrrd: bool) -> tuple[dict[str, str], int]:
 
 def _check_spacing(fields: dict[str, str]) -> None:
     """ITK puts 1 mm or 0 mm for a spacing that it cannot parse. In NRRD, NaN is right for an axis outside space."""
-    steps = re.findall(r"\(.*?\)", fields.get("spacedirections", "")) or fields.get("spacings", "").split()[-2:]
+    steps = re.findall(r"\(.*?\)", fields.get("spacedirections", ""))
+    if not steps and "axismaxs" not in fields:
+        spacings = fields.get("spacings", "").split()
+        kinds = fields.get("kinds", "").lower().split()
+        steps = [step for step, kind in zip(spacings, kinds, strict=False) if kind in ("domain", "space")][:3]
+        steps = steps if kinds else spacings[1:3]
     if any("nan" in step.lower() for step in steps):
         raise UnusableImage("has a voxel spacing of NaN. Put the true spacing in its header.")
     if re.search(r"[^-+.\deE\s]", spacing := fields.get("elementspacing", "")):

@@ -1,4 +1,4 @@
-"""The pages of a TIFF file: their headers, their voxel size and their rows."""
+"""The pages of a TIFF file: their headers and their rows."""
 
 import logging
 import threading
@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
 
+from gaussiandir.io.calibration import imagej_calibration
 from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage
-from gaussiandir.io.voxel_size import millimetres_in
+from gaussiandir.io.image_errors import is_lack_of_memory
+from gaussiandir.io.stack import usable_type
 
 Page = Any  # A TiffPage, or a TiffFrame, which borrows the layout of its `keyframe`.
 
@@ -35,6 +36,8 @@ def opened(path: Path, *, is_slice: bool = False) -> Iterator[tifffile.TiffFile]
     except (OSError, MemoryError, UnusableImage):
         raise
     except Exception as error:  # Each codec raises a type of its own.
+        if is_lack_of_memory(error):
+            raise MemoryError from error
         raise UnusableImage(f"{fault} ({str(error)[:120]}). {FETCH_AGAIN}") from error
     finally:
         tifffile.logger().removeFilter(note)
@@ -65,21 +68,8 @@ def check_page(page: Page) -> None:
         raise ValueError("its voxels end early")
 
 
-def stated_spacing(tiff: tifffile.TiffFile) -> np.ndarray:
-    """x, y and z in millimetres, or NaN. Dots per inch describe a print, not a specimen, and do not count."""
-    page = tiff.pages.first
-    if page.is_ome and (pixels := ElementTree.fromstring(page.description).find(".//{*}Pixels")) is not None:
-        sizes = [float(pixels.get(f"PhysicalSize{axis}", "nan")) for axis in "XYZ"]
-        units = [pixels.get(f"PhysicalSize{axis}Unit", "um") for axis in "XYZ"]
-    else:
-        imagej = tiff.imagej_metadata or {}
-        unit = imagej.get("unit", "cm" if page.resolutionunit == tifffile.RESUNIT.CENTIMETER else "")
-        ratios = (page.tags.valueof(name, (0, 0)) for name in ("XResolution", "YResolution"))
-        sizes = [*(length / count if count else np.nan for count, length in ratios), imagej.get("spacing", np.nan)]
-        units = [unit, imagej.get("yunit", unit), imagej.get("zunit", unit)]
-    spacing = np.abs(np.array(sizes, float)) * np.array([millimetres_in(unit) for unit in units], float)
-    is_72_dpi = np.isclose(spacing, 25.4 / 72, rtol=1e-3)  # Converters pass the default on in other units.
-    return np.where((spacing > 0) & ~is_72_dpi, spacing, np.nan)
+def calibration(tiff: tifffile.TiffFile, page: Page) -> tuple[float, ...]:
+    return imagej_calibration(tiff.imagej_metadata or {}, usable_type(page.keyframe.dtype))
 
 
 def raw_rows(page: Page, offset: int, rows: slice) -> np.ndarray:

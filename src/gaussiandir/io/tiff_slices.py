@@ -10,9 +10,11 @@ import numpy as np
 
 from gaussiandir.geometry.blocks import Box, ends
 from gaussiandir.io import tiff_pages
+from gaussiandir.io.calibration import calibrated, calibrated_type
 from gaussiandir.io.image_checks import UnusableImage
 from gaussiandir.io.image_errors import explaining_failures
 from gaussiandir.io.stack import Stack, usable_type
+from gaussiandir.io.tiff_placement import stated_placement
 
 _ONE_SERIES = "Keep one channel's slices in a folder of their own, named alike but for the slice number."
 
@@ -30,7 +32,9 @@ class _SliceVoxels:
         with explaining_failures(self.folder, self.role):
             for out, name in zip(values, self.names[box[0]], strict=True):
                 with tiff_pages.opened(self.folder / name, is_slice=True) as tiff:
-                    out[:] = tiff_pages.page_rows(tiff_pages.full_size_pages(tiff)[0], box[1])[:, box[2]]
+                    page = tiff_pages.full_size_pages(tiff)[0]
+                    stored = tiff_pages.page_rows(page, box[1])[:, box[2]]
+                    out[:] = calibrated(stored, tiff_pages.calibration(tiff, page))
         return values
 
 
@@ -38,7 +42,7 @@ def open_slices(files: Sequence[Path], role: str) -> Stack:
     if len(files) == 1:
         raise UnusableImage(f"is a folder with one TIFF file, {files[0].name}. Give that file, or add its slices.")
     files = _in_order(files)
-    layouts = [_slice_layout(file) for file in files]
+    layouts, types = zip(*map(_slice_layout, files), strict=True)
     usual = layouts.index(Counter(layouts).most_common(1)[0][0])
     for file, layout in zip(files, layouts, strict=True):
         if layout != layouts[usual]:
@@ -47,12 +51,17 @@ def open_slices(files: Sequence[Path], role: str) -> Stack:
                 f"{layouts[usual]}. Export the slices again, or move the stray file away."
             )
     with tiff_pages.opened(files[0], is_slice=True) as tiff:
-        page, spacing = tiff_pages.full_size_pages(tiff)[0], tiff_pages.stated_spacing(tiff)
-    voxels = _SliceVoxels(files[0].parent.absolute(), role, tuple(file.name for file in files), usable_type(page.dtype))
-    return Stack(voxels, (len(files), page.imagelength, page.imagewidth), spacing, files)
+        page, place = tiff_pages.full_size_pages(tiff)[0], stated_placement(tiff)
+    with tiff_pages.opened(files[-1], is_slice=True) as tiff:
+        if stated_placement(tiff).origin[2] < place.origin[2]:
+            place.direction[2, 2] = -1
+    names = tuple(file.name for file in files)
+    voxels = _SliceVoxels(files[0].parent.absolute(), role, names, np.result_type(*set(types)))
+    return Stack(voxels, (len(files), page.imagelength, page.imagewidth), files=files, **vars(place))
 
 
-def _slice_layout(file: Path) -> str:
+def _slice_layout(file: Path) -> tuple[str, np.dtype]:
+    """With the type of its values, since each slice has a calibration of its own."""
     with tiff_pages.opened(file, is_slice=True) as tiff:
         pages = tiff_pages.full_size_pages(tiff)
         if len(pages) > 1:
@@ -60,7 +69,8 @@ def _slice_layout(file: Path) -> str:
                 f"has {len(pages)} pages (slices or channels) in {file.name}. Give one stack, or one file a slice."
             )
         tiff_pages.check_page(pages[0])
-        return tiff_pages.layout(pages[0])
+        dtype = calibrated_type(usable_type(pages[0].dtype), tiff_pages.calibration(tiff, pages[0]))
+        return tiff_pages.layout(pages[0]), dtype
 
 
 def _in_order(files: Sequence[Path]) -> list[Path]:

@@ -10,10 +10,12 @@ import tifffile
 
 from gaussiandir.geometry.blocks import Box, ends
 from gaussiandir.io import tiff_pages
+from gaussiandir.io.calibration import calibrated, calibrated_type
 from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage
 from gaussiandir.io.image_errors import explaining_failures
 from gaussiandir.io.stack import Stack, channel_index, usable_type
 from gaussiandir.io.tiff_pages import Page
+from gaussiandir.io.tiff_placement import stated_placement
 
 _MOST_CHANNELS = 5
 
@@ -38,6 +40,7 @@ class _StackVoxels:
     role: str
     planes: range
     dtype: np.dtype
+    calibration: tuple[float, ...]
 
     def __getitem__(self, box: Box) -> np.ndarray:
         start, stop = ends(box)
@@ -45,7 +48,7 @@ class _StackVoxels:
         with explaining_failures(self.path, self.role), tiff_pages.opened(self.path) as tiff:
             planes = _planes_of(tiff)
             for out, plane in zip(values, self.planes[box[0]], strict=True):
-                out[:] = planes.rows(plane, box[1])[:, box[2]]
+                out[:] = calibrated(planes.rows(plane, box[1])[:, box[2]], self.calibration)
         return values
 
 
@@ -60,7 +63,7 @@ def open_stack(path: Path, role: str, channel: str | None) -> Stack:
             )
         for page in (pages[0], pages[-1]):
             tiff_pages.check_page(page)
-        key, spacing = pages[0].keyframe, tiff_pages.stated_spacing(tiff)
+        key, place, calibration = pages[0].keyframe, stated_placement(tiff), tiff_pages.calibration(tiff, pages[0])
         count = math.prod(planes.axes.values())
         if planes.offset is not None and planes.offset + count * key.nbytes > tiff.filehandle.size:
             raise ValueError("its voxels end early")
@@ -71,9 +74,10 @@ def open_stack(path: Path, role: str, channel: str | None) -> Stack:
     is_mislabelled = list(planes.axes) == ["C"] and count > _MOST_CHANNELS and channel is None
     chosen = range(count) if is_mislabelled else _slices_of_channel(planes.axes, channel, path)
     if is_mislabelled or "T" in planes.axes:
-        spacing[2] = np.nan
-    voxels = _StackVoxels(path.absolute(), role, chosen, usable_type(key.dtype))
-    return Stack(voxels, (len(chosen), key.imagelength, key.imagewidth), spacing, files, 2 if len(chosen) == 1 else 3)
+        place.spacing[2] = np.nan
+    dtype = calibrated_type(usable_type(key.dtype), calibration)
+    voxels, shape = _StackVoxels(path.absolute(), role, chosen, dtype, calibration), (key.imagelength, key.imagewidth)
+    return Stack(voxels, (len(chosen), *shape), files=files, dimension=2 if len(chosen) == 1 else 3, **vars(place))
 
 
 def _planes_of(tiff: tifffile.TiffFile) -> _Planes:

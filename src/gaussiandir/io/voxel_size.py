@@ -10,16 +10,17 @@ from gaussiandir.errors import InputError
 
 VoxelSize: TypeAlias = str | float | Sequence[float] | np.ndarray
 
-_SYMBOLS = {"nm": 1e-6, "um": 1e-3, "mm": 1.0, "cm": 10.0, "m": 1e3, "micron": 1e-3, "angstrom": 1e-7}
-_PREFIXES = {"nano": 1e-6, "micro": 1e-3, "milli": 1.0, "centi": 10.0, "": 1e3}
+_SYMBOLS = {"pm": 1e-9, "nm": 1e-6, "um": 1e-3, "mm": 1.0, "cm": 10.0, "dm": 100.0, "m": 1e3, "micron": 1e-3}
+_SYMBOLS |= {"angstrom": 1e-7, "å": 1e-7, "in": 25.4, "inch": 25.4}
+_PREFIXES = {"pico": 1e-9, "nano": 1e-6, "micro": 1e-3, "milli": 1.0, "centi": 10.0, "deci": 100.0, "": 1e3}
 _MILLIMETRES = _SYMBOLS | {prefix + word: size for prefix, size in _PREFIXES.items() for word in ("meter", "metre")}
 _UNIT = r"(?<![^\W\d_])(?!e[-+]?\d)[^\W\d_x]+"
 
 
 def millimetres_in(unit: object) -> float | None:
-    """The length of a unit, or None if it names no length. ImageJ writes µ as an escape."""
-    name = re.sub(r"[µμ]|\\u00b5", "u", str(unit).strip().lower())
-    return _MILLIMETRES.get(name.removesuffix("s"))
+    """The length of a unit, or None if it names no length. ImageJ writes µ as an escape, and some write Latin-1."""
+    name = re.sub("[µμ\udcb5]|\\\\u00b5", "u", str(unit).strip().lower())
+    return _MILLIMETRES.get(re.sub("(?<=ch)es$|(?<=..)s$", "", name))
 
 
 def parse_voxel_size(given: VoxelSize) -> tuple[float, float, float]:

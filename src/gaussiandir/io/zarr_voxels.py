@@ -14,7 +14,7 @@ import zarr
 from gaussiandir.geometry.blocks import Box
 from gaussiandir.io.atomic import write_failure
 from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage
-from gaussiandir.io.image_errors import explaining_failures
+from gaussiandir.io.image_errors import explaining_failures, is_lack_of_memory
 from gaussiandir.io.stack import usable_type
 
 
@@ -70,6 +70,8 @@ def calling_zarr(fault: str) -> Iterator[None]:
     except (PermissionError, MemoryError, UnusableImage):
         raise
     except Exception as error:  # Each codec, and each way in which JSON can be wrong, raises a type of its own.
+        if is_lack_of_memory(error):
+            raise MemoryError from error
         raise UnusableImage(f"{fault} ({type(error).__name__}: {str(error)[:120]}). {FETCH_AGAIN}") from error
 
 
