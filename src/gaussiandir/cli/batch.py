@@ -35,10 +35,11 @@ def _execute(request: Request) -> int:
     # These load Numba, which a mistake in the arguments need not wait for.
     from gaussiandir.cli.batch_guidance import Guidance
     from gaussiandir.cli.batch_landmarks import Landmarks
-    from gaussiandir.cli.batch_outputs import check_outputs, write_outputs
+    from gaussiandir.cli.batch_outputs import check_output_grids, check_outputs, write_outputs
     from gaussiandir.workflows.register import register
 
     check_outputs(request)
+    check_output_grids(request, {"fixed": inputs["fixedVolume"]})
     landmarks = Landmarks(inputs) if "fixedPoints" in inputs else None
     guidance = Guidance(inputs) if "fixedGuidance" in inputs else None
     if landmarks and guidance:

@@ -37,13 +37,14 @@ def _execute(request: Request) -> int:
     # These load Numba and torch, which a mistake in the arguments need not wait for.
     import gaussiandir
     from gaussiandir.cli.batch_dense_outputs import Viewed
-    from gaussiandir.cli.batch_outputs import check_outputs
+    from gaussiandir.cli.batch_outputs import check_output_grids, check_outputs
 
     kept = {f"the {role} volume": path for role, path in sources.items()}
     kept |= {f"the result's {name}": folder / name for name in (*RESULT_FILES, *EXTRA_MEMBERS) if folder}
     kept |= {"the model": Path(request.texts["model"])} if "model" in request.texts else {}
     check_outputs(replace(request, inputs=kept))
     if sources:
+        check_output_grids(request, sources)
         fixed, moving = (
             process.resumable(request, path, f"{role} image") if folder else path for role, path in sources.items()
         )

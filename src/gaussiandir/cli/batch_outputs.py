@@ -17,7 +17,8 @@ from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.atomic import check_writable_file, whole_file
 from gaussiandir.io.control_points import write_control_points
 from gaussiandir.io.conversion import volume_of
-from gaussiandir.io.images import check_image_suffix, write_image
+from gaussiandir.io.images import check_image_output, check_image_suffix, is_nifti_name, write_image
+from gaussiandir.io.large_images import open_grid
 from gaussiandir.io.points import PointList, check_point_suffix, write_points
 from gaussiandir.io.report import write_report
 from gaussiandir.io.transforms import write_transform
@@ -57,6 +58,14 @@ def check_outputs(request: Request) -> None:
         if name in _SUFFIX_CHECKS:
             _SUFFIX_CHECKS[name](path)
         check_writable_file(path, overwrite=_may_replace(request, path), inputs=request.inputs.values())
+
+
+def check_output_grids(request: Request, scans: Mapping[str, Path]) -> None:
+    """`scans` has the volumes by their roles."""
+    for name, path in request.outputs.items():
+        if _SUFFIX_CHECKS.get(name) is check_image_suffix and is_nifti_name(path):
+            role = "moving" if name == "outputMoving" else "fixed"
+            check_image_output(path, open_grid(scans[role], f"{role} image", request.texts.get("voxelSize")))
 
 
 def write_outputs(

@@ -25,10 +25,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
+    import numpy as np
+
     from gaussiandir.io.atomic import check_writable_file, whole_file
     from gaussiandir.io.conversion import volume_of
-    from gaussiandir.io.images import check_image_suffix, write_image
-    from gaussiandir.workflows.result import check_scans_apply, files_behind, load
+    from gaussiandir.io.images import check_image_output, is_nifti_name, write_image
+    from gaussiandir.workflows.result import check_scans_apply, files_behind, load, mapping_of
 
     check_scans_apply(options.result, options.fixed, options.moving)
     result = load(options.result, fixed=options.fixed, moving=options.moving)
@@ -41,11 +43,17 @@ def execute(options: argparse.Namespace) -> int:
     if not wanted or len({path.resolve() for path, _ in wanted}) < len(wanted):
         raise InputError("Give one or more of --field, --inverse-field and --jacobian, each with a file of its own.")
     for path, _ in wanted:
-        check_image_suffix(path)
+        check_image_output(path, mapping_of(result, "moving" if path == options.inverse_field else "fixed")[1])
         check_writable_file(path, overwrite=options.overwrite, inputs=files_behind(result, options.result))
     with ExitStack() as files:
         for path, make in wanted:
-            write_image(volume_of(make()), files.enter_context(whole_file(path, overwrite=options.overwrite)))
+            volume = volume_of(make())
+            if is_nifti_name(path) and np.isnan(volume.array).any():
+                raise InputError(
+                    f"Cannot write {path}: the motion is undefined in places, and ITK would read that as 0 from NIfTI. "
+                    "End the name in .nrrd or .mha."
+                )
+            write_image(volume, files.enter_context(whole_file(path, overwrite=options.overwrite)))
     print("Wrote " + ", ".join(str(path) for path, _ in wanted) + ".")
     console.show_warnings(result.status, result.warnings)
     return 0

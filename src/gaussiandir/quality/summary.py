@@ -60,6 +60,7 @@ def report_rows(report: Mapping[str, Any]) -> list[Row]:
     return [
         ("Status", report["status"]),
         *choice_rows(report),
+        *[("Warped as", "a label map, so its values are not blended")] * ("content" in report["moving"]),
         *linear_rows(report),
         *(match_rows(report) if "matches" in report else []),
         ("Similarity", similarity.format_map(report["similarity"])),

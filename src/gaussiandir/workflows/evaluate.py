@@ -18,6 +18,7 @@ from gaussiandir.io.result_members import LARGE_STORAGE, OVERLAY, PREVIEW, REG_M
 from gaussiandir.io.stack import split_channel
 from gaussiandir.quality.landmarks import landmark_error, snap_to_voxels
 from gaussiandir.workflows.dicom.registered import recorded_source
+from gaussiandir.workflows.placement import as_registered
 from gaussiandir.workflows.point_pairs import PointSource, both_or_neither, read_pairs
 from gaussiandir.workflows.result import Result, folding_of, geometry_of, is_retina
 from gaussiandir.workflows.signature import check_voxels
@@ -51,7 +52,9 @@ def _landmarks(
 
 def _label_map(result: Result, source: ImageSource, role: str) -> Volume:
     if not is_retina(result.report):
-        return read_image(source, f"{role} label map")
+        labels = read_image(source, f"{role} label map")
+        values = np.nan_to_num(labels.array, copy=False, posinf=0, neginf=0)  # as `warp` takes them
+        return Volume(values, as_registered(labels.grid, source, result.report[role]))
     from gaussiandir.workflows.retina.evaluate import read_mask
 
     return read_mask(described_grid(result.report[role]), role, source)

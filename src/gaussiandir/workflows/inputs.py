@@ -11,6 +11,7 @@ from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.resample import mask_on
 from gaussiandir.io.images import ImageSource, read_image
+from gaussiandir.io.nifti_forms import onto_scan
 from gaussiandir.io.report import describe_grid
 from gaussiandir.workflows.signature import signature_of
 
@@ -73,7 +74,7 @@ def _read_mask(source: ImageSource | None, image: Volume, role: str) -> Volume |
         raise InputError(
             f"The {role} mask is empty. Mark the region to register with values above 0, or leave the mask out."
         )
-    marked = mask_on(Volume(marked, mask.grid), image.grid)
+    marked = mask_on(Volume(marked, onto_scan(mask.grid, image.grid)), image.grid)
     if (count := np.count_nonzero(marked)) < _LEAST_MASK_VOXELS:
         raise InputError(
             f"The {role} mask covers {count} voxels of the {role} image, and at least {_LEAST_MASK_VOXELS} are needed. "

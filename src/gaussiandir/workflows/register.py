@@ -35,7 +35,7 @@ from gaussiandir.workflows.point_pairs import PointSource
 from gaussiandir.workflows.refine import Earlier
 from gaussiandir.workflows.result import Result
 from gaussiandir.workflows.stopwatch import Stopwatch
-from gaussiandir.workflows.warp import warped_volume
+from gaussiandir.workflows.warp import warped_content
 
 
 @dataclass(frozen=True)
@@ -166,7 +166,7 @@ def registered(
         fields = {part.name: own for part, own in zip(fit.parts, fit.fields, strict=False)}
         del fit, placed, prepared
         whole.part(0.95, 1, "Warping the image")
-        warped = warped_volume(inputs.moving, grids[0], transform, must_overlap=False, backend=backend)
+        warped = warped_content(inputs.moving, grids[0], transform, must_overlap=False, backend=backend)
         whole.part(1, 1, "Done")
     guidance = (pairs.fixed.tolist(), pairs.moving.tolist()) if pairs else ([], [])
     used = asdict(plan) | (
@@ -193,8 +193,10 @@ def registered(
         "versions": versions("numpy", "numba", *(["torch"] if backend.name == "triton" else []), backend.name),
         "timings": stopwatch.timings(),
     }
+    if warped.content.kind == "labels":
+        report["moving"]["content"] = "labels"
     fixed_image = inputs.fixed
     result = Result(
-        transform, report, gaussians, lambda: warped, lambda: warped_volume(fixed_image, grids[1], transform.inverse())
+        transform, report, gaussians, lambda: warped, lambda: warped_content(fixed_image, grids[1], transform.inverse())
     )
     return result, fields

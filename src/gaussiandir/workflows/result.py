@@ -5,7 +5,7 @@ import shutil
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal
@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 
 from gaussiandir import extras
 from gaussiandir.errors import FailedResultWarning, InputError
+from gaussiandir.geometry.content import Content
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.inversion import explicit_inverse
 from gaussiandir.geometry.jacobian import jacobian_determinants, jacobian_summary
@@ -44,8 +45,9 @@ from gaussiandir.io.result_members import (
 from gaussiandir.io.settings_file import with_roles_swapped
 from gaussiandir.io.transforms import read_transform, to_itk, write_transform
 from gaussiandir.workflows.large.transform import AnyTransform
-from gaussiandir.workflows.upright import upright
-from gaussiandir.workflows.warp import carried_points, warped_volume
+from gaussiandir.workflows.placement import as_registered, recall_nifti_forms
+from gaussiandir.workflows.upright import upright, upright_grid
+from gaussiandir.workflows.warp import carried_points, warped_content
 
 Space = Literal["fixed", "moving"]
 
@@ -67,6 +69,34 @@ class Geometry:
         """The transform out of one image's world, and that image's grid."""
         check_space(space)
         return (self.fixed_to_moving, self.fixed) if space == "fixed" else (self.fixed_to_moving.inverse(), self.moving)
+
+
+@dataclass(frozen=True)
+class Warping:
+    """How an image is to be warped. `content` is None to find out, and `upright` asks for a grid that NIfTI holds."""
+
+    to: str
+    reference: ImageSource | None = None
+    content: str | None = None
+    fill: float | None = None
+    upright: bool = False
+
+    @property
+    def role(self) -> str:
+        return "label map" if self.content == "labels" else "image to warp"
+
+    @property
+    def source_space(self) -> str:
+        return "moving" if self.to == "fixed" else "fixed"
+
+    def target(self, grid: Grid, report: Mapping[str, Any]) -> Grid:
+        """The grid to warp onto, from that of the reference or of the scan."""
+        grid = as_registered(grid, self.reference, report[self.to])
+        return upright_grid(grid) if self.upright else grid
+
+    def read(self, source: ImageSource, report: Mapping[str, Any]) -> Volume:
+        volume = read_image(source, self.role, vectors=True)
+        return replace(volume, grid=as_registered(volume.grid, source, report[self.source_space]))
 
 
 class Result:
@@ -132,26 +162,28 @@ class Result:
         to: Space = "fixed",
         reference: ImageSource | None = None,
         fill: float | None = None,
+        content: Literal["image", "labels", "vectors"] | None = None,
     ) -> sitk.Image:
         """An image from the other space, interpolated linearly onto the grid of `to`, or of `reference`.
 
-        Voxels that come from outside it get `fill`, by default its lowest value.
+        Labels are recognised and not blended, and vectors turn with the tissue; `content` overrules that.
+        Voxels that come from outside it get `fill`: by default its lowest value, and 0 for labels and vectors.
         """
         warn_if_failed(self)
-        return self._warp(image, to, reference, labels=False, fill=fill)
+        return image_of(self._warp(image, Warping(to, reference, content, fill)))
 
     def warp_labels(
         self, labels: ImageSource, *, to: Space = "fixed", reference: ImageSource | None = None
     ) -> sitk.Image:
         """As `warp_image`, but each voxel takes the nearest label, and 0 from outside."""
         warn_if_failed(self)
-        return self._warp(labels, to, reference, labels=True, fill=None)
+        return image_of(self._warp(labels, Warping(to, reference, "labels")))
 
     def displacement_field(self, *, on: Space = "fixed") -> sitk.Image:
         """For each voxel of one image, the vector to its place in the other. `on="moving"` is the inverse field."""
         warn_if_failed(self)
         transform, grid = self._geometry.starting_from(on)
-        return image_of(Volume(transform.displacements(grid).array[..., : grid.dimension], grid))
+        return image_of(Volume(transform.displacements(grid).array[..., : grid.dimension], grid, Content("vectors")))
 
     def jacobian(self) -> sitk.Image:
         """For each fixed voxel, its volume in the moving image over its own."""
@@ -206,13 +238,10 @@ class Result:
     def _jacobian_summary(self) -> dict[str, float]:
         return jacobian_summary(jacobian_determinants(*self._geometry.starting_from("fixed")))
 
-    def _warp(
-        self, source: ImageSource, to: str, reference: ImageSource | None, *, labels: bool, fill: float | None
-    ) -> sitk.Image:
-        transform, grid = self._geometry.starting_from(to)
-        volume = read_image(source, "label map" if labels else "image to warp", vectors=not labels)
-        onto = grid if reference is None else read_grid(reference, "reference image")
-        return image_of(warped_volume(volume, onto, transform, labels=labels, fill=fill))
+    def _warp(self, source: ImageSource, how: Warping) -> Volume:
+        transform, grid = self._geometry.starting_from(how.to)
+        onto = how.target(grid if how.reference is None else read_grid(how.reference, "reference image"), self.report)
+        return warped_content(how.read(source, self.report), onto, transform, told=how.content, fill=how.fill)
 
 
 def geometry_of(result: Result) -> Geometry:
@@ -234,11 +263,9 @@ def folding_of(result: Result) -> dict[str, float]:
     return result._jacobian_summary()
 
 
-def warped_through(
-    result: Result, source: ImageSource, to: str, reference: ImageSource | None, *, labels: bool, fill: float | None
-) -> sitk.Image:
-    """As `Result.warp_image` and `warp_labels`, but labels too can have a fill."""
-    return result._warp(source, to, reference, labels=labels, fill=fill)
+def warped_through(result: Result, source: ImageSource, how: Warping) -> Volume:
+    """As `Result.warp_image`, with what the image was taken for."""
+    return result._warp(source, how)
 
 
 def write_members(result: Result, staging: Path, *, identifiers: bool) -> None:
@@ -310,6 +337,7 @@ def _opened(folder: Path, fixed: ImageSource | None, moving: ImageSource | None)
     _check_not_above_results(folder)
     report = read_report(folder / REPORT)
     report.pop(MEMBERS_KEY, None)
+    recall_nifti_forms(report)
     if report.get("storage") == LARGE_STORAGE:
         extras.require("large", "Opening a large result")
         from gaussiandir.workflows.large.result import LargeResult

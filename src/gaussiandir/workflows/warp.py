@@ -1,14 +1,23 @@
 """Carrying users' images and points through a transform."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gaussiandir.errors import InputError
 from gaussiandir.gaussian.backends.interface import Backend
+from gaussiandir.geometry.blocks import BlockVolume
+from gaussiandir.geometry.content import Content
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.resample import resampled
 from gaussiandir.geometry.transform import Transform
+from gaussiandir.io.stated_content import VECTOR_KINDS
+from gaussiandir.workflows.label_maps import holds_labels
 from gaussiandir.workflows.large.transform import AnyTransform
+from gaussiandir.workflows.vectors import warped_vectors
+
+CONTENTS = "image", "labels", "vectors"
 
 
 def carried_points(points: ArrayLike, transform: AnyTransform, grid: Grid) -> np.ndarray:
@@ -71,6 +80,62 @@ def default_fill(array: np.ndarray, labels: bool) -> float:
         return lowest
     known = array[np.isfinite(array)]
     return known.min() if known.size else 0
+
+
+def decided_content(volume: BlockVolume, stated: Content, told: str | None = None) -> Content:
+    """What to warp a volume as: what the user has `told`, or else what its header and its values say."""
+    if told not in (None, *CONTENTS):
+        raise InputError(f"There is no content called {told!r}. Use 'image', 'labels' or 'vectors'.")
+    count = np.prod(volume.voxels.shape[3:], dtype=int) if isinstance(volume.voxels, np.ndarray) else 1
+    # ITK calls colours vectors too, but no direction can be stored without a sign.
+    can_turn = count == volume.grid.dimension and volume.voxels.dtype.kind in "if"
+    if told == "vectors" and not can_turn:
+        raise InputError(
+            f"Vectors need {volume.grid.dimension} signed numbers in each voxel, but this image has {count} of type "
+            f"{volume.voxels.dtype}. Leave --content out."
+        )
+    if told is None and stated.kind == "tensors":
+        raise InputError(
+            "This image holds tensors, which cannot be turned with the tissue here. Warp a measure such as FA, or "
+            "give --content image to carry each component unturned."
+        )
+    if told or (stated.kind == "vectors" and can_turn):
+        kind, reason = told or "vectors", "" if told else "its header says so"
+    elif stated.kind != "image" and holds_labels(volume, stated=stated.kind == "labels"):
+        kind, reason = (
+            "labels",
+            "its header says so" if stated.kind == "labels" else "it has flat regions of whole numbers",
+        )
+    else:
+        kind, reason = "image", ""
+    word, is_vector_word = stated.components, stated.components.lower() in (*VECTOR_KINDS, "displacement")
+    if kind == "vectors":
+        word = word if is_vector_word else "vector"
+    elif (is_vector_word and can_turn) or stated.kind == "tensors":
+        word = "list"
+    return replace(stated, kind=kind, components=word, segments=stated.segments * (kind == "labels"), reason=reason)
+
+
+def warped_content(
+    volume: Volume,
+    onto: Grid,
+    transform: Transform,
+    *,
+    told: str | None = None,
+    fill: float | None = None,
+    must_overlap: bool = True,
+    backend: Backend | None = None,
+) -> Volume:
+    """As `warped_volume`, but labels are recognised and vectors turned. The result's content says which it was."""
+    content = decided_content(BlockVolume.of(volume), volume.content, told)
+    if content.kind == "vectors":
+        check_warp(volume.grid, volume.array.dtype, onto, transform, fill, must_overlap=must_overlap)
+        return warped_vectors(replace(volume, content=content), onto, transform, fill or 0)
+    labels = content.kind == "labels"
+    warped = warped_volume(
+        volume, onto, transform, labels=labels, fill=fill, must_overlap=must_overlap, backend=backend
+    )
+    return Volume(warped.array, onto, content)
 
 
 def warped_volume(

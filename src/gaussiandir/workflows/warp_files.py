@@ -2,36 +2,36 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from gaussiandir import extras
 from gaussiandir.errors import InputError
+from gaussiandir.geometry.content import Content
 from gaussiandir.geometry.grid import Grid
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.io import images, points
 from gaussiandir.io.atomic import check_writable_file, check_writable_ome_zarr, whole_file
-from gaussiandir.io.conversion import volume_of
 from gaussiandir.io.dicom.series import is_dicom_source
-from gaussiandir.io.large_images import VoxelSize, open_grid, open_image
+from gaussiandir.io.large_images import VoxelSize, open_grid
+from gaussiandir.io.nifti_forms import fits_nifti
 from gaussiandir.io.report import read_report, scan_grid
 from gaussiandir.io.stack_formats import is_stack
 from gaussiandir.progress import Progress
 from gaussiandir.workflows.result import (
     REPORT,
     Result,
+    Warping,
     check_scans_apply,
     files_behind,
-    geometry_of,
     is_registration_file,
     is_retina,
     load,
     mapping_of,
     warped_through,
 )
-from gaussiandir.workflows.warp import outside_warning, warped_volume
-
-_ROLE = "image to warp"
+from gaussiandir.workflows.warp import outside_warning
 
 
 @dataclass(frozen=True)
@@ -87,44 +87,44 @@ def warp_point_file(request: Request, *, voxel_indices: bool) -> tuple[Result, l
     return result, outside_warning(given.coordinates, grid, request.source_space, pixels=pixels)
 
 
-def _warp_photograph(request: Request, labels: bool, reference: Path | None, fill: float | None) -> Result:
+@dataclass(frozen=True)
+class WarpedFile:
+    result: Result
+    content: Content
+    warnings: list[str]
+    is_upright: bool = False  # whether it got another grid than the sheared one that was asked for
+
+
+def _warp_photograph(request: Request, how: Warping) -> WarpedFile:
     extras.require("retina", "Warping photographs")
-    from gaussiandir.workflows.retina.warp import pixel_writer, warped_source
+    from gaussiandir.workflows.retina.warp import check_pixel_output, write_pixels
 
-    write, result = pixel_writer(request.out, labels=labels), request.loaded_result()
+    check_pixel_output(request.out, how.content)
+    result = request.loaded_result()
     with whole_file(request.out, overwrite=request.overwrite) as out:
-        write(warped_source(geometry_of(result), request.input, request.to, reference, labels=labels, fill=fill), out)
-    return result
-
-
-def _warp_by_registration_file(request: Request, labels: bool, reference: Path | None, fill: float | None) -> Result:
-    images.check_image_suffix(request.out)
-    result = request.loaded_result(reference)
-    with whole_file(request.out, overwrite=request.overwrite) as out:
-        warped = warped_through(result, request.input, request.to, reference, labels=labels, fill=fill)
-        images.write_image(volume_of(warped), out)
-    return result
+        warped = warped_through(result, request.input, how)
+        check_pixel_output(request.out, warped.content.kind)
+        write_pixels(warped, out)
+    return WarpedFile(result, warped.content, [])
 
 
 def warp_image_file(
     request: Request,
     *,
-    labels: bool,
+    content: str | None,
     reference: Path | None,
     fill: float | None,
     voxel_size: VoxelSize | None,
     progress: Progress,
-) -> tuple[Result, list[str]]:
-    """The result that was used, and warnings about the image."""
+) -> WarpedFile:
+    how = Warping(request.to, reference, content, fill, upright=images.is_nifti_name(request.out))
     if request.is_of_photographs:
         if voxel_size is not None:
             raise InputError("--voxel-size does not apply to photographs, which are in pixels. Leave it out.")
-        return _warp_photograph(request, labels, reference, fill), []
-    if is_registration_file(request.result):
-        if voxel_size is not None:
-            raise InputError("--voxel-size does not apply to a DICOM registration. Leave it out.")
-        return _warp_by_registration_file(request, labels, reference, fill), []
-    if to_ome_zarr := is_ome_zarr_name(request.out):
+        return _warp_photograph(request, how)
+    if (is_reg := is_registration_file(request.result)) and voxel_size is not None:
+        raise InputError("--voxel-size does not apply to a DICOM registration. Leave it out.")
+    if to_ome_zarr := is_ome_zarr_name(request.out) and not is_reg:
         extras.require("large", "Writing OME-Zarr")
     else:
         images.check_image_suffix(request.out)
@@ -132,35 +132,29 @@ def warp_image_file(
         raise InputError(f"--voxel-size applies to TIFF and OME-Zarr; {request.input} has its own. Leave it out.")
     result = request.loaded_result(reference)
     transform, grid = mapping_of(result, request.to)
-    onto = open_grid(reference, "reference image") if reference else grid
-    if isinstance(transform, Transform) and not (to_ome_zarr or is_stack(request.input) or is_stack(reference)):
+    asked = open_grid(reference, "reference image") if reference else grid
+    onto, is_upright = how.target(asked, result.report), how.upright and not fits_nifti(asked)
+    if not to_ome_zarr:
+        images.check_image_output(request.out, onto)
+    is_streamed = to_ome_zarr or is_stack(request.input) or is_stack(reference) or not isinstance(transform, Transform)
+    if is_reg or not is_streamed:
         with whole_file(request.out, overwrite=request.overwrite) as out:
-            whole = images.read_image(request.input, _ROLE, vectors=not labels)
-            images.write_image(warped_volume(whole, onto, transform, labels=labels, fill=fill), out)
-        return result, []
+            images.write_image(warped := warped_through(result, request.input, how), out)
+        return WarpedFile(result, warped.content, [], is_upright)
 
-    from gaussiandir.workflows.large.streaming import warp_to_ome_zarr, warped_in_memory
+    from gaussiandir.workflows.large.streaming import opened_to_warp, warp_to_ome_zarr, warped_in_memory
 
-    volume = open_image(request.input, _ROLE, voxel_size)
+    volume, stated = opened_to_warp(request.input, how, result.report, voxel_size)
+    chosen: dict[str, Any] = {"stated": stated, "told": content, "fill": fill, "progress": progress}
     if to_ome_zarr:
-        warp_to_ome_zarr(
-            volume,
-            onto,
-            transform,
-            request.out,
-            labels=labels,
-            fill=fill,
-            overwrite=request.overwrite,
-            progress=progress,
-        )
+        found = warp_to_ome_zarr(volume, onto, transform, request.out, overwrite=request.overwrite, **chosen)
     else:
         with whole_file(request.out, overwrite=request.overwrite) as out:
-            warped = warped_in_memory(
-                volume, onto, transform, labels=labels, fill=fill, scratch=out.parent, progress=progress
-            )
-            images.write_image(warped, out)
+            images.write_image(warped := warped_in_memory(volume, onto, transform, scratch=out.parent, **chosen), out)
+        found = warped.content
     registered = mapping_of(result, request.source_space)[1]
-    return result, _placement_warning(volume.grid, registered, request.source_space) if is_stack(request.input) else []
+    notes = _placement_warning(volume.grid, registered, request.source_space) if is_stack(request.input) else []
+    return WarpedFile(result, found, notes, is_upright)
 
 
 def _placement_warning(given: Grid, registered: Grid, role: str) -> list[str]:
@@ -175,6 +169,6 @@ def _placement_warning(given: Grid, registered: Grid, role: str) -> list[str]:
         ]
     is_turned = not np.allclose(given.axes / given.spacing, registered.axes / registered.spacing, atol=1e-3)
     return [
-        f"This image does not share the {role} image's origin or orientation, so it may be misplaced. TIFF stores "
-        "neither. Check the output, or save the input in the format that was registered."
+        f"This image does not share the {role} image's origin or orientation, so it may be misplaced. TIFF stores no "
+        "orientation, and often no origin. Check the output, or save the input in the format that was registered."
     ] * (is_turned or given.shape == registered.shape)

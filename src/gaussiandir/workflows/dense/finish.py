@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from gaussiandir.gaussian.anatomy.parts import Anatomy
 from gaussiandir.gaussian.engine import Fit
+from gaussiandir.geometry.content import Content
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.resample import resampled
 from gaussiandir.geometry.transform import Transform
@@ -23,7 +24,7 @@ from gaussiandir.workflows.large.job import Job
 from gaussiandir.workflows.large.result import publish, write_preview
 from gaussiandir.workflows.large.transform import BlockTransform
 from gaussiandir.workflows.result import Result
-from gaussiandir.workflows.warp import warped_volume
+from gaussiandir.workflows.warp import warped_content
 
 _PREVIEW_VOXELS, _PREVIEW_NODES = 16_000_000, 2_500_000
 
@@ -51,7 +52,7 @@ class Finished:
         return judged | self.outputs.measured | {"network": self.network}
 
     def in_memory(self, report: dict[str, Any]) -> Result:
-        warped = self.outputs.warped[0].read()
+        warped = replace(self.outputs.warped[0].read(), content=Content("labels" if self.outputs.labels else None))
         return Result(self._transform, report, None, lambda: warped, pictures=self._pictures(*self._previews()))
 
     def stored(self, report: dict[str, Any], job: Job, folder: Path, overwrite: bool) -> Result:
@@ -61,7 +62,7 @@ class Finished:
         reduced = {
             role: report[role] | describe_grid(image.grid) for role, image in (("fixed", fixed), ("moving", moving))
         }
-        warped = partial(warped_volume, moving, fixed.grid, self._transform, must_overlap=False)
+        warped = partial(warped_content, moving, fixed.grid, self._transform, must_overlap=False)
         write_preview(
             staging, Result(self._transform, report | reduced | {"preview": True}, None, warped), fixed, moving
         )

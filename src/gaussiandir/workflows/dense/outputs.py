@@ -20,6 +20,7 @@ from gaussiandir.quality.intensity import scores, tally
 from gaussiandir.workflows.dense.guard import GatedField
 from gaussiandir.workflows.dense.levels import Levels
 from gaussiandir.workflows.dense.prealign import Prealignment
+from gaussiandir.workflows.label_maps import holds_labels
 from gaussiandir.workflows.large.job import Job
 from gaussiandir.workflows.large.pyramid import fill_levels
 from gaussiandir.workflows.large.transform import BlockTransform
@@ -45,11 +46,12 @@ class _Warping:
     fixed_to_moving: BlockTransform
     warped: BlockVolume
     step: int  # between the voxels that are scored
+    labels: bool
 
     def __call__(self, box: Box) -> dict[str, Any]:
         fixed = self.fixed.read(box)
         final = self.fixed_to_moving.around(grid_of(grown(box, self.step, self.fixed.grid.shape), self.fixed.grid))
-        warped = warp_box(self.moving, fixed.grid, final, fill=self.fill)
+        warped = warp_box(self.moving, fixed.grid, final, labels=self.labels, fill=self.fill)
         self.warped.write(box, warped)
         some = np.s_[:: self.step, :: self.step, :: self.step]
         scored = Volume(fixed.array[some], fixed.grid.lattice((0, 0, 0), self.step, fixed.array[some].shape))
@@ -76,6 +78,7 @@ class Outputs:
     field: list[BlockVolume]
     warped: list[BlockVolume]
     measured: dict[str, Any]
+    labels: bool
 
 
 def written_outputs(
@@ -97,15 +100,16 @@ def written_outputs(
     small = moving.volumes[-1].read().array
     limits, fill = (fixed.limits, moving.limits), float(small[np.isfinite(small)].min())
     transform, step = BlockTransform(start.affine, vectors[0]), 1 + (math.prod(grid.shape) > _MOST_SCORED_VOXELS)
-    task = _Warping(fixed.volumes[0], moving.volumes[0], limits, fill, start, transform, warped[0], step)
+    labels = holds_labels(moving.volumes[0])
+    task = _Warping(fixed.volumes[0], moving.volumes[0], limits, fill, start, transform, warped[0], step, labels)
     tiles = job.run(f"{name}-warp", task, boxes(grid.shape, 2 * CHUNK), progress.part(0.25, 0.9))
     check_written(warped[:1])
     if every_level:
         fill_levels(job.run, f"{name}-field-level", vectors, progress.part(0.9, 0.95))
-        fill_levels(job.run, f"{name}-warped-level", warped, progress.part(0.95, 1))
+        fill_levels(job.run, f"{name}-warped-level", warped, progress.part(0.95, 1), labels=labels)
     least, most, folded, counts = zip(*(tile["jacobian"] for tile in tiles), strict=True)
     measured = {
         "intensity": {stage: scores(tile[stage] for tile in tiles) for stage in _STAGES},
         "jacobian": {"min": min(least), "max": max(most), "folded_percent": 100 * sum(folded) / sum(counts)},
     }
-    return Outputs(folder, start.affine, vectors, warped, measured)
+    return Outputs(folder, start.affine, vectors, warped, measured, labels)

@@ -130,7 +130,8 @@ def register_dense(
             **finished.assessed(),
             "method": "dense",
             "fixed": {"path": path_of(fixed), **grids[0]},
-            "moving": {"path": path_of(moving), **grids[1]},
+            "moving": {"path": path_of(moving), **grids[1]}
+            | ({"content": "labels"} if finished.outputs.labels else {}),
             "model": {"name": model_path(model).name, **{key: notes[key] for key in ("architecture", "checksum")}},
             "preset": None,
             "settings": asdict(settings),

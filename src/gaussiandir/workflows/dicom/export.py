@@ -20,7 +20,7 @@ from gaussiandir.io.result_members import (
 from gaussiandir.workflows.dicom.registered import registered_series
 from gaussiandir.workflows.dicom.series import caution, patient_warning, series_behind
 from gaussiandir.workflows.result import Result, geometry_of, is_retina, registered_files, warn_if_failed, write_members
-from gaussiandir.workflows.warp import warped_volume
+from gaussiandir.workflows.warp import warped_content
 
 WITH_DICOM = (*RESULT_FILES, DICOM)
 
@@ -105,5 +105,5 @@ def write_dicom(result: Result, fixed: Series, moving: Series, folder: Path) -> 
     if moving.modality not in IMAGE_CLASSES:
         warnings.warn(f"Only CT and MR are written as a warped series, so there is just {REGISTRATION}.", stacklevel=3)
         return
-    warped = warped_volume(moving.read(), fixed.grid, transform, must_overlap=False)
+    warped = warped_content(moving.read(), fixed.grid, transform, must_overlap=False)
     write_warped_series(warped, transform, fixed, moving, registration, f"{front}Warped", folder / WARPED_SERIES)

@@ -10,12 +10,13 @@ import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
 from gaussiandir.errors import InputError
+from gaussiandir.geometry.content import Content
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.jacobian import jacobian_summary
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.io.conversion import image_of, volume_of
 from gaussiandir.io.dicom.reg_reader import read_registration
-from gaussiandir.io.images import ImageSource, read_grid, read_image
+from gaussiandir.io.images import ImageSource, read_grid
 from gaussiandir.io.report import FORMAT_VERSION, describe_grid, described_linear_part, worst_status
 from gaussiandir.io.result_members import REG_METHOD
 from gaussiandir.workflows.assessment import versions
@@ -23,8 +24,8 @@ from gaussiandir.workflows.dicom.reg_choice import chosen_item
 from gaussiandir.workflows.dicom.reg_field import Domain, defined_jacobian, transform_of
 from gaussiandir.workflows.dicom.series import patient_warning, series_behind
 from gaussiandir.workflows.inputs import path_of
-from gaussiandir.workflows.result import Result, Space, check_space, warn_if_failed
-from gaussiandir.workflows.warp import default_fill, warped_volume
+from gaussiandir.workflows.result import Result, Space, Warping, check_space, warn_if_failed
+from gaussiandir.workflows.warp import default_fill, warped_content
 
 # Stands for a scan that was not given: no point lies outside it.
 _ANYWHERE = Grid((2, 2, 2), np.eye(3)[::-1] * 1e4, np.full(3, -5e3))
@@ -56,7 +57,7 @@ class RegResult(Result):
         grid = self._grid_of(on)
         vectors = self._geometry.starting_from(on)[0].displacements(grid).array
         vectors[self._excluded_voxels(on, grid)] = np.nan
-        return image_of(Volume(vectors, grid))
+        return image_of(Volume(vectors, grid, Content("vectors")))
 
     def jacobian(self) -> sitk.Image:
         warn_if_failed(self)
@@ -105,21 +106,20 @@ class RegResult(Result):
     def _jacobian_summary(self) -> dict[str, float]:
         return dict(self.report["jacobian"])
 
-    def _warp(
-        self, source: ImageSource, to: str, reference: ImageSource | None, *, labels: bool, fill: float | None
-    ) -> sitk.Image:
-        transform, role = self._geometry.starting_from(to)[0], "label map" if labels else "image to warp"
+    def _warp(self, source: ImageSource, how: Warping) -> Volume:
+        to, reference, role = how.to, how.reference, how.role
+        transform = self._geometry.starting_from(to)[0]
         other = "moving" if to == "fixed" else "fixed"
         for image, name, space in ((source, role, other), (reference, "reference image", to)):
             series = series_behind(image, name)
             if series and len({self._frames[space], series.frame_of_reference} - {""}) > 1:
                 raise InputError(f"The {name} is not in the {space} scan's frame of reference. Check it, and --to.")
-        onto = self._grid_of(to) if reference is None else read_grid(reference, "reference image")
-        volume = read_image(source, role, vectors=not labels)
-        fill = default_fill(volume.array, labels) if fill is None else fill
-        warped = warped_volume(volume, onto, transform, labels=labels, fill=fill)
+        grid = self._grid_of(to) if reference is None else read_grid(reference, "reference image")
+        onto, volume = how.target(grid, self.report), how.read(source, self.report)
+        warped = warped_content(volume, onto, transform, told=how.content, fill=how.fill)
+        fill = default_fill(volume.array, warped.content.kind != "image") if how.fill is None else how.fill
         warped.array[self._excluded_voxels(to, onto)] = fill
-        return image_of(warped)
+        return warped
 
 
 def load_registration(path: Path, fixed: ImageSource | None, moving: ImageSource | None) -> RegResult:

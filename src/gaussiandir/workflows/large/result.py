@@ -13,10 +13,9 @@ import SimpleITK as sitk
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.io.atomic import check_writable_folder, move_result, whole_folder
-from gaussiandir.io.conversion import image_of
 from gaussiandir.io.image_errors import explaining_failures
 from gaussiandir.io.images import ImageSource, write_image
-from gaussiandir.io.large_images import open_grid, open_image
+from gaussiandir.io.large_images import open_grid, open_with_content
 from gaussiandir.io.ome_zarr import OWN_KEY, finish_multiscale
 from gaussiandir.io.ome_zarr_reader import attributes_of, open_ome_zarr
 from gaussiandir.io.report import described_grid, write_report
@@ -35,9 +34,10 @@ from gaussiandir.io.result_members import (
 from gaussiandir.io.zarr_voxels import calling_zarr
 from gaussiandir.workflows.large.budget import check_disk
 from gaussiandir.workflows.large.memory import check_fits
-from gaussiandir.workflows.large.streaming import warped_in_memory
+from gaussiandir.workflows.large.streaming import opened_to_warp, warped_in_memory
 from gaussiandir.workflows.large.transform import BlockTransform
-from gaussiandir.workflows.result import Geometry, Result, Space, check_space, registered_files
+from gaussiandir.workflows.result import Geometry, Result, Space, Warping, check_space, registered_files
+from gaussiandir.workflows.upright import upright
 
 LARGE_FILES = (*RESULT_FILES, *EXTRA_MEMBERS)
 
@@ -47,7 +47,7 @@ def write_preview(staging: Path, result: Result, fixed: Volume, moving: Volume, 
     shutil.rmtree(staging / PREVIEW, ignore_errors=True)  # A killed job may have begun it.
     result.save(staging / PREVIEW, identifiers=identifiers)
     for role, volume in (("fixed", fixed), ("moving", moving)):
-        write_image(volume, staging / PREVIEW / PREVIEW_IMAGES[role])
+        write_image(upright(volume), staging / PREVIEW / PREVIEW_IMAGES[role])
 
 
 def publish(
@@ -62,7 +62,7 @@ def publish(
 ) -> "LargeResult":
     """Finish the two multiscale images in `staging`, and move them, the pictures and the preview into `folder`."""
     finish_multiscale(staging / FIELD, {"affine": np.asarray(affine, float).tolist()})
-    finish_multiscale(staging / LARGE_WARPED)
+    finish_multiscale(staging / LARGE_WARPED, labels="content" in report["moving"])
     report = {**report, "storage": LARGE_STORAGE}
     members = [name for name in EXTRA_MEMBERS if (staging / name).exists()]
     write_report(report | {MEMBERS_KEY: members}, staging / REPORT, identifiers=identifiers)
@@ -138,15 +138,13 @@ class LargeResult(Result):
         return dict(self.report["jacobian"])
 
     def _read_warped(self) -> Volume:
-        volume = open_image(self.folder / LARGE_WARPED, "warped image")
+        volume, content = open_with_content(self.folder / LARGE_WARPED, "warped image")
         remedy = f"Open {self.folder / LARGE_WARPED} as OME-Zarr, or use the reduced result in {self.folder / PREVIEW}."
         check_fits("The warped image", volume.grid, volume.voxels.dtype.itemsize, remedy)
-        return volume.read()
+        return Volume(volume.read().array, self._starting_from("fixed")[1], content)
 
-    def _warp(
-        self, source: ImageSource, to: str, reference: ImageSource | None, *, labels: bool, fill: float | None
-    ) -> sitk.Image:
-        transform, grid = self._starting_from(to)
-        volume = open_image(source, "label map" if labels else "image to warp")
-        onto = grid if reference is None else open_grid(reference, "reference image")
-        return image_of(warped_in_memory(volume, onto, transform, labels=labels, fill=fill))
+    def _warp(self, source: ImageSource, how: Warping) -> Volume:
+        transform, grid = self._starting_from(how.to)
+        onto = how.target(grid if how.reference is None else open_grid(how.reference, "reference image"), self.report)
+        volume, stated = opened_to_warp(source, how, self.report)
+        return warped_in_memory(volume, onto, transform, stated=stated, told=how.content, fill=how.fill)

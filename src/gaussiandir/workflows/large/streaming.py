@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,8 +11,11 @@ from typing import Any
 import numpy as np
 
 from gaussiandir.geometry.blocks import BlockVolume, Box, boxes, grid_of
+from gaussiandir.geometry.content import Content
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.io.atomic import whole_ome_zarr
+from gaussiandir.io.images import ImageSource
+from gaussiandir.io.large_images import VoxelSize, open_with_content
 from gaussiandir.io.ome_zarr import CHUNK, create_multiscale, finish_multiscale, level_grids
 from gaussiandir.progress import Progress
 from gaussiandir.workflows.large.budget import check_disk
@@ -20,12 +23,21 @@ from gaussiandir.workflows.large.memory import check_fits
 from gaussiandir.workflows.large.pyramid import chunked, fill_levels, is_chunked
 from gaussiandir.workflows.large.transform import AnyTransform
 from gaussiandir.workflows.large.warp import warp_box
-from gaussiandir.workflows.warp import check_warp
+from gaussiandir.workflows.placement import as_registered
+from gaussiandir.workflows.result import Warping
+from gaussiandir.workflows.warp import check_warp, decided_content
 
 _TILE = 2 * CHUNK
 _READ_WHOLE_BYTES = 256 << 20
 _THREADS = 2  # The kernels and Zarr have threads of their own; this lets one box be read while another is computed.
-_QUIET = Progress()
+_QUIET, _UNSTATED = Progress(), Content()
+
+
+def opened_to_warp(
+    source: ImageSource, how: Warping, report: Mapping[str, Any], voxel_size: VoxelSize | None = None
+) -> tuple[BlockVolume, Content]:
+    volume, stated = open_with_content(source, how.role, voxel_size)
+    return BlockVolume(volume.voxels, as_registered(volume.grid, source, report[how.source_space])), stated
 
 
 def warp_to_ome_zarr(
@@ -34,19 +46,23 @@ def warp_to_ome_zarr(
     transform: AnyTransform,
     path: Path,
     *,
-    labels: bool = False,
+    stated: Content = _UNSTATED,
+    told: str | None = None,
     fill: float | None = None,
     overwrite: bool = False,
     progress: Progress = _QUIET,
-) -> None:
+) -> Content:
+    """Returns what the volume was taken for."""
     dtype = volume.voxels.dtype
     check_warp(volume.grid, dtype, onto, transform, fill)
     check_disk(path, sum(math.prod(grid.shape) for grid in level_grids(onto)) * dtype.itemsize + _copy_bytes(volume))
     with whole_ome_zarr(path, overwrite=overwrite) as staged:
         levels = create_multiscale(staged, onto, dtype)
-        _warp_into(levels[0], volume, transform, labels, fill, staged.parent, progress.part(0, 0.9))
+        content = _warp_into(levels[0], volume, transform, stated, told, fill, staged.parent, progress.part(0, 0.9))
+        labels = content.kind == "labels"
         fill_levels(_run, "levels", levels, progress.part(0.9, 1, "Writing the coarser levels"), labels=labels)
-        finish_multiscale(staged)
+        finish_multiscale(staged, labels=labels)
+    return content
 
 
 def warped_in_memory(
@@ -54,7 +70,8 @@ def warped_in_memory(
     onto: Grid,
     transform: AnyTransform,
     *,
-    labels: bool = False,
+    stated: Content = _UNSTATED,
+    told: str | None = None,
     fill: float | None = None,
     scratch: Path | None = None,
     progress: Progress = _QUIET,
@@ -66,20 +83,23 @@ def warped_in_memory(
     scratch = scratch or Path(tempfile.gettempdir())
     check_disk(scratch, _copy_bytes(volume))
     warped = Volume(np.empty(onto.shape, volume.voxels.dtype), onto)
-    _warp_into(BlockVolume.of(warped), volume, transform, labels, fill, scratch, progress)
-    return warped
+    content = _warp_into(BlockVolume.of(warped), volume, transform, stated, told, fill, scratch, progress)
+    return Volume(warped.array, onto, content)
 
 
 def _warp_into(
     target: BlockVolume,
     volume: BlockVolume,
     transform: AnyTransform,
-    labels: bool,
+    stated: Content,
+    told: str | None,
     fill: float | None,
     scratch: Path,
     progress: Progress,
-) -> None:
+) -> Content:
     with _quick_to_read(volume, scratch, progress.part(0, 0.15, "Reading the image")) as source:
+        content = decided_content(source, stated, told)
+        labels = content.kind == "labels"
         if fill is None:
             fill = 0 if labels else _lowest(source, progress.part(0.15, 0.2, "Reading the image"))
 
@@ -87,6 +107,7 @@ def _warp_into(
             target.write(box, warp_box(source, grid_of(box, target.grid), transform, labels=labels, fill=fill))
 
         _run("warp", warp, boxes(target.grid.shape, _TILE), progress.part(0.2, 1, "Warping the image"))
+    return content
 
 
 def _copy_bytes(volume: BlockVolume) -> int:

@@ -10,7 +10,7 @@ from typing import Any
 from gaussiandir.compiled.kernels import limited_threads
 from gaussiandir.errors import InputError
 from gaussiandir.io.atomic import whole_file
-from gaussiandir.io.images import ImageSource, write_image
+from gaussiandir.io.images import ImageSource, check_image_output, write_image
 from gaussiandir.io.report import ROLES
 from gaussiandir.io.result_members import REG_METHOD
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
@@ -67,6 +67,8 @@ def quality_report(
         loaded, folder = opened(result, fixed, moving)
         page = checked_page(loaded, folder, out, distrust_map, given, overwrite=overwrite)
         subject = Subject.of(loaded, folder, (fixed, moving), (fixed_mask, moving_mask))
+        if distrust_map is not None:
+            check_image_output(distrust_map, mapping_of(subject.drawn, "fixed")[1])
         named = [identifiers_of(subject.sources[role], subject.series[role]) if identifiers else {} for role in ROLES]
         found = measured(subject, truth, swapped, repeats, threads, whole.part(0.05, 0.85, "Scoring"))
         measures = found.measures

@@ -15,16 +15,17 @@ from gaussiandir.io.conversion import volume_of
 from gaussiandir.io.dicom.series import Series, split_series
 from gaussiandir.io.images import ImageSource, read_image
 from gaussiandir.io.large_images import open_image
-from gaussiandir.io.nifti import without_shear
+from gaussiandir.io.nifti_forms import without_shear
 from gaussiandir.io.report import described_grid
 from gaussiandir.io.result_members import PREVIEW_IMAGES, REG_METHOD, REPORT
 from gaussiandir.io.stack import split_channel
 from gaussiandir.quality.picture import brightness, thinned, windows
 from gaussiandir.workflows.dicom.registered import recorded_source, registered_series
+from gaussiandir.workflows.placement import as_registered
 from gaussiandir.workflows.result import Result, geometry_of, is_retina
 from gaussiandir.workflows.signature import check_voxels
 from gaussiandir.workflows.upright import upright
-from gaussiandir.workflows.warp import warped_volume
+from gaussiandir.workflows.warp import warped_content
 
 _BACKGROUND = 0.12
 _PROBES = 20_000
@@ -98,10 +99,10 @@ def _checked_scan(result: Result, role: str, source: ImageSource) -> Scan:
         return _photograph(result.report, role, source)
     # A TIFF may have no voxel size but the one that it was registered with.
     stored = open_image(source, f"{role} image", grid.spacing[::-1] * 1000)
-    if not stored.grid.matches(grid):
+    if not (placed := as_registered(stored.grid, source, result.report[role])).matches(grid):
         raise InputError(f"The {role} image is not on the grid that was registered. Give the right one with --{role}.")
     series = registered_series(result.report, role, source)
-    image = Volume(np.ascontiguousarray(stored.read().array, np.float32), stored.grid)
+    image = Volume(np.ascontiguousarray(stored.read().array, np.float32), placed)
     check_voxels(result.report, role, image)
     if role == "moving" and result.report.get("method") != REG_METHOD and not _gives_the_saved_warp(result, image):
         raise InputError("The moving image is not the one that was registered. Give the right one with --moving.")
@@ -114,10 +115,14 @@ def _gives_the_saved_warp(result: Result, moving: Volume) -> bool:
     except InputError:
         return True  # There is none to compare with.
     geometry, indices = geometry_of(result), np.random.default_rng(0).integers(saved.grid.shape, size=(_PROBES, 3))
-    if saved.grid.matches(without_shear(geometry.fixed)):
-        again = sampled(moving, geometry.fixed_to_moving.map_points(geometry.fixed.index_to_world(indices)))
+    labels = saved.content.kind == "labels"
+    if saved.grid.matches(geometry.fixed) or saved.grid.matches(without_shear(geometry.fixed)):
+        places = geometry.fixed_to_moving.map_points(geometry.fixed.index_to_world(indices))
+        read = nearest_values if labels else values_at
+        again = read(moving.array, moving.grid.world_to_index(places), np.nan)
     else:  # A tilted scan's was interpolated twice.
-        warped = warped_volume(moving, geometry.fixed, geometry.fixed_to_moving, must_overlap=False)
+        told = "labels" if labels else "image"
+        warped = warped_content(moving, geometry.fixed, geometry.fixed_to_moving, told=told, must_overlap=False)
         again = sampled(upright(warped), saved.grid.index_to_world(indices))
     differences = np.abs(again - saved.array[tuple(indices.T)])
     differences = differences[np.isfinite(differences)] - (0.5 if saved.array.dtype.kind != "f" else 0)

@@ -7,20 +7,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import SimpleITK as sitk
 
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.inversion import explicit_inverse
 from gaussiandir.geometry.jacobian import jacobian_determinants, jacobian_summary
 from gaussiandir.geometry.transform import Transform
-from gaussiandir.io.conversion import image_of
-from gaussiandir.io.images import ImageSource, write_image
+from gaussiandir.io.images import write_image
 from gaussiandir.io.photographs import PhotographSource, read_photograph, write_photograph
 from gaussiandir.io.result_members import MATCHES, RETINA_MEMBERS, TRANSFORM, WARPED, WARPED_PHOTOGRAPH, listed_members
 from gaussiandir.io.transforms import read_transform
 from gaussiandir.quality.retina_pictures import shown
 from gaussiandir.retina.alignment import Matches
-from gaussiandir.workflows.result import Result
+from gaussiandir.workflows.result import Result, Warping
 from gaussiandir.workflows.retina.warp import as_volume, warped_source
 
 _COLUMNS = "fixed_x,fixed_y,moving_x,moving_y"
@@ -72,10 +70,8 @@ class RetinaResult(Result):
     def _jacobian_summary(self) -> dict[str, float]:
         return folding(self._geometry.fixed_to_moving, self._geometry.fixed)
 
-    def _warp(
-        self, source: PhotographSource, to: str, reference: ImageSource | None, *, labels: bool, fill: float | None
-    ) -> sitk.Image:
-        return image_of(as_volume(warped_source(self._geometry, source, to, reference, labels=labels, fill=fill)))
+    def _warp(self, source: PhotographSource, how: Warping) -> Volume:
+        return warped_source(self._geometry, source, how)
 
 
 def load_retina(folder: Path, report: dict[str, Any]) -> RetinaResult:

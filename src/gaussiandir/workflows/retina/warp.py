@@ -1,11 +1,11 @@
 """Carrying photographs and their masks through a transform."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from gaussiandir.errors import InputError
+from gaussiandir.geometry.blocks import BlockVolume
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.resample import nearest_values, values_at
 from gaussiandir.geometry.transform import Transform
@@ -14,12 +14,15 @@ from gaussiandir.io.photographs import (
     JPEG_SUFFIXES,
     PhotographSource,
     has_photograph_suffix,
+    is_photograph_file,
     read_pixels,
+    read_values,
     write_photograph,
 )
 from gaussiandir.retina.registration import pixel_grid
-from gaussiandir.workflows.result import Geometry
-from gaussiandir.workflows.warp import check_warp
+from gaussiandir.workflows.result import Geometry, Warping
+from gaussiandir.workflows.vectors import warped_vectors
+from gaussiandir.workflows.warp import check_warp, decided_content
 
 _STRIP_PIXELS = 1 << 16
 
@@ -29,8 +32,11 @@ def as_volume(pixels: np.ndarray) -> Volume:
 
 
 def read_on(grid: Grid, space: str, source: PhotographSource, role: str, *, labels: bool = False) -> np.ndarray:
+    return _of_size(grid, space, read_pixels(source, role, palette_indices=labels), role)
+
+
+def _of_size(grid: Grid, space: str, pixels: np.ndarray, role: str) -> np.ndarray:
     """Pixels have no place of their own, so only an image of the registered size can be trusted to line up."""
-    pixels = read_pixels(source, role, palette_indices=labels)
     if pixels.shape[:2] != grid.shape[1:]:
         raise InputError(
             f"The {role} measures {pixels.shape[1]}×{pixels.shape[0]} pixels, but the {space} photograph measures "
@@ -60,24 +66,34 @@ def warped_pixels(
     return warped.reshape(rows, columns, *pixels.shape[2:])
 
 
-def warped_source(
-    geometry: Geometry, source: PhotographSource, to: str, reference: object, *, labels: bool, fill: float | None
-) -> np.ndarray:
-    transform, grid = geometry.starting_from(to)
-    if reference is not None:
+def warped_source(geometry: Geometry, source: PhotographSource, how: Warping) -> Volume:
+    transform, grid = geometry.starting_from(how.to)
+    if how.reference is not None:
         raise InputError("Photographs are warped onto the other photograph's pixels. Leave the reference out.")
-    space, role = "moving" if to == "fixed" else "fixed", "label map" if labels else "image to warp"
-    pixels = read_on(getattr(geometry, space), space, source, role, labels=labels)
-    return warped_pixels(pixels, grid, transform, labels=labels, fill=fill)
+    own = getattr(geometry, how.source_space)
+    pixels, stated = read_values(source, how.role)
+    volume = as_volume(_of_size(own, how.source_space, pixels, how.role))
+    content = decided_content(BlockVolume.of(volume), stated, how.content)
+    if content.kind == "vectors":
+        return warped_vectors(Volume(volume.array, volume.grid, content), grid, transform, how.fill or 0)
+    if (labels := content.kind == "labels") and pixels.ndim == 3 and is_photograph_file(source):
+        pixels = read_pixels(source, how.role, palette_indices=True)
+    return Volume(warped_pixels(pixels, grid, transform, labels=labels, fill=how.fill)[None], grid, content)
 
 
-def pixel_writer(out: Path, *, labels: bool) -> Callable[[np.ndarray, Path], None]:
-    """What writes files like `out`. A name that nothing writes is refused before any work is done."""
-    if labels and out.suffix.lower() in JPEG_SUFFIXES:
-        raise InputError(f"Cannot write {out}: JPEG would blur the labels. End the name in .png or .tif.")
-    if has_photograph_suffix(out):
-        return write_photograph
-    if not has_image_suffix(out):
-        raise InputError(f"Cannot write {out}: its suffix names no format for photographs. Use .png, .tif or .jpg.")
-    check_image_suffix(out)
-    return lambda pixels, path: write_image(as_volume(pixels), path)
+def check_pixel_output(out: Path, content: str | None) -> None:
+    if content == "labels" and out.suffix.lower() in JPEG_SUFFIXES:
+        raise InputError(
+            f"Cannot write {out}: JPEG would blur the labels. End the name in .png or .tif, or give --content image."
+        )
+    if not has_photograph_suffix(out):
+        if not has_image_suffix(out):
+            raise InputError(f"Cannot write {out}: its suffix names no format for photographs. Use .png, .tif or .jpg.")
+        check_image_suffix(out)
+
+
+def write_pixels(warped: Volume, path: Path) -> None:
+    if has_photograph_suffix(path):
+        write_photograph(warped.array[0], path)
+    else:
+        write_image(warped, path)
