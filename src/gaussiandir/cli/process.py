@@ -6,12 +6,24 @@ import io
 import os
 import signal
 import sys
+import traceback
 
 from gaussiandir.errors import InputError
 
 NO_MEMORY = "There is not enough memory. Close other programs, or crop the images."
 # A closed terminal sends SIGHUP, or SIGBREAK on Windows.
 _STOPS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
+
+
+class _NoPydicomForNibabel:
+    """nibabel loads pydicom for header extensions, which we never read, and that takes most of its import."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pydicom" and any(
+            frame.f_globals.get("__name__") == "nibabel.optpkg"
+            for frame, _line in traceback.walk_stack(sys._getframe())
+        ):
+            raise ModuleNotFoundError(name)
 
 
 def set_up() -> None:
@@ -21,6 +33,7 @@ def set_up() -> None:
     gc.set_threshold(200_000)
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors in ("strict", "surrogateescape"):
         sys.stdout.reconfigure(errors="backslashreplace")  # A pipe's encoding may lack the letters of a DICOM name.
+    sys.meta_path.insert(0, _NoPydicomForNibabel())
     for stop in _STOPS:
         if signal.getsignal(stop) != signal.SIG_IGN:  # as under nohup
             signal.signal(stop, _interrupt)
