@@ -12,6 +12,7 @@ _POINTS = 6000
 # Gains closer to 1 than this are left alone.
 _SLIGHT = 0.04
 _SCATTER_MM = 11.0
+_AIR_BELOW_HU = -500
 
 
 def _values(survey: Survey, points: np.ndarray) -> np.ndarray:
@@ -23,8 +24,10 @@ def _values(survey: Survey, points: np.ndarray) -> np.ndarray:
     return values
 
 
-def _background(survey: Survey) -> float:
-    return AIR_HU if survey.modality == "ct" else survey.darkest
+def _background(survey: Survey, other: Survey) -> float:
+    """Beside a scan on an unknown scale, a CT that shows no air has only its darkest value to match."""
+    is_air = survey.modality == "ct" and (other.modality == "ct" or survey.limits[0] < _AIR_BELOW_HU)
+    return AIR_HU if is_air else survey.darkest
 
 
 def evened(survey: Survey, reference: Survey, to_reference: np.ndarray) -> Volume | None:
@@ -32,8 +35,9 @@ def evened(survey: Survey, reference: Survey, to_reference: np.ndarray) -> Volum
     voxels, grid = np.flatnonzero(survey.subject.array), survey.grid
     chosen = np.unravel_index(voxels[:: len(voxels) // _POINTS + 1], survey.subject.grid.shape)
     points = survey.subject.grid.index_to_world(np.column_stack(chosen))
-    own = _values(survey, points) - _background(survey)
-    wanted = _values(reference, apply(to_reference, points)) - _background(reference)
+    own_background, wanted_background = _background(survey, reference), _background(reference, survey)
+    own = _values(survey, points) - own_background
+    wanted = _values(reference, apply(to_reference, points)) - wanted_background
     both = np.isfinite(own + wanted)
     if both.sum() < 100:
         return None
@@ -49,17 +53,17 @@ def evened(survey: Survey, reference: Survey, to_reference: np.ndarray) -> Volum
         misses = np.abs(ratios - terms @ slopes)
         weighted = terms.T / (1 + (misses / (1.5 * np.median(misses) + 1e-6)) ** 2)
         slopes = np.linalg.solve(weighted @ terms + 1e-3 * np.eye(4), weighted @ ratios)
-    is_shifted = abs(_background(survey) - _background(reference)) > _SLIGHT * np.ptp(reference.limits)
+    is_shifted = abs(own_background - wanted_background) > _SLIGHT * np.ptp(reference.limits)
     if np.quantile(np.abs(terms @ slopes), 0.95) < _SLIGHT and not is_shifted:
         return None
-    array = survey.scan.image.array - np.float32(_background(survey))
+    array = survey.scan.image.array - np.float32(own_background)
     k, j, i = (
         np.exp(slope * (at / side - 0.5))
         for slope, at, side in zip(slopes[1:], np.indices(grid.shape, sparse=True), sides, strict=True)
     )
     array *= (np.exp(slopes[0]) * k * j).astype(np.float32)
     array *= i.astype(np.float32)
-    array += np.float32(_background(reference))
+    array += np.float32(wanted_background)
     return Volume(array, grid)
 
 
