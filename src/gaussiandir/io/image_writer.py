@@ -87,13 +87,10 @@ def _nifti_blocks(volume: Volume) -> Iterator[bytes | memoryview]:
         if is_ras and count == 3:
             array = array * np.array([-1, -1, 1], array.dtype).reshape(3, 1, 1, 1)
     forms = grid.nifti_forms or {}
-    unit, codes = (
-        forms.get("unit", "mm"),
-        [forms.get(f"{name}_code", nifti_forms.SCANNER) for name in nifti_forms.FORMS],
-    )
-    if grid.origin.any() or not np.allclose(
-        grid.axes, np.eye(3)[::-1] * grid.spacing
-    ):  # Voxel sizes alone will not do.
+    unit = forms.get("unit", "mm")
+    codes = [forms.get(f"{name}_code", nifti_forms.SCANNER) for name in nifti_forms.FORMS]
+    # Without a code, a header gives only voxel sizes.
+    if grid.origin.any() or not np.allclose(grid.axes, np.eye(3)[::-1] * grid.spacing):
         codes = [code or nifti_forms.SCANNER for code in codes]
     qform, sform = (nifti_forms.affine_of(nifti_forms.placed_by(name, grid), unit) for name in nifti_forms.FORMS)
     header.set_qform(qform)

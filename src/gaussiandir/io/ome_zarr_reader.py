@@ -56,7 +56,8 @@ def open_ome_zarr(path: Path, role: str, channel: str | None = None, *, vectors:
         is_labels = "image-label" in attributes or folder.absolute().parent.name == "labels"
         place = np.nan_to_num(origin), direction, np.nan_to_num(start)
         content = Content("labels" if is_labels else None)
-        return Stack(voxels, voxels.shape, spacing, [level], grid["dimension"], *place, content)
+        stated = any(step["type"] == "translation" for step in _steps(multiscale)), "grid" in own
+        return Stack(voxels, voxels.shape, spacing, [level], grid["dimension"], *place, content, *stated)
 
 
 def _image_in(path: Path) -> tuple[Path, dict[str, Any]]:
@@ -89,12 +90,16 @@ def _letters(axes: list[dict[str, str]]) -> str:
     )
 
 
+def _steps(multiscale: dict[str, Any]) -> list[dict[str, Any]]:
+    of_all_levels = multiscale.get("coordinateTransformations") or []
+    return [*multiscale["datasets"][0]["coordinateTransformations"], *of_all_levels]
+
+
 def _placement(multiscale: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Spacing and origin along each stored axis, in millimetres. Without a unit, only the origin in voxels is known."""
     units = np.array([millimetres_in(axis.get("unit")) for axis in multiscale["axes"]], float)
     spacing, origin = np.ones(len(units)), np.zeros(len(units))
-    steps = multiscale["datasets"][0]["coordinateTransformations"] + (multiscale.get("coordinateTransformations") or [])
-    for step in steps:
+    for step in _steps(multiscale):
         if step["type"] == "scale":
             spacing, origin = spacing * step["scale"], origin * step["scale"]
         elif step["type"] != "identity":

@@ -22,9 +22,12 @@ _FORMULA = re.compile(r"'*[=+\-@]")
 class Row:
     line: int
     cells: list[str]
+    starts_quoted: bool = False
 
     @property
     def is_comment(self) -> bool:
+        if self.starts_quoted and self.number_count >= 2:  # a name; spreadsheets quote whole comments too
+            return False
         return self.cells[0].startswith(("#", "//", "%")) and not _SPREADSHEET_ERROR.fullmatch(self.cells[0])
 
     @property
@@ -53,7 +56,7 @@ def split_rows(text: str, delimiter: str) -> list[Row]:
     rows, line = [], 1
     try:
         for cells in reader:
-            rows.append(Row(line, [cell.strip() for cell in cells]))
+            rows.append(Row(line, [cell.strip() for cell in cells], lines[line - 1].lstrip().startswith('"')))
             line = reader.line_num + 1
     except csv.Error as error:
         raise UnusablePoints(f"cannot split it into cells ({error}). Check its quotation marks.", line) from error

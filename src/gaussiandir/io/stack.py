@@ -33,6 +33,8 @@ class Stack:
     direction: np.ndarray = field(default_factory=lambda: np.eye(3))
     start: np.ndarray = field(default_factory=lambda: np.zeros(3))
     content: Content = field(default_factory=Content)
+    states_origin: bool = False
+    states_direction: bool = False
 
     def placed(self, spacing: Sequence[float] | None = None) -> BlockVolume:
         if min(self.shape) < 1 or np.prod(self.shape, dtype=float) > MAX_STACK_VOXELS:

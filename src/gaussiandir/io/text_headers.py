@@ -109,7 +109,7 @@ def _check_spacing(fields: dict[str, str]) -> None:
         spacings = fields.get("spacings", "").split()
         kinds = fields.get("kinds", "").lower().split()
         steps = [step for step, kind in zip(spacings, kinds, strict=False) if kind in ("domain", "space")][:3]
-        steps = steps if kinds else spacings[1:3]
+        steps = steps if kinds else spacings[:3]
     if any("nan" in step.lower() for step in steps):
         raise UnusableImage("has a voxel spacing of NaN. Put the true spacing in its header.")
     if re.search(r"[^-+.\deE\s]", spacing := fields.get("elementspacing", "")):

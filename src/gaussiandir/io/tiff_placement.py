@@ -17,6 +17,7 @@ class Placement:
     origin: np.ndarray = field(default_factory=lambda: np.zeros(3))
     direction: np.ndarray = field(default_factory=lambda: np.eye(3))
     start: np.ndarray = field(default_factory=lambda: np.zeros(3))
+    states_origin: bool = False
 
 
 def stated_placement(tiff: tifffile.TiffFile) -> Placement:
@@ -33,7 +34,7 @@ def stated_placement(tiff: tifffile.TiffFile) -> Placement:
     start = -np.array([imagej.get(f"{axis}origin", 0) for axis in "xyz"], float)  # ImageJ names the voxel at zero.
     for axis in np.flatnonzero(np.isfinite(spacing[:2]) & (start[:2] == 0)):
         start[axis] = _ratio(page, f"{'XY'[axis]}Position") * per_unit[axis]
-    return Placement(spacing, start=start)
+    return Placement(spacing, start=start, states_origin=bool(start.any()))
 
 
 def _ratio(page: tifffile.TiffPage, tag: str) -> float:
@@ -48,7 +49,8 @@ def _ome_placement(pixels: ElementTree.Element) -> Placement:
     for plane in pixels.findall("{*}Plane"):
         places.setdefault(int(plane.get("TheZ", 0)), _lengths(plane, "Position", ""))
     first, last = (places.get(number, np.full(3, np.nan)) for number in (0, max(places, default=0)))
-    return Placement(spacing, np.nan_to_num(first), np.diag([1.0, 1, -1 if last[2] < first[2] else 1]))
+    direction = np.diag([1.0, 1, -1 if last[2] < first[2] else 1])
+    return Placement(spacing, np.nan_to_num(first), direction, states_origin=bool(np.isfinite(first).any()))
 
 
 def _lengths(element: ElementTree.Element, name: str, default_unit: str) -> np.ndarray:

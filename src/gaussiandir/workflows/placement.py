@@ -13,20 +13,28 @@ from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid
 from gaussiandir.io import itk_images
 from gaussiandir.io.image_checks import UnusableImage
+from gaussiandir.io.image_errors import explaining_failures
 from gaussiandir.io.images import has_image_suffix, is_nifti_name, read_grid
 from gaussiandir.io.nifti_forms import onto_scan, without_shear
 from gaussiandir.io.report import FORMS_KEY, ROLES, described_grid
-from gaussiandir.io.stack_formats import is_stack
+from gaussiandir.io.stack import is_zarr, split_channel
+from gaussiandir.io.stack_formats import find_stack, is_stack
 
 
-def as_registered(grid: Grid, source: object, entry: Mapping[str, Any]) -> Grid:
-    """The grid of the report's `entry`, if `source` has that scan's voxels. Otherwise its own `grid`."""
+def as_registered(grid: Grid, source: object, entry: Mapping[str, Any], *, trust_voxel_size: bool = False) -> Grid:
+    """Where `source` lies in the world of the scan that the report's `entry` describes. Usually on its own `grid`."""
     scan = described_grid(entry)
-    if grid.shape != scan.shape or grid.matches(scan):
+    if grid.matches(scan) or grid.dimension != scan.dimension:
         return grid
     # A report without this key was made when files were placed as ITK places them, and its transform is in that world.
-    if FORMS_KEY not in entry and any(scan.matches(each) for each in _placed_as_by_itk(grid, source)):
-        return scan
+    if FORMS_KEY not in entry:
+        for earlier in _placed_as_by_itk(grid, source):
+            if earlier.matches(scan):
+                return scan
+            if _covers(earlier, scan) and not _covers(grid, scan):
+                return earlier
+    if isinstance(source, str | os.PathLike) and is_stack(source):
+        return _stack_beside(scan, grid, source, trust_voxel_size)
     return onto_scan(grid, scan)
 
 
@@ -39,10 +47,47 @@ def recall_nifti_forms(report: dict[str, Any]) -> None:
                     entry[FORMS_KEY] = grid.nifti_forms
 
 
+def _covers(grid: Grid, scan: Grid) -> bool:
+    """Whether both span the same box, to within a voxel or so of the coarser."""
+    voxel = np.linalg.norm(np.maximum(grid.spacing, scan.spacing)[3 - scan.dimension :])
+    return bool(np.linalg.norm(grid.corners - scan.corners, axis=1).max() <= 1.5 * voxel)
+
+
+def _stack_beside(scan: Grid, grid: Grid, source: str | os.PathLike[str], trust_voxel_size: bool) -> Grid:
+    """TIFF and OME-Zarr state no orientation, and often no origin. Another channel of the scan takes the scan's."""
+    with explaining_failures(source, "image"):
+        stack = find_stack(source, "image")
+    if stack is None or stack.states_direction:
+        return grid
+    has_same_voxels = grid.shape == scan.shape and np.allclose(grid.spacing, scan.spacing, rtol=1e-3, atol=0)
+    if grid.shape == scan.shape and not (has_same_voxels or trust_voxel_size):
+        own, other = (",".join(f"{size * 1000:g}" for size in each.spacing[::-1]) for each in (grid, scan))
+        raise InputError(
+            f"{source} has as many voxels as the registered scan, but they measure {own} µm and not {other}. "
+            "Say which is right with --voxel-size, or correct the file."
+        )
+    is_turned = not np.allclose(grid.axes / grid.spacing, scan.axes / scan.spacing, atol=1e-3)
+    if has_same_voxels and (not stack.states_origin or np.allclose(grid.origin, scan.origin)):
+        return scan
+    if not is_turned and (stack.states_origin or np.abs(scan.world_to_index(grid.origin)).max() <= 1):
+        return grid
+    beside = replace(scan, shape=grid.shape, axes=scan.axes / scan.spacing * grid.spacing)
+    if not stack.states_origin and _covers(beside, scan):
+        # The outer edges of the voxels coincide, not their centres.
+        return beside.lattice((1 - scan.spacing / grid.spacing) / 2, 1, grid.shape)
+    raise InputError(
+        f"{source} states no {'orientation' if is_turned else 'origin'}, and does not span the registered scan, which "
+        "has one, so its place is unknown. Save it with its place, as NRRD or NIfTI."
+    )
+
+
 def _placed_as_by_itk(grid: Grid, source: object) -> Iterator[Grid]:
+    if not isinstance(source, str | os.PathLike):
+        return
     if is_stack(source):
-        yield replace(grid, axes=np.abs(grid.axes), origin=np.zeros(3))
-    elif isinstance(source, str | os.PathLike) and has_image_suffix(source):
+        if not is_zarr(split_channel(source)[0]):
+            yield replace(grid, axes=np.abs(grid.axes), origin=np.zeros(3))
+    elif has_image_suffix(source):
         yield without_shear(grid)
         with suppress(UnusableImage):
             yield itk_images.checked_grid_of(itk_images.header_reader(Path(source), ""))

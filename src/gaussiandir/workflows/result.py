@@ -91,7 +91,7 @@ class Warping:
 
     def target(self, grid: Grid, report: Mapping[str, Any]) -> Grid:
         """The grid to warp onto, from that of the reference or of the scan."""
-        grid = as_registered(grid, self.reference, report[self.to])
+        grid = as_registered(grid, self.reference, report[self.to], trust_voxel_size=True)
         return upright_grid(grid) if self.upright else grid
 
     def read(self, source: ImageSource, report: Mapping[str, Any]) -> Volume:

@@ -153,22 +153,16 @@ def warp_image_file(
             images.write_image(warped := warped_in_memory(volume, onto, transform, scratch=out.parent, **chosen), out)
         found = warped.content
     registered = mapping_of(result, request.source_space)[1]
-    notes = _placement_warning(volume.grid, registered, request.source_space) if is_stack(request.input) else []
+    notes = [] if voxel_size is None else _voxel_size_warning(volume.grid, registered, request.source_space)
     return WarpedFile(result, found, notes, is_upright)
 
 
-def _placement_warning(given: Grid, registered: Grid, role: str) -> list[str]:
-    """A stack's place rests on a voxel size and an assumed orientation, so a slip would go unseen."""
-    if given.matches(registered):
+def _voxel_size_warning(given: Grid, registered: Grid, role: str) -> list[str]:
+    """The user's word stands, but a slip in typing it would go unseen."""
+    if given.shape != registered.shape or np.allclose(given.spacing, registered.spacing, rtol=1e-3, atol=0):
         return []
-    if given.shape == registered.shape and not np.allclose(given.spacing, registered.spacing, rtol=1e-6):
-        own, other = (",".join(f"{size * 1000:g}" for size in grid.spacing[::-1]) for grid in (given, registered))
-        return [
-            f"This image has as many voxels as the {role} image, but they measure {own} µm and not {other}. "
-            "If it is another channel of that image, give the same --voxel-size."
-        ]
-    is_turned = not np.allclose(given.axes / given.spacing, registered.axes / registered.spacing, atol=1e-3)
+    own, other = (",".join(f"{size * 1000:g}" for size in grid.spacing[::-1]) for grid in (given, registered))
     return [
-        f"This image does not share the {role} image's origin or orientation, so it may be misplaced. TIFF stores no "
-        "orientation, and often no origin. Check the output, or save the input in the format that was registered."
-    ] * (is_turned or given.shape == registered.shape)
+        f"This image has as many voxels as the {role} image, but they measure {own} µm and not {other}. "
+        "If it is another channel of that image, give the same --voxel-size."
+    ]

@@ -37,7 +37,8 @@ def opened_to_warp(
     source: ImageSource, how: Warping, report: Mapping[str, Any], voxel_size: VoxelSize | None = None
 ) -> tuple[BlockVolume, Content]:
     volume, stated = open_with_content(source, how.role, voxel_size)
-    return BlockVolume(volume.voxels, as_registered(volume.grid, source, report[how.source_space])), stated
+    grid = as_registered(volume.grid, source, report[how.source_space], trust_voxel_size=voxel_size is not None)
+    return BlockVolume(volume.voxels, grid), stated
 
 
 def warp_to_ome_zarr(

@@ -24,6 +24,7 @@ from gaussiandir.workflows.report.measures import Findings, Truth, measured
 from gaussiandir.workflows.report.outputs import checked_page
 from gaussiandir.workflows.report.region import on_every_voxel
 from gaussiandir.workflows.report.subject import ResultSource, Subject, opened
+from gaussiandir.workflows.result import mapping_of
 
 FilePath = str | os.PathLike[str]
 

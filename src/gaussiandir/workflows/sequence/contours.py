@@ -16,6 +16,7 @@ from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.resample import mask_on, resampled
 from gaussiandir.geometry.transform import Transform, slabs
 from gaussiandir.io.images import ImageSource, read_image
+from gaussiandir.io.nifti_forms import onto_scan
 from gaussiandir.io.radiotherapy.labels import Labels
 from gaussiandir.io.radiotherapy.masks import is_structure_set, read_masks
 from gaussiandir.io.segmentation import read_segments
@@ -45,7 +46,8 @@ def read_contours(source: ImageSource, reference: Phase, phases: list[Phase]) ->
     else:
         masks = read_segments(source, _ROLE)
     if masks is None:
-        contours = _of_label_map(read_image(source, _ROLE))
+        labels = read_image(source, _ROLE)
+        contours = _of_label_map(Volume(labels.array, onto_scan(labels.grid, grid)))
     else:
         contours = [Contour(name, label, _cropped(masks[name])) for label, name in enumerate(masks, 1)]
     if any(each.mask.grid.dimension != grid.dimension for each in contours):
@@ -85,7 +87,7 @@ def _check_drawn_on(path: str | os.PathLike[str], reference: Phase, phases: list
 
 def _of_label_map(labels: Volume) -> list[Contour]:
     values = np.unique(labels.array)
-    values = values[values != 0]
+    values = values[(values != 0) & np.isfinite(values)]
     if len(values) > _MOST_LABELS or not np.all((values > 0) & (values < 2**32) & (values == np.floor(values))):
         raise InputError(
             f"The contours are no label map: that has at most {_MOST_LABELS} positive whole numbers, and 0 for the "

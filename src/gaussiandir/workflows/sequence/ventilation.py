@@ -15,6 +15,7 @@ from gaussiandir.geometry.jacobian import jacobian_determinants
 from gaussiandir.geometry.resample import mask_on
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.io.images import ImageSource, read_image
+from gaussiandir.io.nifti_forms import onto_scan
 
 _LUNG_FINDING_MM = 1.5
 
@@ -44,7 +45,7 @@ def lungs_in(reference: Volume, given: ImageSource | None) -> Volume | None:
         found = find_lungs(merged(without_gaps(reference), _LUNG_FINDING_MM).image)
         return found and Volume(mask_on(found, reference.grid), reference.grid)
     mask = read_image(given, "lung mask")
-    marked = mask_on(Volume(mask.array > 0, mask.grid), reference.grid)
+    marked = mask_on(Volume(mask.array > 0, onto_scan(mask.grid, reference.grid)), reference.grid)
     if mask.grid.dimension != reference.grid.dimension or not marked.any():
         raise InputError("The lung mask marks nothing within the reference phase. Check that it was drawn on it.")
     return Volume(marked, reference.grid)
