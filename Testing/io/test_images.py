@@ -1,8 +1,13 @@
 import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
 import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -57,8 +62,6 @@ def test_shear_and_nan_under_a_non_ascii_name_in_any_case(tmp_path, suffix, case
     path = tmp_path / f"肺 Größe{case(suffix)}"
     write_image(volume, path)
     assert list(tmp_path.iterdir()) == [path]
-    if is_nifti:
-        volume.array[1, 2, 3:5] = 0  # As ITK reads them.
     assert_same_volume(read_image(str(path), "image"), volume)
 
 
@@ -190,17 +193,38 @@ def test_unwritable_names(tmp_path, name, message):
 
 
 @pytest.mark.parametrize("suffix", SINGLE_FILES)
-def test_full_disk_is_reported_although_itk_is_silent(tmp_path, monkeypatch, suffix):
-    write_whole = sitk.WriteImage
-
-    def write_part(image, name, **options):
-        write_whole(image, name, **options)
-        os.truncate(name, 5000)
-
-    monkeypatch.setattr(sitk, "WriteImage", write_part)
-    with pytest.raises(InputError, match=r"Cannot write .* is full"):
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_full_disk_is_reported(tmp_path, suffix):
+    (tmp_path / f"image{suffix}").symlink_to("/dev/full")
+    with pytest.raises(InputError, match=r"Cannot write .*No space left"):
         write_image(noise_volume(), tmp_path / f"image{suffix}")
-    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("suffix", SINGLE_FILES)
+def test_no_copy_passes_through_the_temporary_folder(tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    write_image(noise_volume(), tmp_path / f"image{suffix}")
+    assert_same_volume(read_image(tmp_path / f"image{suffix}", "image"), noise_volume())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs sparse files and a limit on address space")
+@pytest.mark.parametrize("name", ["big.nrrd", "big.mha", "big.nii"])
+def test_a_whole_image_that_memory_cannot_hold_is_not_called_damaged(tmp_path, name):
+    nifti = nibabel.Nifti1Header()
+    nifti.set_data_shape((1000, 1000, 1000))
+    headers = {
+        "big.nrrd": b"NRRD0004\ntype: float\ndimension: 3\nsizes: 1000 1000 1000\nendian: little\nencoding: raw\n\n",
+        "big.mha": b"NDims = 3\nDimSize = 1000 1000 1000\nElementType = MET_FLOAT\nElementDataFile = LOCAL\n",
+        "big.nii": nifti.binaryblock + bytes(4),
+    }
+    (tmp_path / name).write_bytes(headers[name])
+    os.truncate(tmp_path / name, len(headers[name]) + 4 * 10**9)
+    script = (
+        "import resource, sys; from gaussiandir.io.images import read_image;"
+        "resource.setrlimit(resource.RLIMIT_AS, (3 * 10**9,) * 2); read_image(sys.argv[1], 'image')"
+    )
+    done = subprocess.run([sys.executable, "-c", script, tmp_path / name], capture_output=True, text=True, check=False)
+    assert "does not fit in memory" in done.stderr.splitlines()[-1]
 
 
 def test_stderr_works_again_after_a_refusal(tmp_path, capfd):

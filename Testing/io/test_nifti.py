@@ -1,6 +1,9 @@
 import gzip
 import struct
+import subprocess
+import sys
 
+import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -8,8 +11,9 @@ from image_support import assert_same_volume, noise_volume, read_with_itk, shear
 from support import oblique_grid
 
 from gaussiandir.errors import InputError
-from gaussiandir.io.conversion import image_of
+from gaussiandir.io.conversion import image_of, volume_of
 from gaussiandir.io.images import read_grid, read_image, write_image
+from gaussiandir.io.sequence_files import read_frames
 
 # Byte offsets and types from the NIfTI-1 standard.
 FIELDS = {
@@ -62,8 +66,6 @@ def test_chooses_between_differing_qform_and_sform_as_itk_does(tmp_path, codes):
         {"dim": [4, 31, 26, 20, 1]},
         {"dim": [3, 31, 26, 20, 0, 0, 0, 0]},
         {"pixdim": [-1.2], "codes": [1, 0]},
-        {"pixdim": [-1.2]},
-        {"pixdim": [1, 1, 1]},
     ],
     ids=str,
 )
@@ -84,36 +86,66 @@ def test_colour_voxels(tmp_path):
     assert_same_volume(read_image(path, "image", vectors=True), read_with_itk(path))
 
 
-def test_slightly_sheared_sform_that_itk_refuses_is_read(tmp_path):
-    grid = sheared_grid(0.01)
-    path = edited(tmp_path / "image.nii.gz", codes=[0, 2], srow=sform_of(grid))
-    with pytest.raises(RuntimeError, match="orthonormal"):
-        sitk.ReadImage(path)
-    volume = read_image(path, "image")
-    np.testing.assert_array_equal(volume.array, noise_volume().array)
-    np.testing.assert_allclose(volume.grid.points(), grid.points(), atol=0.25)
-
-
-def test_slightly_sheared_sform_beside_a_qform_is_placed_as_itk_does(tmp_path):
-    path = edited(tmp_path / "image.nii", srow=sform_of(sheared_grid(0.01)))
-    assert_same_volume(read_image(path, "image"), read_with_itk(path))
+@pytest.mark.parametrize("codes", [(0, 1), (0, 2), (1, 1)])
+@pytest.mark.parametrize("pixdim", [[1, 1, 1], [-1.2], [0], [np.nan]], ids=str)
+def test_an_sform_places_the_voxels_whatever_pixdim_says(tmp_path, codes, pixdim):
+    path = edited(tmp_path / "image.nii", codes=codes, pixdim=pixdim)
+    assert_same_volume(read_image(path, "image"), noise_volume())
 
 
 @pytest.mark.parametrize("codes", [(0, 2), (1, 1)])
-def test_strongly_sheared_sform_is_refused(tmp_path, codes):
-    with pytest.raises(InputError, match=r"sheared axes.* mm off.*NRRD"):
-        read_grid(edited(tmp_path / "image.nii", codes=codes, srow=sform_of(sheared_grid(0.4))), "image")
+@pytest.mark.parametrize("shear", [0.01, 0.4])
+def test_a_sheared_sform_is_read_exactly(tmp_path, codes, shear):
+    path = edited(tmp_path / "image.nii.gz", codes=codes, srow=sform_of(sheared_grid(shear)))
+    assert_same_volume(read_image(path, "image"), noise_volume(sheared_grid(shear)))
 
 
-@pytest.mark.filterwarnings("error")
-def test_shear_is_dropped_in_writing_with_a_warning_if_it_matters(tmp_path, capfd):
-    write_image(noise_volume(sheared_grid(0.005)), tmp_path / "image.nii")
-    volume = noise_volume(sheared_grid(0.4))
-    with pytest.warns(UserWarning, match="ignore shear"):
-        write_image(volume, tmp_path / "image.nii")
-    assert capfd.readouterr().err == ""
-    assert_same_volume(read_image(tmp_path / "image.nii", "image"), read_with_itk(tmp_path / "image.nii"))
-    np.testing.assert_array_equal(read_with_itk(tmp_path / "image.nii").array, volume.array)
+def test_a_sheared_grid_is_not_written(tmp_path):
+    with pytest.raises(InputError, match=r"sheared.*\.nrrd"):
+        write_image(noise_volume(sheared_grid(0.4)), tmp_path / "image.nii")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"codes": (1, 2), "srow": sform_of(oblique_grid(degrees=(50, 10, -70), centre=(1, 2, 3)))},
+        {"codes": (2, 1), "srow": sform_of(oblique_grid(centre=(1, 2, 3)))},
+        {"codes": (1, 4), "srow": sform_of(sheared_grid(0.2)) * 1.1},
+        {"codes": (1, 1), "srow": sform_of(sheared_grid(0.4))},
+        {"codes": (0, 0)},
+        {"units": [3]},
+    ],
+    ids=["aligned", "scanner", "template", "tilted", "unplaced", "microns"],
+)
+def test_what_is_written_on_a_files_grid_overlays_it_in_itk_and_in_nibabel(tmp_path, fields):
+    path, copy = edited(tmp_path / "image.nii", **fields), tmp_path / "copy.nii"
+    write_image(volume_of(image_of(read_image(path, "image"))), copy)
+    np.testing.assert_allclose(nibabel.load(copy).affine, nibabel.load(path).affine, atol=1e-3)
+    assert_same_volume(read_with_itk(copy), read_with_itk(path))
+
+
+@pytest.mark.parametrize("form", [nibabel.Nifti1Image, nibabel.Nifti2Image])
+def test_frames_keep_their_unit_scaling_and_nan(tmp_path, form):
+    values = noise_volume(dtype="float32", components=[3]).array
+    values[2, 3, 4, 1] = np.nan
+    affine = np.vstack([sform_of(oblique_grid()).reshape(3, 4) * 1000, [0, 0, 0, 1]])
+    image = form(values.transpose(2, 1, 0, 3), affine)
+    image.header.set_xyzt_units("micron", "msec")
+    image.header.set_slope_inter(2, -1000)
+    image.header["cal_min"], image.header["cal_max"] = 10, 20
+    image.to_filename(tmp_path / "frames.nii.gz")
+    frames = read_frames(tmp_path / "frames.nii.gz").volumes
+    np.testing.assert_allclose(np.stack([frame.array for frame in frames], -1), 2 * values - 1000, rtol=1e-6)
+    assert frames[2].grid.matches(oblique_grid())
+
+
+def test_the_command_does_not_wait_for_pydicom_and_can_still_load_it():
+    script = (
+        "import sys; from gaussiandir.cli import process; process.set_up(); import nibabel;"
+        "assert 'pydicom' not in sys.modules; import pydicom"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_voxels_do_not_come_from_an_unpacked_namesake(tmp_path):
@@ -161,8 +193,8 @@ def test_big_endian_file(tmp_path):
         ({"dim": [3, 31, -26, 20]}, "damaged header"),
         ({"dim": [9]}, "header that is cut off or damaged"),
         ({"datatype": [1]}, "header that is cut off or damaged"),
-        ({"pixdim": [0]}, "spacing of 0 × 1.5 × 2.5"),
-        ({"pixdim": [np.nan]}, "spacing of nan"),
+        ({"pixdim": [0], "codes": [1, 0]}, "spacing of 0 × 1.5 × 2.5"),
+        ({"pixdim": [np.nan], "codes": [1, 0]}, "spacing of nan"),
         ({"srow": [0] * 12, "codes": [0, 1]}, "singular|spacing of 0"),
         ({"srow": [1, 1, 0, 0, 1, 1, 0, 0, 0, 0, 1, 0]}, "singular"),
         ({"qoffset": [np.inf], "codes": [1, 0]}, "origin"),

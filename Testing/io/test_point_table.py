@@ -52,6 +52,7 @@ def test_ways_of_saving_the_same_points(tmp_path, text):
     ("text", "names"),
     [
         ("id,Label,x,y,z\n7,Left apex,1.5,-2,30.25\n8,,4,5.5,-6\n", ("Left apex", "")),
+        ('"# one, two"\nname,x,y,z\n"#1",1.5,-2,30.25\n#2,9,9,9\nB,4,5.5,-6\n', ("#1", "B")),
         ("#,x,y,z\n7,1.5,-2,30.25\n8,4,5.5,-6\n", ("7", "8")),
         ("Structure,x,y,z\na,1.5,-2,30.25\nb,4,5.5,-6\n", ("a", "b")),
         ("Rib 1\t1.5\t-2\t30.25\nRib 2\t4\t5.5\t-6\n", ("Rib 1", "Rib 2")),

@@ -1,11 +1,16 @@
 """Copies of what was drawn on the moving volume, carried to the fixed one."""
 
+import slicer
+
 from gaussiandir.errors import InputError
+from gaussiandir.geometry.blocks import BlockVolume
+from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.report import described_grid
 from gaussiandir.scene.displays.world import fixed_grid
-from gaussiandir.scene.nodes import add_named, in_ras, is_in_scene, is_under, to_world
+from gaussiandir.scene.nodes import add_named, in_ras, is_in_scene, is_under, own_grid, to_world
 from gaussiandir.scene.reslice import ijk_matrix, resampled
 from gaussiandir.scene.scene_result import CARRIED, Node, SceneResult
+from gaussiandir.workflows.label_maps import holds_labels
 
 CARRIED_TYPES = (
     "vtkMRMLSegmentationNode",
@@ -40,7 +45,9 @@ def carried_copy(node: Node, result: SceneResult) -> Node:
         grid = in_ras(described_grid(result.report["fixed"])) if result.UNIT == "mm" else fixed_grid(result)
         fixed_to_own = result.transform.GetTransformFromParent(), to_world(node).GetInverse()
         copy.SetIJKToRASMatrix(ijk_matrix(grid))
-        copy.SetAndObserveImageData(resampled(node, grid, *fixed_to_own))
+        # Slicer opens a label map as a plain volume unless it is told otherwise.
+        labels = holds_labels(BlockVolume.of(Volume(slicer.util.arrayFromVolume(node), own_grid(node))))
+        copy.SetAndObserveImageData(resampled(node, grid, *fixed_to_own, labels=labels))
     else:
         own_to_fixed = to_world(node)
         own_to_fixed.PostMultiply()

@@ -56,7 +56,7 @@ def covering_grid(grid: Grid, transform: vtk.vtkAbstractTransform) -> Grid:
     return nearest.lattice(low, 1, high - low + 1)
 
 
-def resampled(volume: Node, grid: Grid, *grid_to_own: vtk.vtkAbstractTransform) -> vtk.vtkImageData:
+def resampled(volume: Node, grid: Grid, *grid_to_own: vtk.vtkAbstractTransform, labels: bool = False) -> vtk.vtkImageData:
     """One interpolation, however many transforms lead from the grid's points to the volume's own coordinates."""
     ras_to_ijk, output_to_input = vtk.vtkMatrix4x4(), vtk.vtkGeneralTransform()
     volume.GetRASToIJKMatrix(ras_to_ijk)
@@ -69,7 +69,7 @@ def resampled(volume: Node, grid: Grid, *grid_to_own: vtk.vtkAbstractTransform) 
     reslice.SetOutputOrigin(0, 0, 0)
     reslice.SetOutputSpacing(1, 1, 1)
     reslice.SetOutputExtent([end for count in grid.shape[::-1] for end in (0, count - 1)])
-    if not volume.IsA("vtkMRMLLabelMapVolumeNode"):
+    if not (labels or volume.IsA("vtkMRMLLabelMapVolumeNode")):
         reslice.SetInterpolationModeToLinear()
         reslice.SetBackgroundLevel(volume.GetImageData().GetScalarRange()[0])
     reslice.Update()
