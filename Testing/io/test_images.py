@@ -1,9 +1,8 @@
 import os
+import re
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
-import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -202,9 +201,10 @@ def test_full_disk_is_reported(tmp_path, suffix):
 
 @pytest.mark.parametrize("suffix", SINGLE_FILES)
 def test_no_copy_passes_through_the_temporary_folder(tmp_path, monkeypatch, suffix):
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
-    write_image(noise_volume(), tmp_path / f"image{suffix}")
-    assert_same_volume(read_image(tmp_path / f"image{suffix}", "image"), noise_volume())
+    with monkeypatch.context() as patch:
+        patch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+        write_image(noise_volume(), tmp_path / f"image{suffix}")
+        assert_same_volume(read_image(tmp_path / f"image{suffix}", "image"), noise_volume())
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs sparse files and a limit on address space")

@@ -118,16 +118,16 @@ def test_points_and_models_are_carried_from_where_they_are_displayed(logic, resu
     assert np.allclose(slicer.util.arrayFromModelPoints(model), own, atol=1e-3)
 
 
-@pytest.mark.parametrize("kind", ["label map", "segmentation"])
+@pytest.mark.parametrize("kind", ["label map", "plain volume", "segmentation"])
 def test_contours_are_carried_onto_the_fixed_anatomy(logic, result, pair, kind):
     centre = pair.fixed_to_moving(pair.fixed_grid.centre + np.array([6, -4, 3]))
     ball = lambda lps: (distances(lps, centre) < 13).astype(np.uint8) * 7  # noqa: E731
-    labels = add("LabelMapVolume", "Tumour")
+    labels = add("ScalarVolume" if kind == "plain volume" else "LabelMapVolume", "Tumour")
     labels.CopyOrientation(result.moving)
     slicer.util.updateVolumeFromArray(labels, ball(voxel_centres(result.moving) * RAS))
     wanted = ball(pair.fixed_to_moving(voxel_centres(result.fixed) * RAS)) > 0
 
-    if kind == "label map":
+    if kind != "segmentation":
         carried = slicer.util.arrayFromVolume(logic.carry_to_fixed(labels))
         assert set(np.unique(carried)) == {0, 7}
     else:

@@ -33,6 +33,13 @@ def test_an_image_against_itself_does_not_move_at_all(pair):
     assert np.abs(motion(gaussiandir.register(pair.fixed, pair.fixed))).max() < 0.01
 
 
+def test_a_ct_without_air_is_not_rescaled_to_meet_its_untagged_copy():
+    scan = image(texture(OFFSETS) / 4)
+    result = gaussiandir.register(scan, scan, fixed_modality="ct")
+    assert result.status == "ok"
+    assert np.abs(motion(result)).max() < 0.1
+
+
 def test_a_solid_scanned_twice_comes_out_rigid():
     pair = KnownPair(affine=rigid((3, -2, 5), (2, 1, -3)), bend=0)
     scans = volume_of(pair.fixed), volume_of(pair.moving)

@@ -42,6 +42,8 @@ def keyed_content(keys: Mapping[str, str]) -> Content:
 
 def nrrd_content(keyed: Content, fields: Mapping[str, str], name: str, to_lps: np.ndarray) -> Content:
     """`to_lps` has the signs that take the file's space to LPS."""
+    if keyed.segments:
+        return keyed
     kinds = fields.get("kinds", "").split()
     word = next((kind for kind in kinds if kind.lower() not in ("domain", "space", "time", "???", "none")), None)
     content = replace(keyed, components=word or keyed.components)

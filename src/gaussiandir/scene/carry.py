@@ -7,8 +7,8 @@ from gaussiandir.geometry.blocks import BlockVolume
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.report import described_grid
 from gaussiandir.scene.displays.world import fixed_grid
-from gaussiandir.scene.nodes import add_named, in_ras, is_in_scene, is_under, own_grid, to_world
-from gaussiandir.scene.reslice import ijk_matrix, resampled
+from gaussiandir.scene.nodes import add_named, in_ras, is_in_scene, is_under, to_world
+from gaussiandir.scene.reslice import ijk_matrix, own_grid, resampled
 from gaussiandir.scene.scene_result import CARRIED, Node, SceneResult
 from gaussiandir.workflows.label_maps import holds_labels
 

@@ -56,7 +56,9 @@ def covering_grid(grid: Grid, transform: vtk.vtkAbstractTransform) -> Grid:
     return nearest.lattice(low, 1, high - low + 1)
 
 
-def resampled(volume: Node, grid: Grid, *grid_to_own: vtk.vtkAbstractTransform, labels: bool = False) -> vtk.vtkImageData:
+def resampled(
+    volume: Node, grid: Grid, *grid_to_own: vtk.vtkAbstractTransform, labels: bool = False
+) -> vtk.vtkImageData:
     """One interpolation, however many transforms lead from the grid's points to the volume's own coordinates."""
     ras_to_ijk, output_to_input = vtk.vtkMatrix4x4(), vtk.vtkGeneralTransform()
     volume.GetRASToIJKMatrix(ras_to_ijk)

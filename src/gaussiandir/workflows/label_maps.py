@@ -10,7 +10,7 @@ _BOX_IN_MEMORY, _BOX_ON_DISK = (24, 48, 48), 128
 _ENOUGH_BOXES, _ENOUGH_STEPS, _STEPS_KEPT = 8, 100_000, 30_000
 _WHOLE_WITHIN = 0.01  # A NIfTI's scaling can leave labels slightly off.
 _AIR = -500
-_FEW_VALUES = 8
+_FEW_VALUES, _LEAST_STAIRS = 8, 32
 # Real label maps have 0.7 to 0.99, and real scans under 0.15.
 _LEAST_FLATNESS = 0.45
 _MOST_NEIGHBOURS = 20  # Regions that fill a space touch about 15 others each.
@@ -73,7 +73,7 @@ def _are_borders(found: list[_Steps]) -> bool:
         return True
     low, high = np.sort(ranks.reshape(2, -1), axis=0)
     # Something smooth that was rounded climbs from each value to the next.
-    is_staircase = np.mean(high - low == 1) > (0.6 if len(values) > 2 * _FEW_VALUES else 0.9)
+    is_staircase = len(values) > _LEAST_STAIRS and np.mean(values[high] - values[low] == 1) > 0.6
     # In a scan whose voxels were repeated, each value meets many others, and those are near it.
     neighbours = 2 * len(np.unique(low * len(values) + high)) / len(values)
     is_enlarged = neighbours > _MOST_NEIGHBOURS and np.median(high - low) < len(values) / 8

@@ -83,7 +83,9 @@ def register_sequence(
             check_scan(phase.volume, f"phase {phase.name}")
         farthest = least_like(fixed, cycle.phases)
         plan = _plan_for(fixed, farthest, chosen)
-        folder = SequenceFolder(cycle, fixed, contours, points, lungs, plan, identifiers=identifiers, use_failed=use_failed)
+        folder = SequenceFolder(
+            cycle, fixed, contours, points, lungs, plan, identifiers=identifiers, use_failed=use_failed
+        )
         with whole_folder(out, overwrite=overwrite, owned=OWNED) as staging:
             chain = Chain(cycle.phases, fixed, preset, plan, mask, farthest.volume)
             for phase, result in chain.results(closed, job.part(0.1, 0.9, "Registering")):
