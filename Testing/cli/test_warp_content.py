@@ -167,12 +167,24 @@ def test_a_stack_whose_place_or_size_is_in_doubt_is_refused(saved, run):
     np.testing.assert_array_equal(read_with_itk("b.nrrd").array[6:], two_labels(PLAIN)[6:])
 
 
-def test_a_result_from_when_microns_were_read_as_millimetres_still_carries_its_scan(saved, run):
-    saved(degrees=(0, 0, 0))
+def forget_how_files_were_read():
     report = json.loads(Path("result/report.json").read_text())
     for role in ("fixed", "moving"):
         del report[role]["nifti_forms"]
     Path("result/report.json").write_text(json.dumps(report))
+
+
+def test_a_result_from_when_calibrations_were_passed_over_still_knows_its_scan(pair, workplace, run):
+    forget_how_files_were_read()
+    sitk.WriteImage(pair.moving, "a.mha")
+    stored = Path("a.mha").read_bytes()
+    Path("a.mha").write_bytes(stored.replace(b"ElementType", b"ElementToIntensityFunctionOffset = -900\nElementType"))
+    assert run("report result --fixed fixed.nii.gz --moving a.mha --out page.html").status == 0
+
+
+def test_a_result_from_when_microns_were_read_as_millimetres_still_carries_its_scan(saved, run):
+    saved(degrees=(0, 0, 0))
+    forget_how_files_were_read()
     write(two_labels(), "a.nrrd")
     stored = Path("a.nrrd").read_bytes()
     Path("a.nrrd").write_bytes(stored.replace(b"\nencoding", b'\nspace units: "um" "um" "um"\nencoding'))

@@ -131,6 +131,11 @@ def test_warp_carries_photographs_masks_and_points(eye, run):
     np.testing.assert_allclose(np.loadtxt("back.csv", delimiter=",", skiprows=1), eye.fixed_points, atol=2)
 
 
+def test_a_mask_is_recognised(run):
+    run("warp result moving_mask.png --out mask.png")
+    assert np.array_equal(np.unique(read("mask.png")), np.unique(read("moving_mask.png")))
+
+
 def test_evaluate_speaks_of_pixels(run):
     shown = run(f"evaluate result {POINTS} --fixed-labels fixed_mask.png --moving-labels moving_mask.png")
     assert "px before" in shown and "label 3" in shown and "mm" not in shown and "voxel" not in shown

@@ -58,10 +58,10 @@ def _steps_in(values: np.ndarray) -> _Steps:
         lines = np.moveaxis(values, axis, 0)
         differs = lines[1:] != lines[:-1]
         count = np.count_nonzero(differs)
-        flat_sides += 2 * (count - np.count_nonzero(differs[1:] & differs[:-1]))
+        flat_sides += 2 * int(count - np.count_nonzero(differs[1:] & differs[:-1]))
         pairs.append(np.stack([lines[:-1][differs], lines[1:][differs]]))
     joined = np.hstack(pairs)
-    return _Steps(joined.shape[1], int(flat_sides), joined[:, :: joined.shape[1] // _STEPS_KEPT + 1])
+    return _Steps(joined.shape[1], flat_sides, joined[:, :: joined.shape[1] // _STEPS_KEPT + 1])
 
 
 def _are_borders(found: list[_Steps]) -> bool:

@@ -1,7 +1,7 @@
 """Recognising a registered scan's voxels in a file whose header can be placed in more than one way."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +21,7 @@ from gaussiandir.io.stack import is_zarr, split_channel
 from gaussiandir.io.stack_formats import find_stack, is_stack
 
 
-def as_registered(grid: Grid, source: object, entry: Mapping[str, Any], *, trust_voxel_size: bool = False) -> Grid:
+def as_registered(grid: Grid, source: object, entry: dict[str, Any], *, trust_voxel_size: bool = False) -> Grid:
     """Where `source` lies in the world of the scan that the report's `entry` describes. Usually on its own `grid`."""
     scan = described_grid(entry)
     if grid.matches(scan) or grid.dimension != scan.dimension:

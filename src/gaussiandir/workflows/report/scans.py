@@ -16,7 +16,7 @@ from gaussiandir.io.dicom.series import Series, split_series
 from gaussiandir.io.images import ImageSource, read_image
 from gaussiandir.io.large_images import open_image
 from gaussiandir.io.nifti_forms import without_shear
-from gaussiandir.io.report import described_grid
+from gaussiandir.io.report import FORMS_KEY, described_grid
 from gaussiandir.io.result_members import PREVIEW_IMAGES, REG_METHOD, REPORT
 from gaussiandir.io.stack import split_channel
 from gaussiandir.quality.picture import brightness, thinned, windows
@@ -124,7 +124,13 @@ def _gives_the_saved_warp(result: Result, moving: Volume) -> bool:
         told = "labels" if labels else "image"
         warped = warped_content(moving, geometry.fixed, geometry.fixed_to_moving, told=told, must_overlap=False)
         again = sampled(upright(warped), saved.grid.index_to_world(indices))
-    differences = np.abs(again - saved.array[tuple(indices.T)])
+    stored = saved.array[tuple(indices.T)]
+    known = np.isfinite(again + stored)
+    if FORMS_KEY not in result.report["moving"] and known.any() and np.ptp(again[known]):
+        # Such a result was saved without the calibration of an ImageJ or MetaImage file.
+        line = np.polynomial.Polynomial.fit(again[known], stored[known], 1)
+        again = min(again, line(again), key=lambda each: np.median(np.abs(each - stored)[known]))
+    differences = np.abs(again - stored)
     differences = differences[np.isfinite(differences)] - (0.5 if saved.array.dtype.kind != "f" else 0)
     low, high = windows(saved.array, saved.array)[0]
     return not differences.size or np.mean(differences > _DIFFERENT * (high - low)) < _MOST_DIFFERENT
