@@ -53,7 +53,8 @@ def test_a_failed_registration_is_loud_now_and_whenever_it_is_used(run):
     done = run(f"{REGISTER} --out failed")
     assert done.status == 3
     assert "THE REGISTRATION FAILED" in done.err
-    assert "THE REGISTRATION FAILED" in run("warp failed moving.nii.gz --out w.nrrd").err
+    assert run("warp failed moving.nii.gz --out w.nrrd").status == 2 and not Path("w.nrrd").exists()
+    assert "THE REGISTRATION FAILED" in run("warp failed moving.nii.gz --out w.nrrd --use-failed").err
 
 
 def test_images_labels_and_points_all_travel_the_same_way(run):
@@ -134,7 +135,8 @@ def test_the_demo_finds_the_phantom_s_motion(run):
 @pytest.mark.skipif(os.name == "nt", reason="sends a POSIX signal")
 @pytest.mark.parametrize("stage", ["Fitting", "Compiling"])
 def test_ctrl_c_stops_cleanly(stage, tmp_path):
-    command = [sys.executable, "-m", "gaussiandir", *REGISTER.split(), "--steps", "100000", "--out", "stopped"]
+    endless = REGISTER.replace("--steps 150", "--steps 100000")
+    command = [sys.executable, "-m", "gaussiandir", *endless.split(), "--out", "stopped"]
     empty_cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")} if stage == "Compiling" else {}
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ | empty_cache) as process:
         assert any(stage in line for line in process.stderr)

@@ -18,6 +18,7 @@ from gaussiandir.io.atomic import whole_folder
 from gaussiandir.io.conversion import image_of, volume_of
 from gaussiandir.io.images import read_image, write_image
 from gaussiandir.io.points import read_points
+from gaussiandir.io.written import write_record
 from gaussiandir.progress import Progress
 from gaussiandir.workflows.large import budget, memory, streaming
 from gaussiandir.workflows.result import mapping_of
@@ -188,15 +189,16 @@ def test_users_files_with_a_members_name_are_safe(here):
 
 def test_other_output_replaces_its_own_pictures_and_spares_a_result(here):
     def write(folder, name):
-        with whole_folder(folder, overwrite=True, owned=[name]) as staging:
+        with whole_folder(folder, overwrite=True, owned=[name, "validation.json"]) as staging:
             (staging / name).write_text("other")
+            write_record({"format_version": 1, "share_left": 0}, staging / "validation.json")
 
     write("scores", "overlay.png")
     write("scores", "overlay.png")
     write("result", "scores.json")
     with pytest.raises(InputError, match="in the way"):
         write("result", "overlay.png")
-    assert names(here / "result") == LARGE | {"scores.json"}
+    assert names(here / "result") == LARGE | {"scores.json", "validation.json"}
 
 
 def test_unfinished_or_damaged_results_do_not_load(here):

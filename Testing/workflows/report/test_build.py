@@ -15,7 +15,7 @@ from support import oblique_grid
 from synthetic import KnownPair, rigid, texture
 
 import gaussiandir
-from gaussiandir import Cancelled, InputError, quality_report
+from gaussiandir import Cancelled, InputError, load, quality_report
 from gaussiandir.cli.main import main
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.transform import Transform
@@ -149,7 +149,11 @@ def test_another_moving_image_is_noticed(made, here):
 def test_another_fixed_image_is_no_evidence(made, here):
     other = sitk.Flip(made.pair.fixed, [True, False, False])
     other.CopyInformation(made.pair.fixed)
-    measures = quality_report(made.saved, "page.html", fixed=other)
+    with pytest.raises(InputError, match="fixed image is not the one that was registered"):
+        quality_report(made.saved, "page.html", fixed=other)
+    unsigned = load(made.saved)
+    del unsigned.report["fixed"]["signature"]
+    measures = quality_report(unsigned, "page.html", fixed=other)
     assert measures["inverse_consistency"] is None and "not those that were registered" in measures["warnings"][0]
 
 

@@ -185,7 +185,9 @@ def test_no_reliable_match_keeps_an_earlier_result(run):
 
 def test_a_loaded_result_saves_the_same_and_inverts(eye, made, run):
     gaussiandir.load("result").save("again")
-    assert {name for name, held in contents("again").items() if held != contents("result")[name]} <= {"transform.h5"}
+    changed = {name for name, held in contents("again").items() if held != contents("result")[name]}
+    assert changed <= {"transform.h5", "report.json"}  # Each report has an id of its own.
+    assert gaussiandir.load("again").report == gaussiandir.load("result").report
     made[1].inverse().save("again", overwrite=True)
     assert set(contents("again")) == MEMBERS - {"checkerboard.png", "mosaic.png", "matches.png"}
     inverse = gaussiandir.load("again")
