@@ -208,8 +208,9 @@ def test_a_saved_scene_reopens_whole(desktop, widget, pair, tmp_path):
     assert landmark_error(widget.logic.result, *true_landmarks(pair)) == pytest.approx(error, abs=1e-3)
     assert (np.abs(desktop.render("Red").astype(int) - picture).max(axis=-1) > 30).mean() < 0.01
     nodes = node_ids()
-    press_register(desktop, widget)
-    assert node_ids() <= nodes
+    again = press_register(desktop, widget).result
+    own = again.transform, again.warped, again.warped.GetDisplayNode(), again.gaussians
+    assert node_ids() - nodes == {node.GetID() for node in own}
 
 
 def test_every_setting_has_a_field_that_explains_itself(widget):

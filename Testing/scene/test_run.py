@@ -164,7 +164,7 @@ def test_a_cancel_at_any_moment_keeps_the_earlier_result(windowless, pair, repla
     with pytest.raises(Cancelled):
         run.wait()
     assert snapshot() == before and result.transform.GetTransformFromParent() is field
-    assert logic.register(result.fixed, result.moving) == result
+    assert logic.register(result.fixed, result.moving).transform.GetName() == f"{result.transform.GetName()} run 2"
 
 
 def test_deleting_an_input_stops_the_run(desktop, pair, stalling_worker, tmp_path):
