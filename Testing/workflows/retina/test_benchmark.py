@@ -103,7 +103,7 @@ def test_every_kind_of_failure_is_counted_and_explained(finished):
     for index, reason in (
         (1, "ZeroDivisionError"),
         (2, "No reliable match: the moving photograph is blank"),
-        (4, "damaged.png"),
+        (4, "The moving photograph [withheld] is not a JPEG"),
     ):
         assert reason in rows[index]["reason"]
     assert sorted(path.name for path in out.glob("*/*")) == ["S01", "other"]
