@@ -1,17 +1,16 @@
 """How kernels are compiled, cached and run."""
 
-import hashlib
 import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, wraps
-from pathlib import Path
+from functools import wraps
 from typing import Any
 
 import numba
-from numba.core import caching, event
-from numba.core.runtime import rtsys
+from numba.core import event
+
+from gaussiandir.compiled.cache import KernelCache
 
 # Reordering is allowed so that loops vectorise; NaN and infinity keep their meaning.
 _OPTIONS = {
@@ -29,29 +28,9 @@ os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 prange: Any = numba.prange
 
 
-@cache
-def _sources_digest() -> str:
-    package = Path(__file__).parents[1]
-    files = sorted(file for folder in ("compiled", "gaussian", "geometry") for file in (package / folder).rglob("*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
-
-
-class _QuickCache(caching.FunctionCache):
-    """Numba's disk cache, without first importing its whole compiler, which takes a fifth of a warm run."""
-
-    def _index_key(self, sig: Any, codegen: Any) -> Any:
-        # Numba watches only a kernel's own file, and would keep running inlined code that an update has changed.
-        return super()._index_key(sig, codegen), _sources_digest()
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
-
-
 def _cached(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     compiled = numba.njit(**options, **_OPTIONS)(function)
-    compiled._cache = _QuickCache(function)
+    compiled._cache = KernelCache(function)
     return compiled
 
 

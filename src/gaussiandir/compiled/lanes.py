@@ -1,7 +1,7 @@
 """Sixteen float32 values that kernels treat as one number.
 
 Each operation is emitted as an LLVM vector instruction, so a kernel is vectorised on every processor whatever the
-loop vectoriser makes of it. Numba's cache does not notice edits here: delete the `__pycache__` folders after one.
+loop vectoriser makes of it.
 """
 
 import operator

@@ -1,0 +1,119 @@
+import errno
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numba
+import pytest
+
+from gaussiandir.compiled import cache
+from gaussiandir.compiled.kernels import on_compilation, serial_kernel
+
+needs_permissions = pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions")
+
+
+def tripled(value):
+    return 3 * value
+
+
+def compiles(value=14):
+    """Whether a new process would have to compile."""
+    compilations = []
+    with on_compilation(lambda: compilations.append(1)):
+        assert serial_kernel(tripled)(value) == 3 * value
+    return bool(compilations)
+
+
+@pytest.fixture(autouse=True)
+def places(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "chosen"))
+    monkeypatch.setattr(cache, "user_folders", lambda name: [tmp_path / "home" / name])
+
+
+def test_each_signature_is_compiled_once():
+    assert [compiles(value) for value in (14, 0.5, 14, 0.5)] == [True, True, False, False]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: b"",
+        lambda content: content[:-99],
+        lambda content: bytes(len(content)),
+        lambda content: content[:999] + bytes([content[999] ^ 1]) + content[1000:],
+        lambda content: pickle.dumps("something else"),
+    ],
+)
+def test_a_damaged_file_heals(tmp_path, damage):
+    compiles()
+    (file,) = tmp_path.glob("chosen/*/*")
+    file.write_bytes(damage(file.read_bytes()))
+    assert [compiles(), compiles()] == [True, False]
+
+
+def test_a_kernel_of_other_sources_is_replaced(tmp_path, monkeypatch):
+    compiles()
+    monkeypatch.setattr(cache, "_shared_sources", lambda: b"an update")
+    assert [compiles(), compiles()] == [True, False]
+    assert len(list(tmp_path.glob("*/*/*"))) == 1
+
+
+@pytest.mark.parametrize("number", [errno.EROFS, errno.ENOSPC])
+def test_a_shared_cache_gives_what_it_has_and_the_users_own_the_rest(tmp_path, monkeypatch, number):
+    def replace(self, target, usual=Path.replace):
+        if "chosen" in target.parts:
+            raise OSError(number, os.strerror(number))
+        return usual(self, target)
+
+    compiles()
+    monkeypatch.setattr(Path, "replace", replace)
+    assert [compiles(value) for value in (14, 0.5, 0.5)] == [False, True, False]
+    assert [len(list(tmp_path.glob(f"{place}/*/*"))) for place in ("chosen", "home")] == [1, 1]
+
+
+def test_with_nowhere_to_write_it_compiles_in_memory(tmp_path):
+    for place in ("chosen", "home"):
+        (tmp_path / place).touch()
+    assert [compiles(), compiles()] == [True, True]
+
+
+@needs_permissions
+@pytest.mark.parametrize("change", ["group", "everyone", "owner", "pipe"])
+def test_a_file_that_another_user_could_have_written_is_not_loaded(tmp_path, change):
+    compiles()
+    (file,) = tmp_path.glob("chosen/*/*")
+    if change == "owner":
+        if os.geteuid():
+            pytest.skip("only root can give a file away")
+        os.chown(file, 54321, -1)
+    elif change == "pipe":
+        file.unlink()
+        os.mkfifo(file)
+    else:
+        file.chmod(0o664 if change == "group" else 0o646)
+    assert [compiles(), compiles()] == [True, False]
+
+
+@needs_permissions
+def test_a_generous_umask_still_gives_a_cache():
+    before = os.umask(0)
+    try:
+        assert [compiles(), compiles()] == [True, False]
+    finally:
+        os.umask(before)
+
+
+@needs_permissions
+def test_without_a_home_the_temporary_folder_keeps_the_kernels(tmp_path):
+    (tmp_path / "file").touch()
+    (tmp_path / "script.py").write_text(
+        "from gaussiandir.compiled.kernels import on_compilation, serial_kernel\n"
+        "with on_compilation(lambda: print('compiling')):\n"
+        "    print(serial_kernel(lambda value: 3 * value)(14))\n"
+    )
+    nowhere = dict.fromkeys(("NUMBA_CACHE_DIR", "HOME", "XDG_CACHE_HOME"), str(tmp_path / "file"))
+    options = {"env": os.environ | nowhere | {"TMPDIR": str(tmp_path)}, "cwd": tmp_path, "text": True}
+    outputs = [subprocess.check_output([sys.executable, "script.py"], **options).split() for _ in range(2)]
+    assert outputs == [["compiling", "42"], ["42"]]

@@ -1,0 +1,128 @@
+"""Compiled kernels on disk. A cache is only ever a short cut: whatever is wrong with it, the kernel is compiled.
+
+Numba's own cache raises if it is damaged or has nowhere to go, and unpickles whatever it finds.
+"""
+
+import hashlib
+import inspect
+import os
+import pickle
+import stat
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import caching, compiler, serialize
+from numba.core.runtime import rtsys
+from numba.misc.appdirs import AppDirs
+
+_PACKAGE = Path(__file__).parents[1]
+_SUFFIX = ".nbi"  # One of Numba's, so that whatever clears its caches clears this one.
+_SEAL_BYTES = hashlib.sha256().digest_size
+_OTHERS_WRITE = stat.S_IWGRP | stat.S_IWOTH
+
+
+class KernelCache(caching.NullCache):
+    """One file for each signature, so that processes share no index. It starts with a seal over the pickle."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba would first import its whole compiler, which takes a fifth of a warm run.
+        rtsys.initialize(target_context)
+        name = self._name(sig, target_context.codegen())
+        for folder in _folders():
+            with suppress(OSError):
+                content = _read(folder / name)
+                seal, pickled = content[:_SEAL_BYTES], content[_SEAL_BYTES:]
+                if seal == self._seal(name, pickled):
+                    return compiler.CompileResult._rebuild(target_context, *pickle.loads(pickled))
+        return None
+
+    def save_overload(self, sig: Any, compiled: Any) -> None:
+        if compiled.library.has_dynamic_globals:  # It holds addresses that are true in this process only.
+            return
+        name, pickled = self._name(sig, compiled.codegen), serialize.dumps(compiled._reduce())
+        for folder in _folders():
+            with suppress(OSError):
+                return _write(folder / name, self._seal(name, pickled) + pickled)
+
+    def _name(self, sig: Any, codegen: Any) -> str:
+        function = self._function
+        captured = [serialize.dumps(cell.cell_contents) for cell in function.__closure__ or ()]
+        machine = codegen.magic_tuple(), sys.implementation.cache_tag, numba.__version__
+        variant = _digest(repr((function.__module__, function.__qualname__, captured, sig, machine)))
+        return f"{function.__name__.strip('<>')}-{variant}{_SUFFIX}"
+
+    def _seal(self, name: str, pickled: bytes) -> bytes:
+        """It breaks if the file is damaged, is another kernel's, or was compiled from other sources."""
+        sources = _shared_sources() + _source(inspect.getfile(self._function))
+        return hashlib.sha256(sources + name.encode() + pickled).digest()
+
+
+def user_folders(name: str) -> list[Path]:
+    """Where a cache can go when its usual place is of no use. Neither need exist, or be writable."""
+    folders = [Path(AppDirs("gaussiandir", appauthor=False).user_cache_dir, name)]
+    if sys.platform != "win32":
+        folders.append(Path(os.environ.get("TMPDIR") or "/tmp", f"{name}-{os.geteuid()}"))
+    return [folder for folder in folders if folder.is_absolute()]  # Without a home, the first starts with ~.
+
+
+def is_trusted(status: os.stat_result) -> bool:
+    """Whether only those can write to it who could change this program anyway."""
+    return sys.platform == "win32" or (status.st_uid in _trusted_owners() and not status.st_mode & _OTHERS_WRITE)
+
+
+@cache
+def _trusted_owners() -> tuple[int, ...]:
+    return os.geteuid(), 0, Path(__file__).stat().st_uid
+
+
+def _folders() -> list[Path]:
+    """All are read, as a shared install may hold only some kernels. The first that takes a kernel keeps it."""
+    name = f"kernels-{_digest(str(_PACKAGE))}"
+    chosen = numba.config.CACHE_DIR
+    return [Path(chosen, name) if chosen else Path(__file__).with_name("__pycache__"), *user_folders(name)]
+
+
+def _read(path: Path) -> bytes:
+    """Nothing, if another user could have written it. The open file is judged, as a name can be swapped."""
+    flags = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+    with open(path, "rb", opener=lambda name, usual: os.open(name, usual | flags)) as file:
+        status = os.fstat(file.fileno())
+        return file.read() if stat.S_ISREG(status.st_mode) and is_trusted(status) else b""
+
+
+def _write(path: Path, content: bytes) -> None:
+    path.parent.mkdir(0o755, parents=True, exist_ok=True)
+    partial = path.with_suffix(f".{os.urandom(6).hex()}")
+    try:
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o644)) as file:
+            if not is_trusted(os.fstat(file.fileno())):
+                raise PermissionError(f"{path.parent} is on a disk that keeps no permissions")
+            file.write(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
+
+
+@cache
+def _source(file: str) -> bytes:
+    return hashlib.sha256(Path(file).read_bytes()).digest()
+
+
+@cache
+def _shared_sources() -> bytes:
+    """A kernel holds inlined code from any of these."""
+    folders = "compiled", "gaussian", "geometry"
+    files = sorted(file for folder in folders for file in (_PACKAGE / folder).rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).digest()
