@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -39,6 +40,11 @@ def raising(error):
         raise error
 
     return fail
+
+
+@pytest.fixture(autouse=True)
+def tritons_cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "triton"))
 
 
 @pytest.fixture
@@ -209,6 +215,19 @@ def test_doctor_says_that_triton_is_missing(pretend, doctor, monkeypatch):
     rows = dict(doctor("--device", "cuda", "--preset", "lung-ct")[1])
     assert (rows["Triton"], rows["Backend"]) == ("not installed", TORCH)
     assert "Triton is not installed" in rows["Why"]
+
+
+@pytest.mark.parametrize(("version", "used"), [("3.2.0", 0), ("3.3.0+git9", 0), ("3.3.1", 1), ("3.10.0", 1)])
+def test_a_triton_before_3_3_1_is_passed_over(pretend, doctor, monkeypatch, version, used):
+    pretend()
+    monkeypatch.setitem(sys.modules, "triton", SimpleNamespace(__version__=version))
+    monkeypatch.setattr("gaussiandir.gaussian.backends.self_check.self_check", lambda *_: None)
+    rows = dict(doctor("--device", "cuda")[1])
+    assert rows["Backend"] == (TRITON if used else TORCH)
+    if not used:
+        assert "3.3.1" in rows["Triton"] and f"Triton {version} is older than 3.3.1" in rows["Why"]
+        with pytest.raises(gaussiandir.InputError, match=r"older than 3\.3\.1"):
+            choice.plan_backends(Settings(backend="triton"))
 
 
 def test_doctor_refuses_what_register_would(doctor, monkeypatch):

@@ -35,6 +35,7 @@ def _gpu() -> str:
 def _installation(settings: Settings) -> _Rows:
     from gaussiandir.compiled.kernels import limited_threads
     from gaussiandir.gaussian.backends.choice import absence_of
+    from gaussiandir.gaussian.backends.triton_setup import OLDEST_TRITON, outdated_triton
 
     yield "GaussianDIR", f"{__version__}, on Python {platform.python_version()}"
     gpu = "not looked for without torch"
@@ -44,7 +45,8 @@ def _installation(settings: Settings) -> _Rows:
         except (ImportError, OSError) as error:
             yield name, absence_of(name.lower(), error)
         else:
-            yield name, version
+            is_outdated = name == "Triton" and outdated_triton()
+            yield name, f"{version}, which is not used: {OLDEST_TRITON} or later is needed" if is_outdated else version
             gpu = _gpu() if name == "torch" else gpu
     with limited_threads(settings.threads) as threads:
         yield "CPU threads", str(threads)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from importlib.util import find_spec
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from gaussiandir.errors import InputError
 from gaussiandir.gaussian.backends.fallback import Candidate, Fallback, cause_of
 from gaussiandir.gaussian.backends.interface import Backend
 from gaussiandir.gaussian.backends.numba_backend import NumbaBackend
+from gaussiandir.gaussian.backends.triton_setup import OLDEST_TRITON, outdated_triton, private_triton_cache
 from gaussiandir.gaussian.model import needs_rich_rows
 from gaussiandir.settings import Settings
 
@@ -41,7 +43,8 @@ def _on_gpu(name: str, make: Callable[[str], Backend], settings: Settings) -> Ca
         # These settings decide which code runs.
         key = name, settings.similarity, settings.neighbours, needs_rich_rows(settings)
         if key not in _passed:
-            self_check(make("cuda"), settings)
+            with private_triton_cache() if name == "triton" else nullcontext():
+                self_check(make("cuda"), settings)
             _passed.add(key)
         return make("cuda")
 
@@ -97,14 +100,18 @@ def plan_backends(settings: Settings) -> Plan:
         return Plan(plain, f"{why_torch}; it finds a GPU.")
     if settings.similarity == "mi":
         return Plan(plain, "A GPU was asked for, where only torch has mutual information.")
-    if find_spec("triton") is not None:
+    if find_spec("triton") is None:
+        lack = "Triton is not installed"
+    elif version := outdated_triton():
+        lack = f"Triton {version} is older than {OLDEST_TRITON}"
+    else:
         return Plan([_on_gpu("triton", _triton_on, settings), *plain], "A GPU was asked for, and Triton is installed.")
     if settings.backend == "triton":
         raise InputError(
-            "The triton backend needs Triton, which is not installed; on Linux it comes with torch's CUDA builds. "
-            "Use the auto backend, which runs plain torch on the GPU without it."
+            f"The triton backend cannot run, as {lack}. On Linux, the CUDA builds of torch 2.7.1 and later bring one "
+            "that works. Install one, or use the auto backend, which runs plain torch on the GPU without it."
         )
-    return Plan(plain, "A GPU was asked for, but Triton is not installed.")
+    return Plan(plain, f"A GPU was asked for, but {lack}.")
 
 
 def choose_backend(settings: Settings, warn: Callable[[str], None] = warnings.warn) -> Backend:
