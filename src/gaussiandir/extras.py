@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from gaussiandir.errors import InputError
 
-_LARGE = ("zarr", "tifffile", "distributed", "filelock")
+_LARGE = ("zarr", "tifffile", "distributed", "filelock", "cryptography")
 _MODULES = {
     "large": _LARGE,
     "dense": (*_LARGE, "torch", "safetensors", "skimage"),
