@@ -159,6 +159,24 @@
       <description>Your Dask cluster, which can reach the paths.</description>
       <longflag>scheduler</longflag>
     </string>
+    <string>
+      <name>tlsCaFile</name>
+      <label>TLS authority</label>
+      <description>The certificate of that cluster's authority, as PEM.</description>
+      <longflag>tlsCaFile</longflag>
+    </string>
+    <string>
+      <name>tlsCert</name>
+      <label>TLS certificate</label>
+      <description>Your certificate for that cluster.</description>
+      <longflag>tlsCert</longflag>
+    </string>
+    <string>
+      <name>tlsKey</name>
+      <label>TLS key</label>
+      <description>Its key, unless that is in the same file.</description>
+      <longflag>tlsKey</longflag>
+    </string>
   </parameters>
   <parameters advanced="true">
     <label>Settings</label>

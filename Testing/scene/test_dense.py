@@ -255,6 +255,16 @@ def test_a_stopped_training_resumes_and_its_model_is_selected(desktop, widget, s
     assert "Trained: 2 steps" in section.run.message.text
 
 
+def test_the_tls_files_reach_the_batch_module(desktop, widget, small_pair, tmp_path):
+    choose_pair(widget, small_pair)
+    widget.logic.select(out=tmp_path / "out", scheduler="tls://127.0.0.1:1")
+    widget.panel.refresh()
+    for name, line in widget.panel.settings.credentials.items():
+        type_into(line, str(tmp_path / name))
+    with pytest.raises(InputError, match="tls_ca_file cannot be read"):  # and so nothing is connected to
+        widget.logic.start_selected().wait()
+
+
 def test_bad_input_is_refused_before_anything_starts(logic, small_pair, tmp_path, monkeypatch):
     fixed, moving = add_pair(small_pair)
     paths = {"fixed": tmp_path, "moving": REGISTER, "out": tmp_path / "out"}

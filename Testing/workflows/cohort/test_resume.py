@@ -1,15 +1,19 @@
 import itertools
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
+import tifffile
 from cohort_support import Study, did, known_pair, row, statuses, write_pair
 
 from gaussiandir import Cancelled, InputError
 from gaussiandir.workflows.cohort import sources as cohort_sources
+from gaussiandir.workflows.cohort import task
+from gaussiandir.workflows.cohort.pair_folder import members_of
 from gaussiandir.workflows.cohort.sources import identity, unchanged
 
 
@@ -57,6 +61,72 @@ def test_a_damaged_result_is_made_again(study):
     (study.out / "b/report.json").unlink()
     assert did(study.run()) == {"registered": 2}
     assert study.error("a") < 1 and (study.out / "b/report.json").exists()
+
+
+def test_a_file_that_a_power_cut_zeroed_is_made_again(study):
+    study.run()
+    before = (warped := study.out / "a/warped.nii.gz").stat()
+    warped.write_bytes(bytes(before.st_size))
+    os.utime(warped, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert did(study.run()) == {"kept": 1, "registered": 1}
+    assert sitk.GetArrayFromImage(sitk.ReadImage(warped)).max() > 600
+
+
+def test_the_inside_of_an_ome_zarr_result_is_vouched_for(tmp_path):
+    (chunk := tmp_path / "field.ome.zarr/0/1/2").parent.mkdir(parents=True)
+    chunk.write_bytes(b"voxels")
+    whole = members_of(tmp_path)
+    (tmp_path / "field.ome.zarr/notes.txt").touch()
+    assert members_of(tmp_path) == whole
+    chunk.write_bytes(bytes(6))
+    assert members_of(tmp_path) != whole
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_result_and_its_record_are_synced_before_they_take_their_places(study, monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(Path(f"/proc/self/fd/{descriptor}").resolve()))
+    study.lists(row("a")).run()
+    staged = {path.name for path in synced if "scratch" in path.parts}
+    assert staged >= {path.name for path in (study.out / "a").iterdir()}
+    assert any(path.name.startswith(".partial") and path.name.endswith("record.json") for path in synced)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions")
+def test_a_result_that_was_made_private_stays_so_when_it_is_replaced(study):
+    study.lists(row("a")).run()
+    (study.out / "a").chmod(0o700)
+    (study.out / "a/warped.nii.gz").chmod(0o600)
+    assert did(study.run(seed=1)) == {"registered": 1}
+    assert [(study.out / name).stat().st_mode & 0o777 for name in ("a", "a/warped.nii.gz")] == [0o700, 0o600]
+
+
+def test_a_pair_whose_scan_changes_while_it_runs_is_an_error(study, monkeypatch):
+    def register(*arguments, usual=task.register, **options):
+        write_pair(study.folder, "a", like="c")
+        return usual(*arguments, **options)
+
+    monkeypatch.setattr(task, "register", register)
+    assert "changed while it ran" in study.lists(row("a")).run()["pairs"][0]["message"]
+    assert not (study.out / "a").exists()
+
+
+def test_a_change_in_another_file_of_an_ome_tiff_is_noticed(tmp_path):
+    planes = "".join(
+        f'<TiffData FirstZ="{z}" IFD="0" PlaneCount="1"><UUID FileName="z{z}.ome.tif">urn:uuid:{z}</UUID></TiffData>'
+        for z in (0, 1)
+    )
+
+    def write(z, value):
+        sizes = 'SizeX="9" SizeY="8" SizeZ="2" SizeC="1" SizeT="1"'
+        pixels = f'<Pixels DimensionOrder="XYZCT" Type="uint8" {sizes}><Channel/>{planes}</Pixels>'
+        text = f'<?xml version="1.0"?><OME UUID="urn:uuid:{z}"><Image>{pixels}</Image></OME>'
+        tifffile.imwrite(tmp_path / f"z{z}.ome.tif", np.full((8, 9), value, "u1"), description=text, metadata=None)
+
+    write(0, 1), write(1, 1)
+    known = identity(sources := {"fixed": tmp_path / "z0.ome.tif"}, tmp_path / "out")
+    write(1, 2)
+    assert not unchanged(known, sources, tmp_path / "out")
 
 
 def test_a_result_that_is_not_current_leaves_its_place_but_is_not_lost(study):
@@ -111,7 +181,7 @@ def test_a_change_in_any_file_of_a_source_is_noticed(tmp_path, source, part):
     sources, out = {"fixed": tmp_path / source}, tmp_path / "scans/out"
     known = identity(sources, out)
     out.mkdir()
-    for harmless in (out / "summary.csv", tmp_path / "scans/.DS_Store", tmp_path / part):
+    for harmless in (out / "summary.csv", tmp_path / "scans/.DS_Store", tmp_path / "scans/run.log", tmp_path / part):
         harmless.touch()
     assert unchanged(known, sources, out)
     (tmp_path / part).write_text("another")

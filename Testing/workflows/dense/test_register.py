@@ -1,6 +1,8 @@
 import json
+import os
 import shutil
 import socket
+from functools import partial
 
 import numpy as np
 import pytest
@@ -134,7 +136,7 @@ def test_slices_become_ome_zarr_that_its_library_reads_and_warp_uses(tmp_path, c
     assert gaussiandir.load(out).status == "ok"
 
 
-def test_lost_work_is_noticed_and_an_interrupted_publication_is_repeated(tmp_path, pair, monkeypatch):
+def test_damaged_work_and_an_interrupted_publication_are_repeated(tmp_path, pair, alone, monkeypatch):
     def run():
         return gaussiandir.register_dense(pair.fixed, pair.moving, tmp_path, prealign="none", storage="ome-zarr")
 
@@ -145,12 +147,32 @@ def test_lost_work_is_noticed_and_an_interrupted_publication_is_repeated(tmp_pat
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("gaussiandir.workflows.large.result.move_result", take_the_field_and_stop)
         run()
-    chunk = next(tmp_path.glob(".unfinished/residual-*/0/0/0/0"))
-    aside = chunk.rename(chunk.with_name("aside"))
-    with pytest.raises(gaussiandir.InputError, match=r"was deleted\. Delete .*\.unfinished, and"):
-        run()
-    aside.rename(chunk)
-    assert pair.share_left(run().fixed_to_moving(pair.points)) < 0.5
+    residual = next(tmp_path.glob(".unfinished/residual-*/0/0/0/0"))
+    residual.write_bytes(residual.read_bytes()[:200].ljust(residual.stat().st_size, b"\0"))
+    for name in (".zarray", "0/0/0"):
+        (tmp_path / ".unfinished/moving-0" / name).write_bytes(b"")
+    np.testing.assert_allclose(run().fixed_to_moving(pair.points), alone.fixed_to_moving(pair.points), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["moving.nii", "moving.tif"])
+def test_an_image_that_changed_under_its_old_size_and_date_discards_the_work(tmp_path, pair, name):
+    def write(voxels):
+        sitk.WriteImage(image_of(Volume(voxels, pair.grid)), moving) if name == "moving.nii" else tifffile.imwrite(
+            moving, voxels
+        )
+        os.utime(moving, (1e9, 1e9))
+
+    moving, stages = tmp_path / name, []
+    fixed = pair.fixed if name == "moving.nii" else tmp_path / "fixed.tif"
+    tifffile.imwrite(tmp_path / "fixed.tif", pair.arrays[0])
+    run = partial(gaussiandir.register_dense, fixed, moving, tmp_path / "out", prealign="none", voxel_size=(25, 30, 40))
+    write(pair.arrays[1])
+    with pytest.raises(gaussiandir.Cancelled):
+        run(progress=lambda _, stage: stages.append(stage), cancel=lambda: "Warping the image" in stages)
+    write(pair.arrays[0])
+    result = run()
+    assert result.report["resumed_tasks"] == 0
+    assert np.abs(field_of(result)).mean() < 0.1 * pair.grid.spacing.min()
 
 
 @pytest.mark.slow

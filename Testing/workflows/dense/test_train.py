@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import SimpleITK as sitk
 import torch
@@ -34,6 +36,18 @@ def test_a_stopped_training_resumes_to_the_same_weights(tmp_path, pair):
     assert any("step 2" in stage for stage in stages) and not any("step 0" in stage for stage in stages)
     torch.testing.assert_close(*(read_model(tmp_path / name)[0].state_dict() for name in ("stopped", "straight")))
     assert sorted(path.name for path in tmp_path.iterdir()) == ["stopped", "stopped.png", "straight", "straight.png"]
+
+
+def test_a_checkpoint_is_not_resumed_on_voxels_that_changed_under_their_old_date(tmp_path, pair):
+    def train(image, **options):
+        sitk.WriteImage(image, tmp_path / "brain.nii")
+        os.utime(tmp_path / "brain.nii", (1e9, 1e9))
+        gaussiandir.train_dense(tmp_path / "brain.nii", tmp_path / "model", **QUICK, **options)
+
+    with pytest.raises(gaussiandir.Cancelled):
+        train(pair.fixed, cancel=(tmp_path / "model.checkpoint").exists)
+    with pytest.raises(gaussiandir.InputError, match="other volumes or settings"):
+        train(pair.moving)
 
 
 @pytest.mark.slow

@@ -1,5 +1,5 @@
+import asyncio
 import errno
-import logging
 import os
 import signal
 import socket
@@ -9,13 +9,15 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from distributed import LocalCluster
+from cluster_support import users_cluster
+from distributed import Security, rpc
 
 from gaussiandir import Cancelled, InputError
 from gaussiandir.progress import Progress
 from gaussiandir.workflows.large import cluster_client, cluster_local
 from gaussiandir.workflows.large.cluster import open_workers
 from gaussiandir.workflows.large.job import open_job
+from gaussiandir.workflows.large.scheduler import Scheduler
 
 
 def local(count):
@@ -23,7 +25,7 @@ def local(count):
 
 
 def at(address, memory=2**28):
-    return open_workers(scheduler=address, count=0, threads=1, memory=memory)
+    return open_workers(scheduler=Scheduler(address), count=0, threads=1, memory=memory)
 
 
 def mapped(workers, task, items):
@@ -60,7 +62,7 @@ def test_two_local_workers_keep_to_loopback_and_outlive_a_kill(tmp_path):
         met = job.run("meet", meet, range(2), Progress())
         assert sorted(met) == sorted([child.pid, "3", "3"] for child in children() - others)
         opened = listening([psutil.Process(), *(children() - others)]) - ports
-        assert len(opened) >= 3
+        assert len(opened) == 3  # One each, and so no web server.
         assert {address.ip for address in opened} == {"127.0.0.1"}
         assert job.run("squares", square, range(6), Progress()) == [0, 1, 4, 9, 16, 25]
         assert (tmp_path / "ran").read_text().count("2") >= 2
@@ -68,6 +70,37 @@ def test_two_local_workers_keep_to_loopback_and_outlive_a_kill(tmp_path):
         assert children() == others
     assert dict(os.environ) == environment
     assert listening([psutil.Process()]) == ports
+
+
+def test_the_local_cluster_serves_no_client_without_its_credentials(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    others, ports = children(), listening([psutil.Process()])
+    with local(1) as workers:
+        assert mapped(workers, abs, [-1]) == [1]
+        (worker,), own = children() - others, workers._cluster.client.security
+        stranger = Security.temporary()
+        stranger.tls_ca_file = own.tls_ca_file
+        opened = listening([psutil.Process(), worker]) - ports
+        assert len(opened) == 2
+        for ip, port in opened:
+            assert answers(f"tls://{ip}:{port}", own)
+            assert not answers(f"tls://{ip}:{port}", stranger)
+            assert not answers(f"tcp://{ip}:{port}", Security())
+        shown = [*worker.cmdline(), *worker.environ().values()]
+        shown += [file.read_text(errors="replace") for file in tmp_path.rglob("*") if file.is_file()]
+        assert own.tls_worker_key.splitlines()[2] not in "".join(shown)
+    assert list(tmp_path.iterdir()) == []
+
+
+def answers(address, security):
+    async def ask():
+        async with rpc(address, connection_args=security.get_connection_args("client"), timeout=0.5) as server:
+            return await server.identity()
+
+    try:
+        return bool(asyncio.run(ask()))
+    except OSError:
+        return False
 
 
 def test_a_task_that_kills_every_worker_is_given_up(monkeypatch):
@@ -90,22 +123,6 @@ def test_a_worker_that_cannot_start_says_why(monkeypatch):
     monkeypatch.setattr(cluster_local, "_SERVE", cluster_local._SERVE.replace("from gaussiandir", "from absent"))
     with local(1) as workers, pytest.raises(InputError, match=r"could not start .*absent"):
         mapped(workers, abs, [1])
-
-
-def users_cluster(count):
-    """A real scheduler, whose workers share this process and have four threads each."""
-    return LocalCluster(
-        n_workers=count,
-        threads_per_worker=4,
-        processes=False,
-        protocol="tcp",
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        worker_dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-        memory_limit=psutil.virtual_memory().total // 2,
-        silence_logs=logging.CRITICAL,
-    )
 
 
 @pytest.fixture(scope="module")
@@ -161,6 +178,18 @@ def test_unfit_workers_are_refused_before_any_work(cluster, tmp_path, monkeypatc
     with at(cluster.scheduler_address) as workers, pytest.raises(InputError, match=message):
         open_job(tmp_path / "out", {}, workers).__enter__()
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_worker_that_gets_a_task_before_it_is_admitted_checks_itself(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster_client.UsersCluster, "_check", lambda *_: None)
+    with at(cluster.scheduler_address) as workers:
+        workers.share(tmp_path).unlink()
+        with pytest.raises(InputError, match=r"worker .* cannot see or write"):
+            mapped(workers, lambda _: (tmp_path / "ran").touch(), [1])
+        assert not (tmp_path / "ran").exists()
+        monkeypatch.setattr(cluster_client, "__version__", "99")
+        with pytest.raises(InputError, match=r"worker .* Install 99"):
+            mapped(workers, abs, [1])
 
 
 def test_a_scheduler_without_workers_and_one_that_goes_away(monkeypatch):

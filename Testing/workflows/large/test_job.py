@@ -5,10 +5,15 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import psutil
 import pytest
+from stack_support import noise
+from support import oblique_grid
 
 from gaussiandir import Cancelled, InputError
+from gaussiandir.geometry.blocks import boxes
+from gaussiandir.io.ome_zarr import scratch_volume
 from gaussiandir.progress import Progress
 from gaussiandir.workflows.large.cluster import Workers
 from gaussiandir.workflows.large.job import held_bytes, open_job
@@ -57,9 +62,88 @@ def test_a_torn_record_costs_one_task(tmp_path, cut):
     assert calls == [1, 2, 3, 4]
 
 
+VOXELS = noise((24, 8, 8))
+SLABS = boxes(VOXELS.shape, 8)
+DAMAGES = {
+    "truncated": lambda file: os.truncate(file, file.stat().st_size // 2),
+    "zeroed": lambda file: file.write_bytes(bytes(file.stat().st_size)),
+    "zeroed inside": lambda file: file.write_bytes(file.read_bytes()[:-60] + bytes(40) + file.read_bytes()[-20:]),
+    "missing": lambda file: file.unlink(),
+}
+
+
+def copy_and_double(out, calls, then):
+    with open_job(out, RECIPE, Workers()) as job:
+        first, second = (scratch_volume(job.folder / name, oblique_grid(VOXELS.shape), "u2", chunk=8) for name in "ab")
+
+        def copy(slab):
+            calls.append(f"copy {SLABS.index(slab)}")
+            first.write(slab, VOXELS[slab])
+
+        def double(slab):
+            calls.append(f"double {SLABS.index(slab)}")
+            second.write(slab, 2 * first.read(slab).array)
+
+        job.run("copy", copy, SLABS, Progress())
+        job.run("double", double, SLABS, Progress())
+        return then(second)
+
+
+def stop(_):
+    raise Cancelled
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+@pytest.mark.parametrize(
+    ("file", "redone"),
+    [("b/1/0/0", ["double 1"]), ("a/1/0/0", ["copy 1", "double 0", "double 1", "double 2"]), ("b/.zarray", [])],
+)
+def test_what_a_power_cut_damaged_is_made_again(tmp_path, damage, file, redone):
+    with pytest.raises(Cancelled):
+        copy_and_double(tmp_path, [], stop)
+    DAMAGES[damage](tmp_path / ".unfinished" / file)
+    calls = []
+    np.testing.assert_array_equal(copy_and_double(tmp_path, calls, lambda volume: volume.read().array), 2 * VOXELS)
+    assert calls == redone
+
+
+def test_a_chunk_that_is_lost_during_the_job_is_not_read_as_zeros(tmp_path):
+    with pytest.raises(InputError, match="was deleted"):
+        copy_and_double(tmp_path, [], lambda volume: (tmp_path / ".unfinished/b/2/0/0").unlink() or volume.read())
+
+
+def test_a_task_that_outlives_its_job_cannot_write_in_the_next(tmp_path):
+    class Unstoppable(Workers):
+        def as_completed(self, task, items, progress):
+            strays.append(lambda: task(items[0]))
+            raise Cancelled
+
+    def opened(job):
+        return scratch_volume(job.folder / "a", oblique_grid(VOXELS.shape), "u2", chunk=8)
+
+    strays = []
+    with pytest.raises(Cancelled), open_job(tmp_path, RECIPE, Unstoppable()) as job:
+        old = opened(job)
+        job.run("copy", lambda slab: old.write(slab, VOXELS[slab] + 1), SLABS, Progress())
+    with open_job(tmp_path, {}, Workers()) as job:
+        opened(job).write(SLABS[0], VOXELS[SLABS[0]])
+        with pytest.raises(InputError):
+            strays[0]()
+        np.testing.assert_array_equal(opened(job).read(SLABS[0]).array, VOXELS[SLABS[0]])
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions")
+def test_the_work_is_open_only_to_a_users_own_cluster(tmp_path):
+    interrupted(tmp_path)
+    assert (tmp_path / ".unfinished").stat().st_mode & 0o777 == 0o700
+    (tmp_path / "usual").mkdir()
+    with open_job(tmp_path, RECIPE, Workers(are_local=False)) as job:
+        assert job.folder.stat().st_mode == (tmp_path / "usual").stat().st_mode
+
+
 def test_another_recipe_discards_the_work(tmp_path):
     interrupted(tmp_path)
-    assert json.loads((tmp_path / ".unfinished" / "job.json").read_text())["format"] == 1
+    assert json.loads((tmp_path / ".unfinished" / "job.json").read_text())["format"] == 2
     before = held_bytes(tmp_path)
     (tmp_path / ".unfinished" / "field").mkdir()
     (tmp_path / ".unfinished" / "field" / "0").write_bytes(bytes(5000))
@@ -103,7 +187,7 @@ def test_a_file_in_place_of_the_folder_is_refused(tmp_path):
 
 # As users write them, with no guard for __main__.
 SCRIPT = """
-import json, os, sys, time
+import json, os, sys, tempfile, time
 from pathlib import Path
 
 def watch(event, arguments):
@@ -121,10 +205,13 @@ count = int(sys.argv[1])
 
 def square(item):
     Path("ran", f"{item} {os.getpid()}").touch()
+    if count:
+        tempfile.mkstemp(".nii")
     time.sleep(600 if count and item >= 3 else 0)
     return item * item
 
-with open_workers(scheduler=None, count=count, threads=1, memory=2**28) as workers, open_job("out", {}, workers) as job:
+local = open_workers(scheduler=None, count=count, threads=1, memory=2**28, temporary=Path("staged"))
+with local as workers, open_job("out", {}, workers) as job:
     print(json.dumps([job.run("squares", square, range(6), Progress()), job.resumed, "dask" in sys.modules]))
 """
 
@@ -148,6 +235,7 @@ def test_a_killed_job_takes_its_workers_with_it_and_resumes(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     (tmp_path / "ran").mkdir()
     (tmp_path / "scratch").mkdir()
+    (tmp_path / "staged/result").mkdir(parents=True)
     options = {"cwd": tmp_path, "env": os.environ | {"TMPDIR": str(tmp_path / "scratch")}, "text": True}
     with subprocess.Popen([sys.executable, "script.py", "2"], stderr=subprocess.PIPE, **options) as first:
         try:

@@ -55,6 +55,9 @@ def _execute(request: Request) -> int:
             model=request.texts.get("model"),
             identifiers=request.identifiers,
             scheduler=request.texts.get("scheduler"),
+            tls_ca_file=request.texts.get("tlsCaFile"),
+            tls_cert=request.texts.get("tlsCert"),
+            tls_key=request.texts.get("tlsKey"),
             **process.common_arguments(request, whole),
         )
     else:

@@ -82,6 +82,9 @@ DENSE = Interface(
             (
                 *_COMPUTER,
                 text_parameter("scheduler", "Scheduler", "Your Dask cluster, which can reach the paths.", "ADDRESS"),
+                text_parameter("tlsCaFile", "TLS authority", "The certificate of that cluster's authority, as PEM."),
+                text_parameter("tlsCert", "TLS certificate", "Your certificate for that cluster."),
+                text_parameter("tlsKey", "TLS key", "Its key, unless that is in the same file."),
             ),
         ),
         _settings(DenseSettings),

@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 EXTRA = "dense"
 _STARTED, _COMPUTED = 0.02, 0.97
 # The workflows' messages name the flags of the `gaussiandir` command.
-_OWN_NAMES = {"--voxel-size": "--voxelSize", "Give `out`, a folder for it": "Give a result folder"}
+_OWN_NAMES = {
+    "--voxel-size": "--voxelSize",
+    "--tls-ca-file, --tls-cert and --tls-key": "--tlsCaFile, --tlsCert and --tlsKey",
+    "Give `out`, a folder for it": "Give a result folder",
+}
 
 
 def exit_status(module: Interface, arguments: Sequence[str] | None, execute: Callable[[Request], int]) -> int:

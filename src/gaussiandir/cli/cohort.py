@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gaussiandir.cli import console, flags
+from gaussiandir.cli.cluster_flags import add_cluster, given_cluster
 from gaussiandir.dense.settings import DenseSettings
 from gaussiandir.settings import definitions
 from gaussiandir.workflows.cohort.method import METHODS
@@ -23,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_voxel_indices(parser)
     parser.add_argument("--workers", metavar="N", help="most pairs at once (default: what fits); 0 for this process")
     parser.add_argument("--memory", metavar="SIZE", help="what the workers are fitted into (default: what is free)")
-    parser.add_argument("--scheduler", metavar="ADDRESS", help="your own Dask cluster, which can reach all the paths")
+    add_cluster(parser)
     parser.add_argument("--model", metavar="M", help="the method's network, as for `dense` or `retina register`")
     parser.add_argument("--matcher", metavar="M", help="SuperPoint with LightGlue for eyeliner: a folder or a hub name")
     flags.add_voxel_size(parser)
@@ -39,8 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     from gaussiandir import run_cohort
 
-    named = "method preset settings model matcher voxel_size voxel_indices workers memory scheduler"
-    chosen = {name: getattr(options, name) for name in named.split()}
+    named = "method preset settings model matcher voxel_size voxel_indices workers memory"
+    chosen = {name: getattr(options, name) for name in named.split()} | given_cluster(options)
     chosen |= flags.given_settings(options) | flags.given_settings(options, DenseSettings)
     with console.progress_bar(options.quiet) as progress:
         summary = run_cohort(options.manifest, options.out, progress=progress, **chosen)

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from gaussiandir.cli import console, flags
+from gaussiandir.cli.cluster_flags import add_cluster, given_cluster
 from gaussiandir.dense.settings import DenseSettings
 from gaussiandir.quality import summary
 
@@ -15,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", metavar="M", help="a trained file, or voxelmorph (default: the shipped network)")
     flags.add_voxel_size(parser)
     flags.add_memory(parser)
-    parser.add_argument("--scheduler", metavar="ADDRESS", help="your own Dask cluster, which can reach all the paths")
+    add_cluster(parser)
     flags.add_overwrite(parser)
     flags.add_settings(parser, of=DenseSettings)
 
@@ -34,9 +35,9 @@ def execute(options: argparse.Namespace) -> int:
             model=options.model,
             voxel_size=options.voxel_size,
             memory=options.memory,
-            scheduler=options.scheduler,
             overwrite=options.overwrite,
             progress=progress,
+            **given_cluster(options),
             **changes,
         )
     console.show_rows([*summary.report_rows(result.report), ("Saved in", str(options.out))])

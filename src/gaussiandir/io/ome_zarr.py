@@ -1,7 +1,7 @@
 """Writing chunked volumes: scratch arrays, and multiscale OME-Zarr 0.4."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,9 @@ from gaussiandir.errors import InputError
 from gaussiandir.geometry.blocks import BlockVolume, halved
 from gaussiandir.geometry.grid import Grid
 from gaussiandir.io.atomic import write_failure
+from gaussiandir.io.durable import sync, sync_tree
 from gaussiandir.io.report import describe_grid, described_grid
-from gaussiandir.io.result_members import UNFINISHED
-from gaussiandir.io.zarr_voxels import ZarrVoxels, missing_chunk
+from gaussiandir.io.zarr_voxels import ZarrVoxels, lost_chunk, missing_chunk
 
 CHUNK = 64
 OWN_KEY = "gaussiandir"
@@ -51,20 +51,8 @@ def scratch_volume(
         raise write_failure(path, error) from error
     if array.shape != shape or array.dtype != np.dtype(dtype):
         raise InputError(f"{path} was left by other work. Delete it, and run the command again.")
-    return BlockVolume(ZarrVoxels(array, tuple("czyx" if vectors else "zyx"), path, "working copy"), grid)
-
-
-def check_written(volumes: Iterable[BlockVolume]) -> None:
-    """Refuse scratch volumes that have lost a chunk, which would be read as zeros."""
-    for volume in volumes:
-        assert isinstance(volume.voxels, ZarrVoxels)
-        _check_chunks(volume.voxels.array, volume.voxels.path)
-
-
-def _check_chunks(array: zarr.Array, path: Path) -> None:
-    if missing := missing_chunk(array, path):
-        work = next((folder for folder in path.parents if folder.name == UNFINISHED), path.parent)
-        raise InputError(f"{missing} was never written, or was deleted. Delete {work}, and start again.")
+    axes = tuple("czyx" if vectors else "zyx")
+    return BlockVolume(ZarrVoxels(array, axes, path, "working copy", has_every_chunk=True), grid)
 
 
 def level_grids(grid: Grid) -> list[Grid]:
@@ -100,14 +88,18 @@ def finish_multiscale(
     grids = level_grids(described_grid(own["grid"]))
     for name in map(str, range(len(grids))):
         array = zarr.open_array(path / name, mode="r", zarr_format=2)
-        _check_chunks(array, path / name)
+        if missing := missing_chunk(array, path / name):
+            raise lost_chunk(missing)
     described = {OWN_KEY: own | dict(attributes or {}), "multiscales": [_multiscales(grids, array.ndim == 4)]}
     if labels:
         described["image-label"] = {"version": "0.4"}
     try:
         for leftover in list(path.rglob("*.partial")):  # Of a killed writer.
             leftover.unlink(missing_ok=True)
+        sync_tree(path)  # The voxels reach the disk before the attributes that call them whole.
         group.attrs.put(described)
+        sync(path / ".zattrs")
+        sync(path)
     except OSError as error:
         raise write_failure(path, error) from error
 

@@ -2,8 +2,9 @@
 
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,21 +12,38 @@ from typing import Any
 import numpy as np
 import zarr
 
+from gaussiandir.errors import InputError
 from gaussiandir.geometry.blocks import Box
 from gaussiandir.io.atomic import write_failure
 from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage
 from gaussiandir.io.image_errors import explaining_failures, is_lack_of_memory
 from gaussiandir.io.stack import usable_type
 
+_before_writing: ContextVar[Callable[[list[str]], None]] = ContextVar("before_writing", default=lambda _: None)
+
+
+@contextmanager
+def before_writing(notify: Callable[[list[str]], None]) -> Iterator[None]:
+    """Tell `notify` of the files that this thread is about to write. It may raise, to prevent that."""
+    token = _before_writing.set(notify)
+    try:
+        yield
+    finally:
+        _before_writing.reset(token)
+
 
 @dataclass(frozen=True, eq=False)
 class ZarrVoxels:
-    """`axes` has, for each stored axis, "z", "y", "x" or "c" (a vector's components), or the one index to take."""
+    """`axes` has, for each stored axis, "z", "y", "x" or "c" (a vector's components), or the one index to take.
+
+    An array of ours `has_every_chunk` as a file. Other programs leave out the empty ones.
+    """
 
     array: zarr.Array
     axes: tuple[str | int, ...]
     path: Path
     role: str
+    has_every_chunk: bool = False
 
     @property
     def dtype(self) -> np.dtype:
@@ -39,12 +57,30 @@ class ZarrVoxels:
     def chunks(self) -> tuple[int, ...]:
         return self._spatial(self.array.chunks)
 
+    @property
+    def folder(self) -> Path:
+        store: Any = self.array.store
+        return Path(store.root, self.array.path)
+
+    def files_of(self, box: Box) -> list[str]:
+        """Where the chunks or shards that a box touches are, or would be."""
+        spans = []
+        sides = self.array.shards or self.array.chunks
+        for taken, size, side in zip(self._selection(box), self.array.shape, sides, strict=True):
+            start, stop = taken.indices(size)[:2] if isinstance(taken, slice) else (taken, taken + 1)
+            spans.append(range(start // side, -(-stop // side)))
+        folder, keys = self.folder, map(self.array.metadata.encode_chunk_key, itertools.product(*spans))
+        return [f"{folder}{os.sep}{key.replace('/', os.sep)}" for key in keys]
+
     def __getitem__(self, box: Box) -> np.ndarray:
         with explaining_failures(self.path, self.role), calling_zarr("has a damaged chunk"):
             values = np.asarray(self.array[self._selection(box)]).transpose(self._order)
+        if self.has_every_chunk and (lost := next(itertools.filterfalse(os.path.exists, self.files_of(box)), None)):
+            raise lost_chunk(lost)
         return np.ascontiguousarray(values if "z" in self.axes else values[None], self.dtype)
 
     def __setitem__(self, box: Box, values: np.ndarray) -> None:
+        _before_writing.get()(self.files_of(box))
         try:
             self.array[self._selection(box)] = np.asarray(values).transpose(np.argsort(self._order))
         except OSError as error:
@@ -73,6 +109,10 @@ def calling_zarr(fault: str) -> Iterator[None]:
         if is_lack_of_memory(error):
             raise MemoryError from error
         raise UnusableImage(f"{fault} ({type(error).__name__}: {str(error)[:120]}). {FETCH_AGAIN}") from error
+
+
+def lost_chunk(file: str | Path) -> InputError:
+    return InputError(f"{file} was never written, or was deleted. Run the command again, which makes it anew.")
 
 
 def missing_chunk(array: zarr.Array, path: Path) -> Path | None:

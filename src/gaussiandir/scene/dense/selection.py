@@ -11,6 +11,7 @@ from gaussiandir.scene.selection import Selection
 
 SHIPPED_MODELS = SHIPPED, BASELINE = "dense", "voxelmorph"
 DEFAULT_MEMORY = "4GiB"
+CREDENTIALS = {"tls_ca_file": "TLS authority", "tls_cert": "TLS certificate", "tls_key": "TLS key"}
 
 
 def model_argument(model: str) -> str:
@@ -35,6 +36,9 @@ class DenseSelection(Choices):
     model: str = SHIPPED
     memory: str = DEFAULT_MEMORY
     scheduler: str = ""
+    tls_ca_file: str = ""
+    tls_cert: str = ""
+    tls_key: str = ""
     settings: Mapping[str, Any] = field(default_factory=dict)
     outputs: tuple[str, ...] = ("warped",)
 

@@ -6,6 +6,7 @@ DENSE_WORDING = {
     r"Pass --workers 0\b": "Set Workers to 0",
     r" --memory\b": " Memory",
     r" --scheduler\b": " Scheduler",
+    r"--tlsCaFile, --tlsCert and --tlsKey": "TLS authority, TLS certificate and TLS key",
     r"Repeat that training's command": "Choose that training's volumes and settings",
     r"run the same command again": "register the same volumes again",
 }

@@ -8,13 +8,14 @@ from typing import Any
 
 import slicer
 
+from gaussiandir.batch_names import parameter_name
 from gaussiandir.definition import Defined
 from gaussiandir.dense.settings import DenseSettings, TrainingSettings
 from gaussiandir.io.report import ROLES
 from gaussiandir.scene.batch_run import BatchRun, WorkerError, setting_values, temporary_folder
 from gaussiandir.scene.checksums import checksums_of
-from gaussiandir.scene.choices import typed_path
-from gaussiandir.scene.dense.selection import DenseSelection, TrainingSelection, model_argument
+from gaussiandir.scene.choices import optional_path, typed_path
+from gaussiandir.scene.dense.selection import CREDENTIALS, DenseSelection, TrainingSelection, model_argument
 from gaussiandir.scene.dense.wording import DENSE_WORDING
 from gaussiandir.scene.inputs import displayed_inputs
 from gaussiandir.scene.node_files import write_volume
@@ -43,6 +44,8 @@ class DenseWorker(RegistrationWorker):
         if selection is not None:
             values |= _common_values(selection, DenseSettings)
             values |= {"model": model_argument(selection.model), "scheduler": selection.scheduler.strip()}
+            for name in CREDENTIALS if values["scheduler"] else ():
+                values[parameter_name(name)] = str(optional_path(getattr(selection, name)) or "")
             if selection.from_disk:
                 values |= {f"{role}Path": str(typed_path(getattr(selection, f"{role}_path"))) for role in ROLES}
                 values["voxelSize"] = selection.voxel_size.strip()

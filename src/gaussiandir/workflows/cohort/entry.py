@@ -15,15 +15,18 @@ from gaussiandir.version import __version__
 from gaussiandir.workflows.cohort.folder import CohortFolder
 from gaussiandir.workflows.cohort.method import Method
 from gaussiandir.workflows.cohort.pair import Pair, pair_of
-from gaussiandir.workflows.cohort.sources import Seen, identity, unchanged
+from gaussiandir.workflows.cohort.sources import Identity, Seen, identity, looks_the_same, unchanged
+from gaussiandir.workflows.large.cluster import unfit_worker
 
 
-def models_of(method: Method, out: Path) -> list[str | None]:
+def models_on_disk(method: Method, out: Path) -> dict[str, Identity]:
+    given = method.model, method.matcher
+    return {model: identity({"model": Path(model)}, out) for model in given if model and os.path.lexists(model)}
+
+
+def models_of(method: Method, on_disk: Mapping[str, Identity]) -> list[str | None]:
     """A model on disk is known by its contents, and any other by its name."""
-    return [
-        identity({"model": Path(model)}, out)["contents"] if model and os.path.lexists(model) else model
-        for model in (method.model, method.matcher)
-    ]
+    return [on_disk[model]["contents"] if model in on_disk else model for model in (method.model, method.matcher)]
 
 
 def _recipe(method: Method, models: list[str | None]) -> str:
@@ -64,8 +67,17 @@ class Entry:
         except (InputError, OSError) as error:
             self.fail(error)
 
-    def finish(self, entries: dict[str, Any]) -> None:
-        assert self.folder is not None
+    def finish(self, entries: dict[str, Any], *, is_local: bool) -> None:
+        """Raises InputError if a worker of the user's cluster saw other files than this process does."""
+        assert self.folder is not None and self.work is not None
+        host, seen, has_changed = entries.pop("host"), entries.pop("seen"), entries.pop("has_changed")
+        for kind, sources in self.work.sources.items():
+            is_the_same = looks_the_same(seen[kind], sources, self._cohort.out)
+            if is_local and (has_changed or not is_the_same):
+                return self.fail("Its files changed while it ran. Run the command again.")
+            if has_changed or not is_the_same:
+                fault = f"cannot read the files of line {self.row.line}, has others at their paths, or saw them change"
+                raise unfit_worker(f"on {host}", fault)
         self.error = entries.pop("error", None)
         try:
             if staging := entries.pop("staging", None):

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gaussiandir.errors import InputError
-from gaussiandir.io.atomic import check_writable_file, whole_file, write_failure
+from gaussiandir.io.atomic import check_writable_file, write_failure
+from gaussiandir.io.durable import write_durably
 from gaussiandir.io.manifest import ManifestRow
 from gaussiandir.workflows.cohort.pair_folder import PairFolder
 from gaussiandir.workflows.large.job import locked
@@ -75,5 +76,4 @@ def _claim(marker: Path, out: Path) -> None:
     for path in (out / SUMMARY, out / PAGE, marker.with_name(_SCRATCH)):
         if os.path.lexists(path):
             raise InputError(f"{path} is in the way, and no cohort wrote it. Move it, or choose another folder.")
-    with whole_file(marker, overwrite=False) as partial:
-        partial.write_text(json.dumps({"format_version": FORMAT_VERSION}))
+    write_durably(marker, json.dumps({"format_version": FORMAT_VERSION}).encode(), overwrite=False)

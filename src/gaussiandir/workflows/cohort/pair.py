@@ -22,6 +22,11 @@ class Pair:
     truth: dict[str, Path]
     result: Path | None = None
 
+    @property
+    def sources(self) -> dict[str, dict[str, Path]]:
+        """The files that its worker reads."""
+        return {"truth": self.truth} if self.result else {"inputs": self.inputs, "truth": self.truth}
+
 
 def pair_of(row: ManifestRow, method: Method) -> Pair:
     """Raises InputError for a bad row."""

@@ -4,29 +4,58 @@ import hashlib
 import json
 import os
 import shutil
+import stat
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from gaussiandir.errors import InputError
-from gaussiandir.io.atomic import move_result, whole_file
+from gaussiandir.io.atomic import move_result
+from gaussiandir.io.durable import write_durably
 from gaussiandir.io.manifest import folded_name
 from gaussiandir.io.report import read_report
-from gaussiandir.io.result_members import LITTER, REPORT, RESULT_FILES, TRANSFORM, foreign_entry, listed_members
+from gaussiandir.io.result_members import (
+    LITTER,
+    PREVIEW_IMAGES,
+    REPORT,
+    RESULT_FILES,
+    TRANSFORM,
+    foreign_entry,
+    listed_members,
+)
 from gaussiandir.workflows.cohort.sources import checksum
 
 RESULT, THUMBNAIL, _RECORD = "result", "thumbnail.jpg", "record.json"
 _RECORD_KEYS = {"name", "recipe", "inputs", "members", "figures"}
+_IN_FOLDERS = {".zarray", ".zattrs", ".zgroup", *RESULT_FILES, *PREVIEW_IMAGES.values()}
 
 
-def members_of(folder: Path) -> dict[str, str | int]:
+def members_of(folder: Path) -> dict[str, str]:
     return {member.name: _mark(member) for member in folder.iterdir()}
 
 
-def _mark(member: Path) -> str | int:
-    if member.name in (REPORT, TRANSFORM):
+def _mark(member: Path) -> str:
+    """A checksum. That of a folder leaves out what a user may have put there."""
+    if not member.is_dir():
         return checksum(member)
-    return "folder" if member.is_dir() else member.stat().st_size
+    digest = hashlib.sha256()
+    for entry in sorted(member.iterdir()):
+        if entry.name.isdigit() or entry.name in _IN_FOLDERS:
+            digest.update(f"{entry.name} {_mark(entry)}".encode())
+    return digest.hexdigest()
+
+
+def _modes_in(folder: Path) -> dict[str, int]:
+    """Of a folder, under an empty name, and of what it holds."""
+    with suppress(OSError):
+        return {name: (folder / name).lstat().st_mode for name in ("", *os.listdir(folder))}  # noqa: PTH208
+    return {}
+
+
+def _close_as(path: Path, earlier_mode: int) -> None:
+    """Keep out whoever was kept out of what `path` takes the place of."""
+    with suppress(OSError):  # Some disks keep no permissions.
+        path.chmod(stat.S_IMODE(path.stat().st_mode) & ~(0o077 & ~earlier_mode))
 
 
 class PairFolder:
@@ -68,6 +97,8 @@ class PairFolder:
             if member.is_dir() and not member.is_symlink() and (foreign := foreign_entry(member)):
                 raise InputError(f"{foreign} would be lost with the earlier result. Move it.")
         self._aside.mkdir(exist_ok=True)
+        if folder.exists():
+            _close_as(self._aside, folder.stat().st_mode)
         for name in members:
             if os.path.lexists(folder / name) and not os.path.lexists(self._aside / name):
                 (folder / name).rename(self._aside / name)
@@ -93,6 +124,8 @@ class PairFolder:
         self.record = {}
         for earlier in (self._own / _RECORD, self.thumbnail):
             earlier.unlink(missing_ok=True)
+        for name, mode in _modes_in(self._aside).items():
+            _close_as(staging / RESULT / name, mode)
         shutil.rmtree(self._aside, ignore_errors=True)
         for entry in list(staging.iterdir()):
             entry.rename(self._own / entry.name)
@@ -102,8 +135,7 @@ class PairFolder:
 
     def note(self, entries: dict[str, Any]) -> None:
         if (record := self.record | entries) != self.record:
-            with whole_file(self._own / _RECORD, overwrite=True) as partial:
-                partial.write_text(json.dumps(record))
+            write_durably(self._own / _RECORD, json.dumps(record).encode(), overwrite=True)
             self.record = record
 
     def older_files(self) -> list[str]:

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from gaussiandir.errors import InputError, RegistrationWarning
 from gaussiandir.io.manifest import MANIFEST, read_manifest
 from gaussiandir.io.voxel_size import VoxelSize
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
-from gaussiandir.workflows.cohort.entry import Entry, models_of
+from gaussiandir.workflows.cohort.entry import Entry, models_of, models_on_disk
 from gaussiandir.workflows.cohort.folder import PAGE, SUMMARY_FILES, open_cohort
 from gaussiandir.workflows.cohort.method import chosen_method
 from gaussiandir.workflows.cohort.pair import is_photograph
@@ -23,6 +24,8 @@ from gaussiandir.workflows.cohort.task import Task, check_method
 from gaussiandir.workflows.configure import SettingsSource
 from gaussiandir.workflows.large.budget import parse_memory
 from gaussiandir.workflows.large.cluster import Workers, open_workers
+from gaussiandir.workflows.large.job import set_privacy
+from gaussiandir.workflows.large.scheduler import CredentialFile, chosen_scheduler
 
 _WORKERS = Definition(int, None, "", limits=(0, 1024))
 _A_WHOLE_WORKER = 2**62  # Kernels take turns within a process, so a second pair there would only need more memory.
@@ -46,6 +49,9 @@ def run_cohort(
     workers: int | None = None,
     memory: str | int | None = None,
     scheduler: str | None = None,
+    tls_ca_file: CredentialFile = None,
+    tls_cert: CredentialFile = None,
+    tls_key: CredentialFile = None,
     progress: ProgressCallback | None = None,
     cancel: CancelCallback | None = None,
     **changes: Any,
@@ -54,12 +60,14 @@ def run_cohort(
 
     `method` is "gaussian" (the default, for scans and photographs), "dense", "retina", "retinaregnet", "eyeliner" or
     "geoformer". Its settings are given as for `register`. Pairs run on local `workers` within `memory`, or on the Dask
-    cluster at `scheduler`. The same call keeps the results that are still current, and completes the others.
+    cluster at `scheduler`, with the `tls_` files if it asks for them.
+    The same call keeps the results that are still current, and completes the others.
     `progress` and `cancel` are as for `register`. A bad row raises nothing: look at `counts` in the returned summary,
     whose `pairs` are the rows of summary.csv.
     """
     chosen = chosen_method(method, preset, settings, changes, model, matcher, voxel_size)
     workers, budget = _WORKERS.checked("workers", workers), None if memory is None else parse_memory(memory)
+    cluster = chosen_scheduler(scheduler, tls_ca_file, tls_cert, tls_key)
     if scheduler is not None and (workers, memory) != (None, None):
         raise InputError("A scheduler has its own workers and memory. Leave out --workers and --memory.")
     manifest = Path(manifest, MANIFEST if os.path.isdir(manifest) else "").absolute()  # noqa: PTH112
@@ -72,12 +80,14 @@ def run_cohort(
     with ExitStack() as stack:
         pool = Workers()
         if scheduler is not None:
-            pool = stack.enter_context(open_workers(scheduler=scheduler, count=0, threads=1, memory=_A_WHOLE_WORKER))
+            pool = stack.enter_context(open_workers(scheduler=cluster, count=0, threads=1, memory=_A_WHOLE_WORKER))
         # Before anything is set aside, and on the cluster, which may have the GPU that this machine lacks.
-        list(pool.as_completed(check_method, [needed], Progress(None, cancel)))
+        on_disk = models_on_disk(chosen, Path(out).absolute())
+        list(pool.as_completed(partial(check_method, on_disk, Path(out).absolute()), [needed], Progress(None, cancel)))
         cohort = stack.enter_context(open_cohort(Path(out), manifest))
+        set_privacy(cohort.scratch, private=pool.are_local)
         cohort.check_inputs_are_safe(rows)
-        entries, models = [Entry(row, chosen, cohort) for row in rows], models_of(chosen, cohort.out)
+        entries, models = [Entry(row, chosen, cohort) for row in rows], models_of(chosen, on_disk)
         cohort.remove_summary()
         seen: Seen = {}
         for entry in entries:
@@ -89,13 +99,20 @@ def run_cohort(
             if pairs := [entry.work for entry in entries if entry.work]:
                 if scheduler is None:
                     count, share = local_workers(pairs, workers, budget, cohort.out)
-                    local = open_workers(scheduler=None, count=count, threads=share.threads, memory=0, retry=False)
+                    local = open_workers(
+                        scheduler=None,
+                        count=count,
+                        threads=share.threads,
+                        memory=0,
+                        retry=False,
+                        temporary=cohort.scratch,
+                    )
                     pool = stack.enter_context(local)
                     pool.start()
                 summary.write()
-                pool.share(cohort.scratch, whole)
+                mark = pool.share(cohort.scratch, whole)
                 is_here = scheduler is None and count == 0
-                task = Task(cohort.out, cohort.scratch, share, voxel_indices, cancel if is_here else None)
+                task = Task(cohort.out, mark, on_disk, share, voxel_indices, cancel if is_here else None)
                 _complete(entries, task, pool, whole, summary)
         finally:
             written = summary.write()
@@ -119,7 +136,7 @@ def _complete(entries: Sequence[Entry], task: Task, pool: Workers, whole: Progre
                 if outcome is None:
                     on_death(batch[index])
                 else:
-                    batch[index].finish(outcome)
+                    batch[index].finish(outcome, is_local=pool.are_local)
                     summary.refresh()
 
     # A worker may have died of another pair's appetite, so a pair is blamed only for what it does alone.

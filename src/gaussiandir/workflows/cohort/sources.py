@@ -3,13 +3,19 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from gaussiandir.errors import InputError
+from gaussiandir.io.dicom.tags import is_dicom
 from gaussiandir.io.image_errors import explaining_failures
 from gaussiandir.io.manifest import split_part
 from gaussiandir.io.result_members import LITTER
+from gaussiandir.io.stack_formats import find_stack
 from gaussiandir.io.text_headers import header_fields
+
+_TEXT_SUFFIXES = ".log", ".out", ".err", ".txt", ".csv"
 
 Identity = dict[str, str]
 Seen = dict[Path, str]  # The dates of the files and folders looked at so far, for rows that share one.
@@ -32,6 +38,22 @@ def unchanged(
     return now if now["contents"] == known["contents"] else None
 
 
+def readable_identity(sources: Mapping[str, Path], out: Path) -> Identity | None:
+    with suppress(InputError):
+        return identity(sources, out)
+    return None
+
+
+def looks_the_same(seen: Identity | None, sources: Mapping[str, Path], out: Path) -> bool:
+    """Whether this process now finds what `readable_identity` gave earlier, or on another machine."""
+    try:
+        if seen is None:
+            return readable_identity(sources, out) is None
+        return unchanged(seen, sources, out) is not None
+    except InputError:
+        return False
+
+
 def checksum(file: Path) -> str:
     with file.open("rb") as opened:
         return hashlib.file_digest(opened, "sha256").hexdigest()
@@ -45,14 +67,29 @@ def files_of(path: Path, out: Path) -> Iterator[tuple[str, Path]]:
             fields, _ = header_fields(path, is_nrrd=suffix.startswith(".n"))
             if (voxels := path.parent / fields.get("datafile", fields.get("elementdatafile", ""))).is_file():
                 yield "voxels", voxels
+        if ".ome.tif" in path.name.lower():
+            yield from ((file.name, file) for file in _other_files_of_ome_tiff(path))
     seen = {out.resolve(), path.resolve()}
     for folder, inner, names in os.walk(path, followlinks=True):
         places = {Path(folder, name).resolve(): name for name in sorted(inner)}
         inner[:] = [name for place, name in places.items() if place not in seen]
         seen.update(places)
         for name in sorted(names):
-            if name not in LITTER and (file := Path(folder, name)).is_file():
+            if name not in LITTER and (file := Path(folder, name)).is_file() and not _is_text(file):
                 yield file.relative_to(path).as_posix(), file
+
+
+def _is_text(file: Path) -> bool:
+    """Such as the run's own log, which may well grow beside the scans."""
+    return file.suffix.lower() in _TEXT_SUFFIXES and not is_dicom(file)
+
+
+def _other_files_of_ome_tiff(path: Path) -> list[Path]:
+    for channel in ("", "#1"):
+        with suppress(InputError), explaining_failures(path, "image"):  # Its reader will say what is wrong with it.
+            stack = find_stack(f"{path}{channel}", "image")
+            return [file for file in (stack.files if stack else ()) if not file.samefile(path)]
+    return []
 
 
 def _dates(file: Path) -> str:

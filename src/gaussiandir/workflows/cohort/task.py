@@ -1,8 +1,10 @@
 """What a worker does with one pair. It writes only in a new folder of its own, so a stray one can harm no result."""
 
 import os
+import shutil
+import socket
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache, partial
@@ -14,6 +16,7 @@ import SimpleITK as sitk
 from gaussiandir.compiled.kernels import limited_threads
 from gaussiandir.errors import Cancelled, InputError, NoReliableMatch, RegistrationWarning, cause_in_words
 from gaussiandir.gaussian.backends.choice import plan_backends
+from gaussiandir.io.durable import sync_tree
 from gaussiandir.progress import CancelCallback
 from gaussiandir.retina.settings import RetinaSettings
 from gaussiandir.settings import Settings
@@ -22,8 +25,9 @@ from gaussiandir.workflows.cohort.pair import Pair
 from gaussiandir.workflows.cohort.pair_folder import RESULT, THUMBNAIL, members_of
 from gaussiandir.workflows.cohort.scores import own_figures, true_figures
 from gaussiandir.workflows.cohort.sizing import Share, share_of_this_worker
-from gaussiandir.workflows.cohort.sources import identity
+from gaussiandir.workflows.cohort.sources import Identity, identity, looks_the_same, readable_identity
 from gaussiandir.workflows.cohort.thumbnail import draw_thumbnail
+from gaussiandir.workflows.large.cluster import unfit_worker
 from gaussiandir.workflows.register import register
 from gaussiandir.workflows.result import Result, load
 
@@ -32,31 +36,51 @@ Registration = Callable[[dict[str, Any], Path, int, CancelCallback | None], obje
 
 @dataclass(frozen=True)
 class Task:
-    """Without a `share`, a pair takes what its Dask worker has. `cancel` is for work in the caller's own process."""
+    """Without a `share`, a pair takes what its Dask worker has. `cancel` is for work in the caller's own process.
+
+    `mark` is a file in the run's scratch, which is there for as long as the run lasts.
+    """
 
     out: Path
-    scratch: Path
+    mark: Path
+    models: dict[str, Identity]
     share: Share | None
     voxel_indices: bool
     cancel: CancelCallback | None = None
 
     def __call__(self, pair: Pair) -> dict[str, Any] | None:
-        """Entries for the pair's record, with any `error`; None if the memory ran out.
+        """Entries for the pair's record, with any `error`, and what was `seen` of its files; None if memory ran out.
 
-        Only a fault of the method, which every pair would meet, is raised.
+        Only a fault of the method or the worker, which every pair would meet, is raised.
         """
+        seen = {kind: readable_identity(sources, self.out) for kind, sources in pair.sources.items()}
+        staging = self.mark.with_name(os.urandom(6).hex())
+        try:
+            with seeing_models(self.models, self.out):
+                entries = self._complete(pair, seen, staging)
+        finally:
+            if not self.mark.exists():  # A user's cluster goes on after the run has stopped and cleared up.
+                shutil.rmtree(staging, ignore_errors=True)
+        if entries is None:
+            return None
+        has_changed = not all(looks_the_same(seen[kind], pair.sources[kind], self.out) for kind in seen)
+        return entries | {"host": socket.gethostname(), "seen": seen, "has_changed": has_changed}
+
+    def _complete(self, pair: Pair, seen: dict[str, Identity | None], staging: Path) -> dict[str, Any] | None:
         share = self.share or share_of_this_worker(pair.method.settings.threads)
         method = replace(pair.method, settings=replace(pair.method.settings, threads=share.threads))
         entries: dict[str, Any] = {}
         with _on_threads(share.threads, method), warnings.catch_warnings(action="ignore", category=RegistrationWarning):
-            registration = None if pair.result else _loaded(method, self.scratch)
+            registration = None if pair.result else _loaded(method, self.mark)
             try:
                 if registration:
-                    result = self._register(pair, registration, share, entries)
+                    inputs = seen["inputs"] or identity(pair.inputs, self.out)  # which says what is wrong
+                    result = self._register(pair, registration, share, staging, entries)
+                    entries.update(inputs=inputs)
                 else:
                     assert pair.result
                     result = load(pair.result)
-                truth = identity(pair.truth, self.out)
+                truth = seen["truth"] or identity(pair.truth, self.out)
                 entries["scores"] = true_figures(result, pair.truth, self.voxel_indices) if result else {"notes": []}
                 entries.update(truth=truth, voxel_indices=self.voxel_indices)
             except Cancelled:
@@ -68,11 +92,12 @@ class Task:
                 entries["error"] = "It is registered, but not scored. " * bool(entries or pair.result) + cause
         return entries
 
-    def _register(self, pair: Pair, registration: Registration, share: Share, entries: dict[str, Any]) -> Result | None:
-        inputs, staging = identity(pair.inputs, self.out), self.scratch / os.urandom(6).hex()
+    def _register(
+        self, pair: Pair, registration: Registration, share: Share, staging: Path, entries: dict[str, Any]
+    ) -> Result | None:
         staging.mkdir()
         try:
-            registration(pair.inputs, staging / RESULT, share.memory, self.cancel)
+            registration(pair.inputs, staging / RESULT, share.memory, self.cancel or (lambda: not self.mark.exists()))
         except NoReliableMatch as error:
             result, members, figures = None, {}, {"status": "failed", "warnings": [str(error)]}
         else:
@@ -80,8 +105,26 @@ class Task:
             figures = own_figures(result.report)
             with suppress(InputError):  # A result is worth more than its picture.
                 draw_thumbnail(pair, result, staging / RESULT, staging / THUMBNAIL)
-        entries.update(staging=staging.name, inputs=inputs, members=members, figures=figures)
+            sync_tree(staging)
+        entries.update(staging=staging.name, members=members, figures=figures)
         return result
+
+
+@contextmanager
+def seeing_models(models: Mapping[str, Identity], out: Path) -> Iterator[None]:
+    """Refuse to go on unless the models' files are, before and after the block, those that the run began with."""
+
+    def check() -> None:
+        for path, known in models.items():
+            if not looks_the_same(known, {"model": Path(path)}, out):
+                fault = f"cannot read the model {path}, has another there, or saw it change"
+                raise unfit_worker(f"on {socket.gethostname()}", fault)
+
+    check()
+    try:
+        yield
+    finally:
+        check()
 
 
 @contextmanager
@@ -99,14 +142,15 @@ def _on_threads(count: int, method: Method) -> Iterator[None]:
         yield
 
 
-def check_method(method: Method) -> None:
+def check_method(models: Mapping[str, Identity], out: Path, method: Method) -> None:
     """Refuse a device or a model that no pair could use. A network is tried on the CPU, to leave the GPU free."""
     if method.name not in ("gaussian", "retina"):
         from gaussiandir.dense.device import chosen_device
 
         chosen_device(method.settings.device)
         method = replace(method, settings=replace(method.settings, device="cpu"))
-    _registration(method)
+    with seeing_models(models, out):
+        _registration(method)
 
 
 @lru_cache(maxsize=1)

@@ -18,9 +18,8 @@ from gaussiandir.io.result_members import DIFFERENCE, OVERLAY
 from gaussiandir.quality.overlays import draw_difference, draw_overlay
 from gaussiandir.workflows.assessment import assess
 from gaussiandir.workflows.dense.levels import Levels
-from gaussiandir.workflows.dense.outputs import OUTPUT_STAGES, Outputs
+from gaussiandir.workflows.dense.outputs import Outputs
 from gaussiandir.workflows.dense.prealign import as_compared
-from gaussiandir.workflows.large.job import Job
 from gaussiandir.workflows.large.result import publish, write_preview
 from gaussiandir.workflows.large.transform import BlockTransform
 from gaussiandir.workflows.result import Result
@@ -55,7 +54,7 @@ class Finished:
         warped = replace(self.outputs.warped[0].read(), content=Content("labels" if self.outputs.labels else None))
         return Result(self._transform, report, None, lambda: warped, pictures=self._pictures(*self._previews()))
 
-    def stored(self, report: dict[str, Any], job: Job, folder: Path, overwrite: bool) -> Result:
+    def stored(self, report: dict[str, Any], folder: Path, overwrite: bool) -> Result:
         staging, (fixed, moving) = self.outputs.folder, self._previews()
         for name, draw in self._pictures(fixed, moving).items():
             draw(staging / name)
@@ -66,7 +65,6 @@ class Finished:
         write_preview(
             staging, Result(self._transform, report | reduced | {"preview": True}, None, warped), fixed, moving
         )
-        job.forget(OUTPUT_STAGES)
         return publish(staging, folder, report, self.outputs.affine, overwrite=overwrite)
 
     def _previews(self) -> tuple[Volume, Volume]:

@@ -1,6 +1,8 @@
 """Opening the network's volumes, and refusing those that it cannot use."""
 
+import hashlib
 import math
+import os
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from gaussiandir.io.images import ImageSource, read_grid
 from gaussiandir.io.large_images import VoxelSize, open_image
 from gaussiandir.io.stack_formats import is_stack
 from gaussiandir.workflows.large.budget import in_units
+from gaussiandir.workflows.large.watched_input import WatchedVoxels
 
 _LEAST_VOXELS_ACROSS = 16
 _READING_BYTES_PER_VOXEL = 8  # float32, in ITK's memory and in ours
@@ -34,7 +37,17 @@ def open_volume(source: ImageSource, role: str, voxel_size: VoxelSize | None, sp
             f"The {role} has {size} voxels, and the network needs at least {_LEAST_VOXELS_ACROSS} along each axis. "
             "Use `gaussiandir register` for slices and thin stacks."
         )
-    return volume
+    if isinstance(volume.voxels, np.ndarray):
+        return volume
+    assert isinstance(source, str | os.PathLike)
+    return BlockVolume(WatchedVoxels(volume.voxels, source, role), volume.grid)
+
+
+def identity_of(volume: BlockVolume) -> str:
+    """Text that changes when the voxels of an opened volume do."""
+    if isinstance(volume.voxels, WatchedVoxels):
+        return volume.voxels.identity()
+    return f"{volume.voxels.dtype} {hashlib.sha256(np.ascontiguousarray(volume.read().array).data).hexdigest()}"
 
 
 def open_pair(

@@ -8,7 +8,7 @@ import numpy as np
 from gaussiandir.dense.intensities import Range, scaled
 from gaussiandir.geometry.blocks import BlockVolume, Box, boxes, halved
 from gaussiandir.geometry.grid import Grid, Volume
-from gaussiandir.io.ome_zarr import check_written, scratch_volume
+from gaussiandir.io.ome_zarr import scratch_volume
 from gaussiandir.progress import Progress
 from gaussiandir.workflows.dense.inputs import checked_range
 from gaussiandir.workflows.large.job import Job
@@ -82,5 +82,4 @@ def built_levels(job: Job, name: str, source: BlockVolume, progress: Progress) -
         volumes.append(scratch_volume(job.folder / f"{name}-{number}", grid, source.voxels.dtype))
     if len(volumes) > 1:
         fill_levels(job.run, f"{name}-level", volumes, progress.part(0.6, 1))
-    check_written(volume for volume in volumes if volume is not source)
     return Levels(volumes, checked_range(volumes[-1].read(), f"{name} image"))

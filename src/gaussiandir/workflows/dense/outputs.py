@@ -13,7 +13,7 @@ from gaussiandir.geometry.blocks import BlockVolume, Box, box_between, boxes, en
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.jacobian import jacobian_determinants
 from gaussiandir.geometry.transform import Transform
-from gaussiandir.io.ome_zarr import CHUNK, check_written, create_multiscale, scratch_volume
+from gaussiandir.io.ome_zarr import CHUNK, create_multiscale, scratch_volume
 from gaussiandir.io.result_members import FIELD, LARGE_WARPED
 from gaussiandir.progress import Progress
 from gaussiandir.quality.intensity import scores, tally
@@ -26,7 +26,6 @@ from gaussiandir.workflows.large.pyramid import fill_levels
 from gaussiandir.workflows.large.transform import BlockTransform
 from gaussiandir.workflows.large.warp import warp_box
 
-OUTPUT_STAGES = "output"
 _STAGES = "before", "prealigned", "after"
 _MOST_SCORED_VOXELS = 20_000_000
 
@@ -84,7 +83,7 @@ class Outputs:
 def written_outputs(
     job: Job, field: GatedField, gates: np.ndarray, fixed: Levels, moving: Levels, every_level: bool, progress: Progress
 ) -> Outputs:
-    name = f"{OUTPUT_STAGES}-{'pyramids' if every_level else 'arrays'}"
+    name = f"output-{'pyramids' if every_level else 'arrays'}"
     folder, grid, start = job.folder / name, fixed.volumes[0].grid, field.prealignment
 
     def created(member: str, grid: Grid, dtype: np.dtype, vectors: bool) -> list[BlockVolume]:
@@ -95,7 +94,6 @@ def written_outputs(
     vectors = created(FIELD, field.nodes, np.dtype(np.float32), True)
     items = [(nodes, gates[field.corners_of(nodes)].copy()) for nodes in boxes(field.nodes.shape, CHUNK)]
     job.run(f"{name}-field", partial(_write_nodes, field, vectors[0]), items, progress.part(0, 0.25))
-    check_written(vectors[:1])
     warped = created(LARGE_WARPED, grid, moving.volumes[0].voxels.dtype, False)
     small = moving.volumes[-1].read().array
     limits, fill = (fixed.limits, moving.limits), float(small[np.isfinite(small)].min())
@@ -103,7 +101,6 @@ def written_outputs(
     labels = holds_labels(moving.volumes[0])
     task = _Warping(fixed.volumes[0], moving.volumes[0], limits, fill, start, transform, warped[0], step, labels)
     tiles = job.run(f"{name}-warp", task, boxes(grid.shape, 2 * CHUNK), progress.part(0.25, 0.9))
-    check_written(warped[:1])
     if every_level:
         fill_levels(job.run, f"{name}-field-level", vectors, progress.part(0.9, 0.95))
         fill_levels(job.run, f"{name}-warped-level", warped, progress.part(0.95, 1), labels=labels)

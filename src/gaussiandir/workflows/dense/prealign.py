@@ -1,6 +1,5 @@
 """Aligning two small copies, with the Gaussian engine or its affine stage alone."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,7 +16,7 @@ from gaussiandir.geometry.blocks import BlockVolume, whole
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.geometry.unfold import unfolded
-from gaussiandir.io.ome_zarr import check_written, scratch_volume
+from gaussiandir.io.ome_zarr import scratch_volume
 from gaussiandir.progress import Progress
 from gaussiandir.settings import Settings
 from gaussiandir.workflows.dense.levels import Levels
@@ -87,11 +86,8 @@ def stored_prealignment(
         nodes = grid.lattice((0, 0, 0), step, -(-np.array(grid.shape) // step) + 1)
         field = unfolded(composed(at_rest(nodes), found.field), _MIN_JACOBIAN)
         start = np.rint(grid.world_to_index(field.grid.origin)).astype(int).tolist()
-        shutil.rmtree(job.folder / "prealignment", ignore_errors=True)  # A killed job may have begun another.
         stored(start, field.grid.shape).write(whole(field.grid.shape), field.array)
         return {"affine": found.affine.tolist(), "start": start, "shape": field.grid.shape}
 
     record = job.once("prealignment", align)
-    field = stored(record["start"], record["shape"])
-    check_written([field])
-    return Prealignment(np.array(record["affine"]), field)
+    return Prealignment(np.array(record["affine"]), stored(record["start"], record["shape"]))

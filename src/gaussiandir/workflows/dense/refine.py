@@ -15,7 +15,7 @@ from gaussiandir.dense.network import LONGEST_FLOW, Network
 from gaussiandir.dense.settings import DenseSettings
 from gaussiandir.geometry.blocks import BlockVolume, Box, box_between, boxes, ends, grid_of, grown, within
 from gaussiandir.geometry.grid import Grid, Volume
-from gaussiandir.io.ome_zarr import check_written, scratch_volume
+from gaussiandir.io.ome_zarr import scratch_volume
 from gaussiandir.progress import Progress
 from gaussiandir.workflows.dense.levels import Levels
 from gaussiandir.workflows.dense.plan import Plan
@@ -100,6 +100,5 @@ def refined(
         part = progress.part(shares[number] / shares[-1], shares[number + 1] / shares[-1], stage)
         job.run(name, task, boxes(level.grid.shape, plan.tile), part)
         residual = task.residual
-        check_written([residual])
     assert residual
     return residual, len(levels)

@@ -18,14 +18,15 @@ from gaussiandir.errors import InputError, RegistrationWarning
 from gaussiandir.geometry.blocks import BlockVolume
 from gaussiandir.io import report as report_file
 from gaussiandir.io.atomic import check_writable_folder
+from gaussiandir.io.durable import sync, sync_tree
 from gaussiandir.io.images import ImageSource
-from gaussiandir.io.large_images import VoxelSize, fingerprint
-from gaussiandir.io.result_members import LARGE_FOLDERS, PICTURES, RESULT_FILES
+from gaussiandir.io.large_images import VoxelSize
+from gaussiandir.io.result_members import LARGE_FOLDERS, PICTURES, PREVIEW, RESULT_FILES
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
 from gaussiandir.workflows.assessment import versions
 from gaussiandir.workflows.dense.finish import Finished
 from gaussiandir.workflows.dense.guard import GatedField, kept_share, open_gates
-from gaussiandir.workflows.dense.inputs import open_pair
+from gaussiandir.workflows.dense.inputs import identity_of, open_pair
 from gaussiandir.workflows.dense.levels import built_levels
 from gaussiandir.workflows.dense.outputs import written_outputs
 from gaussiandir.workflows.dense.plan import PROCESS_BYTES, Plan, disk_bytes, planned
@@ -36,6 +37,8 @@ from gaussiandir.workflows.inputs import path_of
 from gaussiandir.workflows.large.budget import check_disk, parse_memory
 from gaussiandir.workflows.large.cluster import open_workers
 from gaussiandir.workflows.large.job import Job, held_bytes, open_job
+from gaussiandir.workflows.large.scheduler import CredentialFile, chosen_scheduler
+from gaussiandir.workflows.large.watched_input import WatchedVoxels
 from gaussiandir.workflows.result import Result
 from gaussiandir.workflows.stopwatch import Stopwatch
 
@@ -70,6 +73,15 @@ def _run(
     )
 
 
+def _sync_result(folder: Path, is_large: bool) -> None:
+    """Before the work that could make it again is deleted. OME-Zarr is synced as it is finished."""
+    if is_large:
+        sync_tree(folder / PREVIEW)
+    for path in (*(folder / name for name in (*RESULT_FILES, *PICTURES)), folder):
+        if path.exists():
+            sync(path)
+
+
 def register_dense(
     fixed: ImageSource,
     moving: ImageSource,
@@ -79,6 +91,9 @@ def register_dense(
     voxel_size: VoxelSize | None = None,
     memory: str | int = "4GiB",
     scheduler: str | None = None,
+    tls_ca_file: CredentialFile = None,
+    tls_cert: CredentialFile = None,
+    tls_key: CredentialFile = None,
     overwrite: bool = False,
     progress: ProgressCallback | None = None,
     cancel: CancelCallback | None = None,
@@ -88,10 +103,12 @@ def register_dense(
 
     Images are as for `register`, or TIFF stacks, folders of slices or OME-Zarr, of `voxel_size` micrometres if they
     state none. `model` is a trained file, or "voxelmorph" for the baseline. Keywords such as `prealign="affine"` are
-    the settings. Large jobs run on a local Dask cluster within `memory`, or on the one at `scheduler`; they need
-    `out`, where the same call resumes after a kill. Progress, cancelling, errors and warnings are as for `register`.
+    the settings. Large jobs run on a local Dask cluster within `memory`, or on the one at `scheduler`, with the
+    `tls_` files if it asks for them; they need `out`, where the same call resumes after a kill. Progress, cancelling,
+    errors and warnings are as for `register`.
     """
     settings, budget = DenseSettings().updated(changes), parse_memory(memory)
+    cluster = chosen_scheduler(scheduler, tls_ca_file, tls_cert, tls_key)
     device = settings.device if scheduler else chosen_device(settings.device).type
     network, notes, _ = read_model(model)
     stopwatch = Stopwatch(progress, cancel)
@@ -115,13 +132,20 @@ def register_dense(
             check_writable_folder(folder, overwrite=overwrite, owned=(*RESULT_FILES, *LARGE_FOLDERS), inputs=inputs)
         check_disk(folder, disk_bytes(sources[0], sources[1], plan) - held_bytes(folder))
         recipe = {
-            "images": [fingerprint(fixed), fingerprint(moving), grids],
+            "images": [*map(identity_of, sources), grids],
             "model": notes["checksum"],
             "settings": [settings.prealign, settings.seed, plan.patch],
         }
         each = max(threads // max(plan.workers, 1), 1)
-        workers = open_workers(scheduler=scheduler, count=plan.workers, threads=each, memory=plan.task_bytes)
-        job = stack.enter_context(open_job(folder, recipe, stack.enter_context(workers)))
+        temporary = folder if out is None else None
+        workers = stack.enter_context(
+            open_workers(
+                scheduler=cluster, count=plan.workers, threads=each, memory=plan.task_bytes, temporary=temporary
+            )
+        )
+        on_disk = [source.voxels for source in sources if isinstance(source.voxels, WatchedVoxels)]
+        checking = replace(whole, end=0, stage="Checking the earlier work")
+        job = stack.enter_context(open_job(folder, recipe, workers, on_disk, checking))
         # Other machines see the job's folder, but perhaps not the model's.
         shared_model = Path(shutil.copyfile(model_path(model), job.folder / f"{notes['checksum']}.safetensors"))
         finished = _run(job, sources, shared_model, plan, settings, whole)
@@ -148,9 +172,11 @@ def register_dense(
         )
         whole.part(0.98, 1, "Saving")
         report["timings"] = stopwatch.timings()
-        result = finished.stored(report, job, folder, overwrite) if plan.is_large else finished.in_memory(report)
+        result = finished.stored(report, folder, overwrite) if plan.is_large else finished.in_memory(report)
         if out is not None and not plan.is_large:
             result.save(out, overwrite=overwrite)
+        if out is not None:
+            _sync_result(folder, plan.is_large)
     replace(whole, cancel=None).part(1, 1, "Done")
     for message in report["warnings"]:
         warnings.warn(message, RegistrationWarning, stacklevel=2)

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -17,15 +18,17 @@ from gaussiandir.dense.patches import PatchSource
 from gaussiandir.dense.settings import TrainingSettings
 from gaussiandir.dense.training import Trainer, fresh_network
 from gaussiandir.errors import InputError
+from gaussiandir.geometry.blocks import BlockVolume
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.resample import resampled
 from gaussiandir.io.atomic import check_writable_file, whole_file
+from gaussiandir.io.durable import write_durably
 from gaussiandir.io.images import ImageSource
 from gaussiandir.io.large_images import VoxelSize, fingerprint
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
 from gaussiandir.quality.loss_plot import draw_losses
 from gaussiandir.version import __version__
-from gaussiandir.workflows.dense.inputs import checked_range, open_volume
+from gaussiandir.workflows.dense.inputs import checked_range, identity_of, open_volume
 from gaussiandir.workflows.dense.levels import small_copy
 from gaussiandir.workflows.dense.prealign import prealigned
 from gaussiandir.workflows.large.budget import parse_memory
@@ -39,19 +42,21 @@ def _aligned_volumes(
     memory: int,
     settings: TrainingSettings,
     progress: Progress,
-) -> list[Volume]:
-    """In 0..1 and on the first one's grid, reduced until together they take half of the memory."""
+) -> tuple[list[Volume], list[str]]:
+    """In 0..1 and on the first one's grid, reduced until together they take half of the memory; and what they held."""
     most_voxels = max(memory // 2 // (4 * (len(sources) + 2)), 1 << 18)
     volumes: list[Volume] = []
+    contents = []
     for number, source in enumerate(sources):
         part = progress.part(number / len(sources), (number + 1) / len(sources))
         copy = small_copy(open_volume(source, "training volume", voxel_size, memory // 2), most_voxels)
+        contents.append(identity_of(BlockVolume.of(copy)))
         volume = Volume(scaled(copy.array, checked_range(copy, f"training volume number {number + 1}")), copy.grid)
         if volumes:
             first_to_this = prealigned(small_copy(volumes[0]), small_copy(volume), settings, part)
             volume = resampled(volume, volumes[0].grid, first_to_this)
         volumes.append(volume)
-    return volumes
+    return volumes, contents
 
 
 class _Session:
@@ -88,26 +93,23 @@ class _Session:
         self.history.append(entry | ({} if loss is None else {"loss": loss}))
 
 
-def _resumed(checkpoint: Path, recipe: dict[str, Any], overwrite: bool) -> tuple[Network, list[Any], Any] | None:
+def _resumed(checkpoint: Path, recipe: dict[str, Any], overwrite: bool) -> tuple[Network, dict[str, Any], Any] | None:
     if not checkpoint.exists():
         return None
-    try:
+    with suppress(InputError):
         network, notes, moments = read_model(checkpoint)
         if notes.get("recipe") == recipe:
-            return network, notes["history"], moments
-    except InputError:
-        pass
+            return network, notes, moments
+    _check_may_restart(checkpoint, overwrite)
+    return None
+
+
+def _check_may_restart(checkpoint: Path, overwrite: bool) -> None:
     if not overwrite:
         raise InputError(
             f"{checkpoint} is damaged, or comes from other volumes or settings. Repeat that training's command to "
             "resume it, or pass --overwrite to start again."
         )
-    return None
-
-
-def _write(path: Path, content: bytes, overwrite: bool) -> None:
-    with whole_file(path, overwrite=overwrite) as partial:
-        partial.write_bytes(content)
 
 
 def train_dense(
@@ -142,10 +144,16 @@ def train_dense(
     learning = {name: value for name, value in asdict(settings).items() if name not in ("device", "threads")}
     notes = {"settings": learning, "fine_tuned_from": base.get("checksum"), "gaussiandir": __version__}
     recipe = notes | {"volumes": [fingerprint(source) for source in sources], "scale": [str(voxel_size), budget]}
-    network, history, moments = _resumed(checkpoint, recipe, overwrite) or (network, [], {})
+    resumed = _resumed(checkpoint, recipe, overwrite)
 
     whole = Progress(progress, cancel)
-    aligned = _aligned_volumes(sources, voxel_size, budget, settings, whole.part(0, 0.03, "Aligning the volumes"))
+    aligning = whole.part(0, 0.03, "Aligning the volumes")
+    aligned, contents = _aligned_volumes(sources, voxel_size, budget, settings, aligning)
+    if resumed and resumed[1].get("contents", contents) != contents:  # A file can change under its old size and date.
+        _check_may_restart(checkpoint, overwrite)
+        resumed = None
+    network, earlier, moments = resumed or (network, {"history": []}, {})
+    history = earlier["history"]
     with torch_threads(settings.threads), explaining_gpu_memory("Use a smaller batch_size or patch."):
         trainer = Trainer(network, settings, device, fine_tuning=fine_tune is not None)
         trainer.restore(moments)
@@ -154,10 +162,11 @@ def train_dense(
         done = 0.0
         while done < 1:
             done = session.advance(settings, replace(whole, start=0.04))
-            _write(checkpoint, encoded(network, {"recipe": recipe, "history": history}, trainer.moments()), True)
+            state = {"recipe": recipe, "contents": contents, "history": history}
+            write_durably(checkpoint, encoded(network, state, trainer.moments()), overwrite=True)
             with whole_file(plot, overwrite=True) as partial:
                 draw_losses(history, partial)
     notes |= {"volumes": len(aligned), "size": list(aligned[0].grid.shape[::-1]), "history": history}
-    _write(out, encoded(network, notes), overwrite)
+    write_durably(out, encoded(network, notes), overwrite=overwrite)
     checkpoint.unlink()
     return notes

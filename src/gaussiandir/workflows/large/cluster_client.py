@@ -2,25 +2,26 @@
 
 import asyncio
 import logging
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import cloudpickle  # type: ignore[import-untyped]
 import dask
 from distributed import Client, Future, KilledWorker, Security, rpc
+from distributed.comm.core import FatalCommClosedError
 from distributed.utils import silence_logging_cmgr
 
 from gaussiandir.errors import InputError
 from gaussiandir.version import __version__
+from gaussiandir.workflows.large.cluster import unfit_worker
 from gaussiandir.workflows.large.cluster_worker import can_write, installed_version, run_task, tasks_at_once
+from gaussiandir.workflows.large.scheduler import FLAGS, Scheduler
 
 CONNECT_SECONDS = 5.0
 WORKER_WAIT_SECONDS = 120.0
@@ -40,7 +41,7 @@ class Cluster:
         self,
         task: Callable[[Any], Any],
         items: Sequence[Any],
-        folder: Path | None,
+        mark: Path | None,
         poll: Callable[[], None],
         may_die: bool,
     ) -> Iterator[tuple[int, Any]]:
@@ -48,12 +49,12 @@ class Cluster:
         running: dict[Future, int] = {}
         news = threading.Event()
         while True:
-            room = max(self.admit(folder, poll) - len(running), 0)
+            room = max(self.admit(mark, poll) - len(running), 0)
             with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}), self._talking():
                 for index, item in islice(waiting, room):
                     # As bytes, so that Dask does not look inside for keys and tasks of its own.
                     future = self.client.submit(
-                        run_task, pickled_task, cloudpickle.dumps(item), self._memory, pure=False
+                        run_task, pickled_task, cloudpickle.dumps(item), self._memory, mark, __version__, pure=False
                     )
                     future.add_done_callback(lambda _: news.set())
                     running[future] = index
@@ -71,7 +72,7 @@ class Cluster:
                 else:
                     yield running.pop(future), result
 
-    def admit(self, folder: Path | None, poll: Callable[[], None]) -> int:
+    def admit(self, mark: Path | None, poll: Callable[[], None]) -> int:
         """Wait for a worker, check those that are new, and say how many tasks they can run at once."""
         deadline = time.monotonic() + WORKER_WAIT_SECONDS
         poll()
@@ -83,9 +84,9 @@ class Cluster:
                 )
             time.sleep(_POLL_SECONDS)
             poll()
-        if new := [address for address in workers if (address, folder) not in self._admitted]:
-            self._check(new, folder)
-            self._admitted.update((address, folder) for address in new)
+        if new := [address for address in workers if (address, mark) not in self._admitted]:
+            self._check(new, mark)
+            self._admitted.update((address, mark) for address in new)
         return sum(tasks_at_once(each["nthreads"], each["memory_limit"], self._memory) for each in workers.values())
 
     def _running_workers(self) -> dict[str, Any]:
@@ -93,7 +94,7 @@ class Cluster:
             workers = self.client.scheduler_info(n_workers=-1).get("workers", {})
         return {address: worker for address, worker in workers.items() if worker["status"] == "running"}
 
-    def _check(self, addresses: list[str], folder: Path | None) -> None:
+    def _check(self, addresses: list[str], mark: Path | None) -> None:
         """Refuse workers that are not fit for the job."""
 
     @contextmanager
@@ -107,10 +108,10 @@ class Cluster:
 
 
 class UsersCluster(Cluster):
-    def __init__(self, address: str, memory: int) -> None:
-        super().__init__(_connect(_full_address(address)), memory)
+    def __init__(self, scheduler: Scheduler, memory: int) -> None:
+        super().__init__(_connect(*scheduler.resolved()), memory)
 
-    def _check(self, addresses: list[str], folder: Path | None) -> None:
+    def _check(self, addresses: list[str], mark: Path | None) -> None:
         with self._talking():
             versions = self.client.run(installed_version, workers=addresses, on_error="return")
             try:
@@ -125,40 +126,30 @@ class UsersCluster(Cluster):
                     f"The cluster's {'scheduler' if name == 'scheduler' else f'worker {name}'} {found}. Install "
                     f'"gaussiandir[all]=={__version__}" for the scheduler and every worker, and restart them.'
                 )
-        if folder is not None:
-            # A new name, because another machine may have a folder of its own at the same path.
-            with tempfile.TemporaryDirectory(dir=folder) as probe, self._talking():
-                seen = self.client.run(can_write, folder, Path(probe).name, workers=addresses, on_error="return")
+        if mark is not None:
+            with self._talking():
+                seen = self.client.run(can_write, mark.parent, mark.name, workers=addresses, on_error="return")
             if blind := [address for address, answer in seen.items() if answer is False]:
-                raise InputError(
-                    f"The cluster's worker {blind[0]} cannot see or write in {folder}. "
-                    "Keep the inputs and the output on a disk that every worker has at the same path."
-                )
+                raise unfit_worker(blind[0], f"cannot see or write in {mark.parent}")
 
 
-def _full_address(address: str) -> str:
-    full = address.strip() if "://" in address else f"tcp://{address.strip()}"
-    with suppress(ValueError):
-        parts = urlsplit(full)
-        if parts.scheme in ("tcp", "tls") and parts.hostname and parts.port and parts.path in ("", "/"):
-            return f"{parts.scheme}://{parts.netloc}"
-    raise InputError(f"{address!r} is not the address of a Dask scheduler. Write it like tcp://HOST:8786.")
-
-
-def _connect(address: str) -> Client:
+def _connect(address: str, security: Security) -> Client:
     async def greet() -> None:
-        async with rpc(address, connection_args=Security().get_connection_args("client")) as scheduler:
+        async with rpc(address, connection_args=security.get_connection_args("client")) as scheduler:
             await asyncio.wait_for(scheduler.ncores(), CONNECT_SECONDS)
 
     try:
         # A client would wait for ever on a port that is open but silent. A notebook's own thread cannot run a loop.
         with ThreadPoolExecutor(1) as thread:
             thread.submit(asyncio.run, greet()).result()
-        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        return Client(address, timeout=CONNECT_SECONDS, security=security, set_as_default=False)
     except Exception as error:  # Some other kind of server can cause any error.
+        # A scheduler that refuses a client only hangs up.
+        cause = "the TLS handshake failed" if isinstance(error, FatalCommClosedError) else str(error) or "timed out"
+        doubt = "that it takes these TLS credentials" if address.startswith("tls") else "whether it needs TLS"
         raise InputError(
-            f"No Dask scheduler answers at {address} ({str(error) or 'timed out'}). "
-            "Check the address, or leave out --scheduler to work on this machine."
+            f"No Dask scheduler answers at {address} ({cause}). Check the address, and {doubt} ({FLAGS}), "
+            "or leave out --scheduler to work on this machine."
         ) from error
 
 

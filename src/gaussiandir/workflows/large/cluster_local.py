@@ -1,26 +1,29 @@
 """A Dask cluster on this machine: the scheduler in this process, and workers that are its children.
 
+Every user of the machine can reach a port, so each port asks for TLS credentials that are made for this cluster alone.
+
 Dask's nanny is not used. It runs the user's script again in each worker, changes this process's environment, and
 has the allocator hand back every large array at once, so that the next one is slow to get.
 """
 
+import json
 import logging
 import os
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import dask
-from distributed import Client, LocalCluster
+from distributed import Client, Scheduler, Security, SpecCluster
 from distributed.utils import silence_logging_cmgr
 
 from gaussiandir.errors import InputError
 from gaussiandir.workflows.large import cluster_worker
 from gaussiandir.workflows.large.cluster_client import Cluster
-from gaussiandir.workflows.large.cluster_worker import LOOPBACK
+from gaussiandir.workflows.large.cluster_worker import LOOPBACK, WithoutHttp
 
 _THREAD_VARIABLES = "OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"
 _COULD_NOT_START = 70
@@ -41,8 +44,13 @@ _CONFIG = {
 }
 
 
+class _Scheduler(WithoutHttp, Scheduler):
+    pass
+
+
 class LocalProcesses(Cluster):
-    def __init__(self, count: int, threads: int, memory: int, retry: bool) -> None:
+    def __init__(self, count: int, threads: int, memory: int, retry: bool, temporary: Path | None) -> None:
+        self._temporary = [] if temporary is None else [str(temporary)]
         self._environment = {
             **os.environ,
             **dict.fromkeys(_THREAD_VARIABLES, str(threads)),
@@ -58,19 +66,19 @@ class LocalProcesses(Cluster):
             self._log = Path(self._scratch, "workers.log")
             # The scheduler's own silence ends too soon: it may yet log a traceback about a worker that was killed.
             opened.enter_context(silence_logging_cmgr(logging.CRITICAL))
+            security = Security.temporary()
+            self._credentials = json.dumps([security.tls_worker_cert, security.tls_worker_key]).encode()
+            listening = {"protocol": "tls", "host": LOOPBACK, "port": 0, "security": security, "dashboard": False}
             with dask.config.set(_CONFIG if retry else _CONFIG | {"distributed.scheduler.allowed-failures": 0}):
-                scheduler = LocalCluster(
-                    n_workers=0,
-                    protocol="tcp",
-                    host=LOOPBACK,
-                    dashboard_address=f"{LOOPBACK}:0",
+                scheduler = SpecCluster(
+                    scheduler={"cls": _Scheduler, "options": listening | {"local_directory": self._scratch}},
+                    security=security,
                     silence_logs=logging.CRITICAL,
-                    scheduler_kwargs={"dashboard": False, "local_directory": self._scratch},
                 )
             self._address = opened.enter_context(scheduler).scheduler_address
             opened.callback(self._kill)
             self._processes.extend(self._launch() for _ in range(count))
-            super().__init__(Client(self._address, set_as_default=False), memory)
+            super().__init__(Client(self._address, security=security, set_as_default=False), memory)
             opened.callback(self.client.close)
             self._opened = opened.pop_all()
 
@@ -88,14 +96,18 @@ class LocalProcesses(Cluster):
 
     def _launch(self) -> subprocess.Popen[bytes]:
         with self._log.open("ab") as log:
-            return subprocess.Popen(
-                [sys.executable, "-P", "-c", _SERVE, self._address, self._scratch, str(os.getpid())],
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _SERVE, self._address, str(os.getpid()), self._scratch, *self._temporary],
                 env=self._environment,
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,  # Ctrl-C is for this process to act on.
             )
+        assert process.stdin is not None
+        with suppress(OSError), process.stdin:  # If it has died already, its exit status will say so.
+            process.stdin.write(self._credentials)
+        return process
 
     def _kill(self) -> None:
         for process in self._processes:

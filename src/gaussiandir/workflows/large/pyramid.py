@@ -12,6 +12,7 @@ from gaussiandir.geometry.blocks import BlockVolume, Box, box_between, boxes, en
 from gaussiandir.io.ome_zarr import CHUNK, scratch_volume
 from gaussiandir.io.zarr_voxels import ZarrVoxels
 from gaussiandir.progress import Progress
+from gaussiandir.workflows.large.watched_input import WatchedVoxels
 
 Run: TypeAlias = Callable[[str, Callable[[Any], Any], Sequence[Any], Progress], list[Any]]
 
@@ -22,9 +23,10 @@ _QUICK_CHUNK_SIDES = range(16, 257)
 
 def is_chunked(source: BlockVolume) -> bool:
     """Whether any process can read a tile of it quickly, so that it needs no copy."""
-    return isinstance(source.voxels, ZarrVoxels) and all(
+    voxels = source.voxels.stored if isinstance(source.voxels, WatchedVoxels) else source.voxels
+    return isinstance(voxels, ZarrVoxels) and all(
         min(side, size) in _QUICK_CHUNK_SIDES or size < _QUICK_CHUNK_SIDES.start
-        for side, size in zip(source.voxels.chunks, source.grid.shape, strict=True)
+        for side, size in zip(voxels.chunks, source.grid.shape, strict=True)
     )
 
 
