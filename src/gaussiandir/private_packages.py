@@ -9,7 +9,14 @@ from pathlib import Path
 
 HOME_VARIABLE = "GAUSSIANDIR_PACKAGES"
 # What a registration imports. Only pictures, pages and the `gaussiandir` command need the rest of the base install.
-WORKER_REQUIREMENTS = "nibabel>=5.2", "numba>=0.61", "numpy>=1.26", "pydicom>=3.0.1", "scipy>=1.13", "SimpleITK>=2.5"
+WORKER_REQUIREMENTS = (
+    "nibabel>=5.2",
+    "numba>=0.61,<0.69",
+    "numpy>=1.26",
+    "pydicom>=3.0.1",
+    "scipy>=1.13",
+    "SimpleITK>=2.5",
+)
 _CLUSTER = "cloudpickle", "cryptography", "dask>=2025.5", "distributed>=2025.5", "filelock", "psutil"
 _LARGE = *_CLUSTER, "imagecodecs", "numcodecs", "pillow", "tifffile", "zarr>=3.1.6"
 _RETINA = "opencv-python-headless>=4.10", "pillow"
