@@ -16,6 +16,11 @@ def oblique_grid(shape=(20, 26, 31), spacing=(2.5, 1.5, 1.2), degrees=(14, -9, 2
     return Grid(tuple(shape), axes, np.array(centre) - axes @ ((np.array(shape) - 1) / 2))
 
 
+def files_naming(text, folder):
+    files = (file for file in folder.rglob("*") if file.is_file() and text.encode() in file.read_bytes())
+    return {file.relative_to(folder).as_posix() for file in files}
+
+
 def real_data(name):
     """A file or folder of the real data; skips the test where there is none."""
     folder = os.environ.get("GAUSSIANDIR_DATA")

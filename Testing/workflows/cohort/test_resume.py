@@ -1,4 +1,5 @@
 import itertools
+import json
 import os
 import shutil
 import sys
@@ -72,6 +73,37 @@ def test_a_file_that_a_power_cut_zeroed_is_made_again(study):
     assert sitk.GetArrayFromImage(sitk.ReadImage(warped)).max() > 600
 
 
+def test_files_that_the_user_has_edited_are_kept_when_they_are_made_again(study):
+    study.lists(row("a")).run()
+    sitk.WriteImage(known_pair("b").fixed, study.out / "a/warped.nii.gz")
+    (study.out / "summary.csv").write_text((study.out / "summary.csv").read_text() + "checked by eye")
+    edited = [(study.out / name).read_bytes() for name in ("a/warped.nii.gz", "summary.csv")]
+    assert "changed-1-warped.nii.gz" in study.run()["pairs"][0]["message"]
+    assert did(study.run(seed=1)) == {"registered": 1}
+    assert [path.read_bytes() for path in sorted(study.out.rglob("changed-*"))] == edited
+    assert [line["status"] for line in study.table()] == ["ok"]
+
+
+def test_a_record_with_sizes_for_checksums_is_taken_up(study):
+    study.lists(row("a")).run()
+    (path,) = study.out.glob(".cohort/pairs/*/record.json")
+    record = json.loads(path.read_text())
+    record["members"] |= {name: (study.out / "a" / name).stat().st_size for name in ("warped.nii.gz", "gaussians.npz")}
+    path.write_text(json.dumps(record))
+    for checksums in study.out.glob(".cohort/*.sha256"):
+        checksums.unlink()
+    assert statuses(study.run()) == ["ok"] and not list(study.out.rglob("changed-*"))
+
+
+def test_nothing_stays_hidden_of_a_pair_that_is_no_longer_listed(study):
+    study.run()
+    study.lists("a,typo.nrrd,a_moving.nrrd", row("b")).run()
+    shutil.rmtree(study.out / "b")
+    study.lists("c,typo.nrrd,c_moving.nrrd").run()
+    assert study.error("a") < 1 and not list(study.out.glob(".cohort/**/*.nii.gz"))
+    assert len(list(study.out.glob(".cohort/**/*.jpg"))) == 1
+
+
 def test_the_inside_of_an_ome_zarr_result_is_vouched_for(tmp_path):
     (chunk := tmp_path / "field.ome.zarr/0/1/2").parent.mkdir(parents=True)
     chunk.write_bytes(b"voxels")
@@ -89,16 +121,18 @@ def test_a_result_and_its_record_are_synced_before_they_take_their_places(study,
     study.lists(row("a")).run()
     staged = {path.name for path in synced if "scratch" in path.parts}
     assert staged >= {path.name for path in (study.out / "a").iterdir()}
-    assert any(path.name.startswith(".partial") and path.name.endswith("record.json") for path in synced)
+    assert any(path.parent.name.startswith(".partial") and path.name == "record.json" for path in synced)
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions")
 def test_a_result_that_was_made_private_stays_so_when_it_is_replaced(study):
     study.lists(row("a")).run()
     (study.out / "a").chmod(0o700)
-    (study.out / "a/warped.nii.gz").chmod(0o600)
+    for name in ("a/warped.nii.gz", "index.html"):
+        (study.out / name).chmod(0o600)
     assert did(study.run(seed=1)) == {"registered": 1}
-    assert [(study.out / name).stat().st_mode & 0o777 for name in ("a", "a/warped.nii.gz")] == [0o700, 0o600]
+    modes = [(study.out / name).stat().st_mode & 0o777 for name in ("a", "a/warped.nii.gz", "index.html")]
+    assert modes == [0o700, 0o600, 0o600]
 
 
 def test_a_pair_whose_scan_changes_while_it_runs_is_an_error(study, monkeypatch):
@@ -172,10 +206,17 @@ def test_a_stop_at_any_rename_is_mended_by_the_next_run(study, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("source", "part"), [("image.mhd", "image.raw"), ("scans", "scans/inner/1"), ("scans#CT 1/2", "scans/inner/1")]
+    ("source", "part"),
+    [
+        ("image.mhd", "image.raw"),
+        ("image.hdr", "image.img"),
+        ("scans", "scans/inner/1"),
+        ("scans#CT 1/2", "scans/inner/1"),
+    ],
 )
 def test_a_change_in_any_file_of_a_source_is_noticed(tmp_path, source, part):
-    sitk.WriteImage(known_pair("a").fixed, tmp_path / "image.mhd")
+    for name in ("image.mhd", "image.hdr"):
+        sitk.WriteImage(known_pair("a").fixed, tmp_path / name)
     (tmp_path / "scans/inner").mkdir(parents=True)
     (tmp_path / "scans/inner/1").write_text("slice")
     sources, out = {"fixed": tmp_path / source}, tmp_path / "scans/out"

@@ -5,6 +5,7 @@ from cohort_support import BRIEF, did, known_pair, row, statuses
 
 import gaussiandir
 from gaussiandir import Cancelled, InputError, RegistrationWarning
+from gaussiandir.workflows.cohort import task
 
 
 def test_each_pair_gets_its_own_transform_and_the_scores_that_itk_gives(study):
@@ -47,13 +48,25 @@ def test_bad_rows_are_named_and_the_rest_finish(study):
     }
     study.lists(*bad, row("b"))
     with pytest.warns(RegistrationWarning, match="7 of 8 pairs"):
-        gaussiandir.run_cohort(study.folder, study.out, workers=0, **BRIEF)
+        gaussiandir.run_cohort(study.folder, study.out, workers=0, identifiers=True, **BRIEF)
     *errors, last = study.table()
     for number, (line, cause) in enumerate(zip(errors, bad.values(), strict=True), 2):
         assert (line["status"], line["line"], line["landmark_error"]) == ("error", str(number), "")
         assert cause in line["message"]
     assert last["status"] == "ok" and study.error("b") < 1
     assert {path.parent.name for path in study.out.glob("*/transform.h5")} == {"b", "unscored"}
+
+
+def test_a_failed_pair_is_never_scored_as_if_it_were_good(study, monkeypatch):
+    def register(fixed, usual=task.register, **options):
+        result = usual(fixed, **options)
+        result.report["status"] = "failed" if fixed.name.startswith("b") else "ok"
+        return result
+
+    monkeypatch.setattr(task, "register", register)
+    good, failed = study.run()["pairs"]
+    assert "failed result" in failed["message"] and not good["message"]
+    assert "2 of 2, of which 1 failed" in (study.out / "index.html").read_text(encoding="utf-8")
 
 
 def test_names_stay_inside_the_folder_and_stay_text(study, tmp_path):

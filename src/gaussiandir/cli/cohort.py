@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", metavar="M", help="the method's network, as for `dense` or `retina register`")
     parser.add_argument("--matcher", metavar="M", help="SuperPoint with LightGlue for eyeliner: a folder or a hub name")
     flags.add_voxel_size(parser)
+    flags.add_identifiers(parser)
     flags.add_settings(parser)
     dense = parser.add_argument_group("settings of the dense method", "It also takes --prealign gaussian|affine|none.")
     for name in _DENSE_ONLY:
@@ -40,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     from gaussiandir import run_cohort
 
-    named = "method preset settings model matcher voxel_size voxel_indices workers memory"
+    named = "method preset settings model matcher voxel_size voxel_indices workers memory identifiers"
     chosen = {name: getattr(options, name) for name in named.split()} | given_cluster(options)
     chosen |= flags.given_settings(options) | flags.given_settings(options, DenseSettings)
     with console.progress_bar(options.quiet) as progress:
@@ -64,8 +65,9 @@ def _rows(summary: Mapping[str, Any], out: Path) -> Iterator[tuple[str, str]]:
     yield "This run", counted(summary["this_run"]) + machine
     for total in totals(summary["pairs"]):
         unit = f" {total['unit']}".rstrip()
-        line = "mean {mean:.3f}{0}, from {before:.3f} before; worst {worst:.3f} ({1}: {pairs})"
-        yield total["name"], line.format(unit, total["kind"] or "pairs", **total)
+        line = "mean {mean:.3f}{0}, from {before:.3f} before; worst {worst:.3f} ({1}: {pairs}{2})"
+        failed = f", of which {total['failed']} failed" if total["failed"] else ""
+        yield total["name"], line.format(unit, total["kind"] or "pairs", failed, **total)
     if summary["unused_columns"]:
         yield "Columns unused", ", ".join(summary["unused_columns"])
     yield "Worst first", str(out / "index.html")

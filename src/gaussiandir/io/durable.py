@@ -39,4 +39,4 @@ def write_durably(path: Path, content: bytes, *, overwrite: bool) -> None:
     with whole_file(path, overwrite=overwrite) as partial:
         partial.write_bytes(content)
         sync(partial)
-    sync(partial.parent)
+    sync(path.resolve().parent)

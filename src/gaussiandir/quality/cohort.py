@@ -53,6 +53,7 @@ def totals(rows: Iterable[Row]) -> list[dict[str, Any]]:
                         "kind": kind if is_mixed else "",
                         "unit": unit if key == "landmark_error" else "",
                         "pairs": len(scored),
+                        "failed": sum(row["status"] == "failed" for row in scored),
                         "before": float(before.mean()),
                         "mean": float(after.mean()),
                         "median": float(np.median(after)),

@@ -15,6 +15,7 @@ from gaussiandir.version import __version__
 from gaussiandir.workflows.cohort.folder import CohortFolder
 from gaussiandir.workflows.cohort.method import Method
 from gaussiandir.workflows.cohort.pair import Pair, pair_of
+from gaussiandir.workflows.cohort.paths import remember_inputs
 from gaussiandir.workflows.cohort.sources import Identity, Seen, identity, looks_the_same, unchanged
 from gaussiandir.workflows.large.cluster import unfit_worker
 
@@ -26,20 +27,21 @@ def models_on_disk(method: Method, out: Path) -> dict[str, Identity]:
 
 def models_of(method: Method, on_disk: Mapping[str, Identity]) -> list[str | None]:
     """A model on disk is known by its contents, and any other by its name."""
-    return [on_disk[model]["contents"] if model in on_disk else model for model in (method.model, method.matcher)]
+    given = method.model, method.matcher
+    return [on_disk[model]["contents"] if model and model in on_disk else model for model in given]
 
 
-def _recipe(method: Method, models: list[str | None]) -> str:
+def _recipe(method: Method, models: list[str | None], identifiers: bool) -> str:
     """Everything that a result depends on, beside its images. Threads move it no further than another seed would."""
     settings = {key: value for key, value in asdict(method.settings).items() if key != "threads"}
-    return json.dumps([__version__, method.name, settings, models, method.voxel_size], sort_keys=True)
+    return json.dumps([__version__, method.name, settings, models, method.voxel_size, identifiers], sort_keys=True)
 
 
 class Entry:
     """`work` is what is left to do. `done` says what this run did: "kept", "scored" or "registered"."""
 
-    def __init__(self, row: ManifestRow, method: Method, cohort: CohortFolder) -> None:
-        self.row, self._cohort = row, cohort
+    def __init__(self, row: ManifestRow, method: Method, cohort: CohortFolder, identifiers: bool) -> None:
+        self.row, self._cohort, self._identifiers = row, cohort, identifiers
         self.folder = cohort.pair(row.name) if row.owns_name else None
         self.pair: Pair | None = None
         self.work: Pair | None = None
@@ -57,7 +59,7 @@ class Entry:
             return
         try:
             if self.pair:
-                self._recipe = _recipe(self.pair.method, models)
+                self._recipe = _recipe(self.pair.method, models, self._identifiers)
                 if self._keeps_its_result(self.pair, voxel_indices, seen):
                     return
             self.folder.set_aside()
@@ -82,6 +84,7 @@ class Entry:
         try:
             if staging := entries.pop("staging", None):
                 self.folder.receive(self._cohort.scratch / staging, entries | {"recipe": self._recipe})
+                remember_inputs(self.folder.shown, self.work.inputs)
                 self.done = "registered"
             elif entries:
                 self.folder.note(entries)
@@ -122,6 +125,7 @@ class Entry:
         if not (inputs and self.folder.restore()):
             return False
         self.folder.note({"inputs": inputs, "truth": truth or record.get("truth")})
+        remember_inputs(self.folder.shown, pair.inputs)  # They may have moved.
         self.done = "kept"
         if record["members"] and not (truth and record["voxel_indices"] == voxel_indices):
             self.work = replace(pair, result=self.folder.shown)

@@ -9,10 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gaussiandir.errors import InputError
-from gaussiandir.io.atomic import check_writable_file, write_failure
+from gaussiandir.io.access import copy_access
+from gaussiandir.io.atomic import check_writable_file, whole_file, write_failure
 from gaussiandir.io.durable import write_durably
-from gaussiandir.io.manifest import ManifestRow
-from gaussiandir.workflows.cohort.pair_folder import PairFolder
+from gaussiandir.io.manifest import ManifestRow, folded_name
+from gaussiandir.workflows.cohort.pair_folder import PairFolder, keep_changed, recorded_names
+from gaussiandir.workflows.cohort.sources import checksum
 from gaussiandir.workflows.large.job import locked
 
 FORMAT_VERSION = 1
@@ -42,8 +44,36 @@ class CohortFolder:
                     )
 
     def remove_summary(self) -> None:
-        for name in SUMMARY_FILES:
-            (self.out / name).unlink(missing_ok=True)
+        for path in (self.out / name for name in SUMMARY_FILES):
+            if path.exists():
+                self._vouch_for(path, [])
+                path.unlink(missing_ok=True)
+
+    @contextmanager
+    def summary_file(self, name: str) -> Iterator[Path]:
+        """As `whole_file`, but what a user has changed is kept under another name."""
+        with whole_file(self.out / name, overwrite=True) as partial:
+            yield partial
+            copy_access(self._vouch_for(self.out / name, [checksum(partial)]), partial)
+
+    def _vouch_for(self, path: Path, coming: list[str]) -> Path:
+        """Write the record of a summary file's checksums, which also keeps its permissions while it is away."""
+        record = self.out / _HIDDEN / f"{path.name}.sha256"
+        present = [checksum(path)] if path.exists() else []
+        is_changed = present and record.exists() and present[0] not in record.read_text(errors="replace")
+        # The present one is listed too, as a kill may come before the next is in place.
+        write_durably(record, " ".join(coming if is_changed else present + coming).encode(), overwrite=True)
+        if present:
+            copy_access(path, record)
+        if is_changed:
+            keep_changed(path)
+        return record
+
+    def release_unlisted(self, rows: Sequence[ManifestRow]) -> None:
+        listed = {folded_name(row.name) for row in rows if row.owns_name}
+        for name in recorded_names(self.out / _HIDDEN / _RECORDS):
+            if folded_name(name) not in listed:
+                self.pair(name).release()
 
 
 @contextmanager

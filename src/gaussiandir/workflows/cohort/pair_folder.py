@@ -1,10 +1,12 @@
 """One pair's result, which stands in DIR/NAME only while it is current, and the record that vouches for it."""
 
 import hashlib
+import itertools
 import json
 import os
 import shutil
 import stat
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -43,6 +45,27 @@ def _mark(member: Path) -> str:
         if entry.name.isdigit() or entry.name in _IN_FOLDERS:
             digest.update(f"{entry.name} {_mark(entry)}".encode())
     return digest.hexdigest()
+
+
+def _has_changed(member: Path, mark: str | int) -> bool:
+    """Records from 4201bb5 have only the size of most files, and nothing of folders."""
+    if isinstance(mark, int):
+        return member.stat().st_size != mark
+    return mark not in ("folder", _mark(member))
+
+
+def keep_changed(path: Path) -> None:
+    """Rename what is no longer as it was written, as it may hold a user's work. An empty file has nothing to lose."""
+    if path.is_dir() or path.stat().st_size:
+        names = (path.with_name(f"changed-{number}-{path.name}") for number in itertools.count(1))
+        path.rename(next(name for name in names if not os.path.lexists(name)))
+
+
+def recorded_names(records: Path) -> Iterator[str]:
+    for record in records.glob(f"*/{_RECORD}"):
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            if Path(name := json.loads(record.read_bytes())["name"]).name == name and not name.startswith("."):
+                yield name
 
 
 def _modes_in(folder: Path) -> dict[str, int]:
@@ -99,11 +122,22 @@ class PairFolder:
         self._aside.mkdir(exist_ok=True)
         if folder.exists():
             _close_as(self._aside, folder.stat().st_mode)
-        for name in members:
-            if os.path.lexists(folder / name) and not os.path.lexists(self._aside / name):
-                (folder / name).rename(self._aside / name)
+        for name in (name for name in members if not os.path.lexists(self._aside / name)):
+            member, mark = folder / name, self.record["members"].get(name)
+            if mark is not None and member.exists() and _has_changed(member, mark):
+                keep_changed(member)
+            if os.path.lexists(member):
+                member.rename(self._aside / name)
         with suppress(OSError):
             folder.rmdir()
+
+    def release(self) -> None:
+        """For a pair that the manifest no longer lists: its result comes out of hiding, or else its picture goes."""
+        with suppress(InputError, OSError):
+            if self.record and self._aside.is_dir() and any(self._aside.iterdir()):
+                self.restore()
+            if not (self.shown / REPORT).exists():
+                self.thumbnail.unlink(missing_ok=True)
 
     def check_free(self) -> None:
         """Only a folder that has held this pair's result may hold the user's files beside the next one."""

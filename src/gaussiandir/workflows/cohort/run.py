@@ -46,6 +46,7 @@ def run_cohort(
     matcher: str | os.PathLike[str] | None = None,
     voxel_size: VoxelSize | None = None,
     voxel_indices: bool = False,
+    identifiers: bool = False,
     workers: int | None = None,
     memory: str | int | None = None,
     scheduler: str | None = None,
@@ -63,7 +64,7 @@ def run_cohort(
     cluster at `scheduler`, with the `tls_` files if it asks for them.
     The same call keeps the results that are still current, and completes the others.
     `progress` and `cancel` are as for `register`. A bad row raises nothing: look at `counts` in the returned summary,
-    whose `pairs` are the rows of summary.csv.
+    whose `pairs` are the rows of summary.csv. It has the paths, which go into files only with `identifiers`.
     """
     chosen = chosen_method(method, preset, settings, changes, model, matcher, voxel_size)
     workers, budget = _WORKERS.checked("workers", workers), None if memory is None else parse_memory(memory)
@@ -87,13 +88,14 @@ def run_cohort(
         cohort = stack.enter_context(open_cohort(Path(out), manifest))
         set_privacy(cohort.scratch, private=pool.are_local)
         cohort.check_inputs_are_safe(rows)
-        entries, models = [Entry(row, chosen, cohort) for row in rows], models_of(chosen, on_disk)
+        entries, models = [Entry(row, chosen, cohort, identifiers) for row in rows], models_of(chosen, on_disk)
         cohort.remove_summary()
+        cohort.release_unlisted(rows)
         seen: Seen = {}
         for entry in entries:
             whole.reach(0)
             entry.take_stock(models, voxel_indices, seen)
-        summary = Summary(cohort, entries, manifest, chosen)
+        summary = Summary(cohort, entries, manifest, chosen, identifiers)
         count, share = 0, None
         try:
             if pairs := [entry.work for entry in entries if entry.work]:
@@ -112,7 +114,7 @@ def run_cohort(
                 summary.write()
                 mark = pool.share(cohort.scratch, whole)
                 is_here = scheduler is None and count == 0
-                task = Task(cohort.out, mark, on_disk, share, voxel_indices, cancel if is_here else None)
+                task = Task(cohort.out, mark, on_disk, share, voxel_indices, identifiers, cancel if is_here else None)
                 _complete(entries, task, pool, whole, summary)
         finally:
             written = summary.write()

@@ -28,6 +28,8 @@ def true_figures(result: Result, truth: Mapping[str, Path], voxel_indices: bool)
     scores = evaluate(result, voxel_indices=voxel_indices, **truth)
     figures: dict[str, Any] = {}
     notes = [warning for warning in scores["warnings"] if warning not in result.warnings]
+    if result.status == "failed":
+        notes.append("The scores only show how far off this failed result is.")
     if error := scores.get("landmark_error"):
         before = scores["landmark_error_before"]["mean"]
         figures.update(landmark_error=error["mean"], landmark_error_before=before, landmark_error_max=error["max"])

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
@@ -67,6 +68,11 @@ def files_of(path: Path, out: Path) -> Iterator[tuple[str, Path]]:
             fields, _ = header_fields(path, is_nrrd=suffix.startswith(".n"))
             if (voxels := path.parent / fields.get("datafile", fields.get("elementdatafile", ""))).is_file():
                 yield "voxels", voxels
+        if halves := re.fullmatch(r"(.*)\.(?:hdr|img)(?:\.gz)?", path.name, re.IGNORECASE):
+            endings = (f".{half}{packed}" for half in ("hdr", "img") for packed in ("", ".gz"))
+            for ending in (form for each in endings for form in (each, each.upper())):
+                if (half := path.with_name(halves[1] + ending)).is_file():
+                    yield ending, half
         if ".ome.tif" in path.name.lower():
             yield from ((file.name, file) for file in _other_files_of_ome_tiff(path))
     seen = {out.resolve(), path.resolve()}

@@ -46,6 +46,7 @@ class Task:
     models: dict[str, Identity]
     share: Share | None
     voxel_indices: bool
+    identifiers: bool
     cancel: CancelCallback | None = None
 
     def __call__(self, pair: Pair) -> dict[str, Any] | None:
@@ -71,7 +72,7 @@ class Task:
         method = replace(pair.method, settings=replace(pair.method.settings, threads=share.threads))
         entries: dict[str, Any] = {}
         with _on_threads(share.threads, method), warnings.catch_warnings(action="ignore", category=RegistrationWarning):
-            registration = None if pair.result else _loaded(method, self.mark)
+            registration = None if pair.result else _loaded(method, self.identifiers, self.mark)
             try:
                 if registration:
                     inputs = seen["inputs"] or identity(pair.inputs, self.out)  # which says what is wrong
@@ -150,26 +151,26 @@ def check_method(models: Mapping[str, Identity], out: Path, method: Method) -> N
         chosen_device(method.settings.device)
         method = replace(method, settings=replace(method.settings, device="cpu"))
     with seeing_models(models, out):
-        _registration(method)
+        _registration(method, False)
 
 
 @lru_cache(maxsize=1)
-def _loaded(method: Method, run: Path) -> Registration:
+def _loaded(method: Method, identifiers: bool, run: Path) -> Registration:
     """A network is loaded once for each `run`, as its file may change between two."""
-    return _registration(method)
+    return _registration(method, identifiers)
 
 
-def _registration(method: Method) -> Registration:
+def _registration(method: Method, identifiers: bool) -> Registration:
     if isinstance(method.settings, Settings):
         plan_backends(method.settings)
-        return partial(_with_gaussians, method)
+        return partial(_with_gaussians, method, identifiers)
     if isinstance(method.settings, RetinaSettings):
         from gaussiandir.retina.pipelines import Choice, load_pipeline
         from gaussiandir.workflows.retina.register import register_photographs
 
         choice = Choice(method.settings, method.model, method.matcher)
         run_pipeline = partial(register_photographs, load_pipeline(choice), choice)
-        return lambda inputs, folder, _, cancel: run_pipeline(**inputs, cancel=cancel).save(folder)
+        return lambda inputs, out, _, cancel: run_pipeline(**inputs, cancel=cancel).save(out, identifiers=identifiers)
 
     from gaussiandir.dense.device import chosen_device
     from gaussiandir.dense.model_file import read_model
@@ -177,11 +178,13 @@ def _registration(method: Method) -> Registration:
 
     chosen_device(method.settings.device)
     read_model(method.model)
-    run_network = partial(register_dense, model=method.model, voxel_size=method.voxel_size, **asdict(method.settings))
+    given: dict[str, Any] = {"model": method.model, "voxel_size": method.voxel_size, "identifiers": identifiers}
+    run_network = partial(register_dense, **given | asdict(method.settings))
     return lambda inputs, folder, memory, cancel: run_network(**inputs, out=folder, memory=memory, cancel=cancel)
 
 
 def _with_gaussians(
-    method: Method, inputs: dict[str, Any], folder: Path, _: int, cancel: CancelCallback | None
+    method: Method, identifiers: bool, inputs: dict[str, Any], folder: Path, _: int, cancel: CancelCallback | None
 ) -> None:
-    register(**inputs, preset=method.preset, settings=asdict(method.settings), cancel=cancel).save(folder)
+    result = register(**inputs, preset=method.preset, settings=asdict(method.settings), cancel=cancel)
+    result.save(folder, identifiers=identifiers)
