@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import signal
 import socket
 from functools import partial
 
@@ -9,12 +10,14 @@ import pytest
 import SimpleITK as sitk
 import tifffile
 from dense_support import BentPair, mottled, random_network, saved
-from support import real_data
+from support import files_naming, real_data
 
 import gaussiandir
 from gaussiandir.cli.main import main
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.io.conversion import image_of
+from gaussiandir.io.images import read_image
+from gaussiandir.workflows.signature import is_registered
 
 
 @pytest.fixture(scope="module")
@@ -184,6 +187,34 @@ def test_another_model_in_the_same_folder_is_really_used(tmp_path, pair):
         for model in ("dense", "voxelmorph")
     )
     assert np.abs(dense - baseline).max() > 0.05 * pair.grid.spacing.min()
+
+
+@pytest.mark.parametrize(("storage", "reports"), [("files", [""]), ("ome-zarr", ["", "preview/"])])
+def test_paths_are_stored_only_on_request_and_other_scans_are_told_apart(tmp_path, pair, storage, reports, capsys):
+    (scans := tmp_path / "Ada Quill").mkdir()
+    fixed, moving, out = str(scans / "fixed.nrrd"), str(scans / "moving.nrrd"), tmp_path / "out"
+    sitk.WriteImage(pair.fixed, fixed), sitk.WriteImage(pair.moving, moving)
+    command = ["dense", "register", fixed, moving, "--out", str(out), "--prealign=none", "--storage", storage]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("gaussiandir.workflows.dense.register.versions", lambda *_: signal.raise_signal(signal.SIGINT))
+        assert main(command) == 130
+    assert f"kept in {out / '.unfinished'}" in capsys.readouterr().err and not files_naming("Quill", out)
+    assert main(command) == 0
+    assert not files_naming("Quill", out) and gaussiandir.load(out).report["moving"]["path"] == moving
+    for folder in reports:
+        report = gaussiandir.load(out / folder).report
+        assert [is_registered(report, "fixed", read_image(scan, "")) for scan in (fixed, moving)] == [True, False]
+    assert main([*command, "--identifiers", "--overwrite"]) == 0
+    assert files_naming("Quill", out) == {f"{folder}report.json" for folder in reports}
+
+
+def test_beyond_the_moving_volume_is_its_lowest_value_and_not_an_average(pair, monkeypatch):
+    monkeypatch.setattr("gaussiandir.workflows.dense.levels.SMALL_VOXELS", pair.arrays[0].size // 2)
+    voxels = pair.arrays[1][:, :, :-8].astype(np.float32)
+    voxels[5, 5, 5] = -40
+    moving = image_of(Volume(voxels, pair.grid.lattice((0, 0, 0), 1, voxels.shape)))
+    warped = sitk.GetArrayFromImage(gaussiandir.register_dense(pair.fixed, moving, prealign="none").warped)
+    assert np.median(warped[:, :, -1]) == -40
 
 
 def test_unrelated_tissue_fails(pair):

@@ -1,13 +1,16 @@
 import os
+import shutil
 
 import pytest
 import SimpleITK as sitk
 import torch
 from dense_support import BentPair
+from matplotlib.figure import Figure
+from support import files_naming
 
 import gaussiandir
 from gaussiandir.cli.main import main
-from gaussiandir.dense.model_file import read_model
+from gaussiandir.dense.model_file import model_path, read_model
 
 QUICK = {"patch": 24, "batch_size": 1, "steps": 4, "prealign": "none"}
 
@@ -48,6 +51,34 @@ def test_a_checkpoint_is_not_resumed_on_voxels_that_changed_under_their_old_date
         train(pair.fixed, cancel=(tmp_path / "model.checkpoint").exists)
     with pytest.raises(gaussiandir.InputError, match="other volumes or settings"):
         train(pair.moving)
+
+
+@pytest.mark.parametrize("name", ["model.png", "model.checkpoint"])
+def test_a_users_file_beside_the_model_is_never_replaced(tmp_path, pair, name):
+    if name == "model.png":
+        Figure().savefig(tmp_path / name)
+    else:
+        shutil.copyfile(model_path(None), tmp_path / name)
+    mine = (tmp_path / name).read_bytes()
+    for overwrite in (False, True):
+        with pytest.raises(gaussiandir.InputError, match="no training wrote it"):
+            gaussiandir.train_dense(pair.fixed, tmp_path / "model", overwrite=overwrite, **QUICK)
+    assert (tmp_path / name).read_bytes() == mine
+
+
+def test_our_own_files_are_replaced_and_hold_paths_only_on_request(tmp_path, pair):
+    sitk.WriteImage(pair.fixed, volume := tmp_path / "Quill.nrrd")
+    model, checkpoint = tmp_path / "out/model", tmp_path / "out/model.checkpoint"
+    with pytest.raises(gaussiandir.Cancelled):
+        gaussiandir.train_dense(volume, model, cancel=checkpoint.exists, **QUICK)
+    assert not files_naming("Quill", model.parent)
+    os.truncate(checkpoint, checkpoint.stat().st_size // 2)
+    Figure(figsize=(9, 3.4)).savefig(tmp_path / "out/model.png", dpi=110)  # as the first release drew it
+    gaussiandir.train_dense(volume, model, overwrite=True, **QUICK)
+    assert not files_naming("Quill", model.parent)
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in QUICK.items()]
+    assert main(["dense", "train", str(volume), "--out", str(model), "--overwrite", "--identifiers", *flags]) == 0
+    assert read_model(model)[1]["paths"] == [str(volume)]
 
 
 @pytest.mark.slow

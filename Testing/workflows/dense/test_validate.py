@@ -21,7 +21,7 @@ def test_the_command_scores_a_crop_of_a_volume_that_is_too_large(pair, tmp_path,
 
     scores = json.loads((tmp_path / "out" / "validation.json").read_text())
     error, intensity = scores["error"], scores["intensity"]
-    assert scores["format_version"] == 1
+    assert (scores["format_version"], scores["volume"]) == (1, None)
     assert scores["crop"] == {"index": [7, 3, 0], "size": [48, 48, 36]}
     assert error["before"]["mean"] == pytest.approx(2, rel=0.05)
     assert max(error["after"]["mean"], error["prealigned"]["mean"]) < 1
@@ -34,6 +34,11 @@ def test_the_command_scores_a_crop_of_a_volume_that_is_too_large(pair, tmp_path,
     assert f"{error['after']['mean']:.3f} after" in shown
     with pytest.raises(InputError, match="--overwrite"):
         dense_validate.execute(parser.parse_args(arguments))
+    dense_validate.execute(parser.parse_args([*arguments, "--overwrite", "--identifiers", "--prealign=none"]))
+    assert json.loads((tmp_path / "out" / "validation.json").read_text())["volume"] == arguments[0]
+    (tmp_path / "out" / "validation_overlay.png").write_text("annotated")
+    with pytest.raises(InputError, match="has changed"):
+        dense_validate.execute(parser.parse_args([*arguments, "--overwrite"]))
 
 
 @pytest.mark.parametrize(

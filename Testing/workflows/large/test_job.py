@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -89,22 +90,45 @@ def copy_and_double(out, calls, then):
         return then(second)
 
 
-def stop(_):
-    raise Cancelled
-
-
 @pytest.mark.parametrize("damage", DAMAGES)
 @pytest.mark.parametrize(
     ("file", "redone"),
     [("b/1/0/0", ["double 1"]), ("a/1/0/0", ["copy 1", "double 0", "double 1", "double 2"]), ("b/.zarray", [])],
 )
 def test_what_a_power_cut_damaged_is_made_again(tmp_path, damage, file, redone):
-    with pytest.raises(Cancelled):
-        copy_and_double(tmp_path, [], stop)
+    copy_and_double(tmp_path / "whole", [], lambda _: shutil.copytree(tmp_path / "whole", tmp_path, dirs_exist_ok=True))
     DAMAGES[damage](tmp_path / ".unfinished" / file)
     calls = []
     np.testing.assert_array_equal(copy_and_double(tmp_path, calls, lambda volume: volume.read().array), 2 * VOXELS)
     assert calls == redone
+
+
+def test_a_stopped_job_keeps_only_what_it_can_resume_from(tmp_path):
+    def copy_unrecorded_and_stop(volume):
+        scratch_volume(tmp_path / ".unfinished/c", volume.grid, "u2", chunk=8).write(SLABS[0], VOXELS[SLABS[0]])
+        raise Cancelled
+
+    with pytest.raises(Cancelled):
+        copy_and_double(tmp_path, [], copy_unrecorded_and_stop)
+    assert sorted(chunk.parts[-4] for chunk in tmp_path.glob(".unfinished/*/*/0/0")) == [*"aaabbb"]
+
+
+def test_another_result_clears_stopped_work_but_not_running_work(tmp_path, registered):
+    interrupted(tmp_path / "stopped")
+    registered.save(tmp_path / "stopped")
+    assert not (tmp_path / "stopped/.unfinished").exists()
+    with open_job(tmp_path / "running", RECIPE, Workers()) as job:
+        registered.save(tmp_path / "running")
+        assert (job.folder / "job.json").exists()
+
+
+def test_a_users_folder_of_the_same_name_is_never_emptied(tmp_path, registered):
+    (mine := tmp_path / ".unfinished/chapter.txt").parent.mkdir()
+    mine.write_text("mine")
+    with pytest.raises(InputError, match="in the way"):
+        run(tmp_path, [])
+    registered.save(tmp_path)
+    assert mine.read_text() == "mine"
 
 
 def test_a_chunk_that_is_lost_during_the_job_is_not_read_as_zeros(tmp_path):

@@ -1,11 +1,15 @@
 """Register two volumes of any size with the dense network. The same command resumes after a kill."""
 
 import argparse
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from gaussiandir.cli import console, flags
 from gaussiandir.cli.cluster_flags import add_cluster, given_cluster
 from gaussiandir.dense.settings import DenseSettings
+from gaussiandir.io.result_members import JOB_RECIPE, UNFINISHED
 from gaussiandir.quality import summary
 
 
@@ -18,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_memory(parser)
     add_cluster(parser)
     flags.add_overwrite(parser)
+    flags.add_identifiers(parser)
     flags.add_settings(parser, of=DenseSettings)
 
 
@@ -27,7 +32,7 @@ def execute(options: argparse.Namespace) -> int:
 
     from gaussiandir import register_dense
 
-    with console.progress_bar(options.quiet) as progress:
+    with _naming_kept_work(options.out), console.progress_bar(options.quiet) as progress:
         result = register_dense(
             options.fixed,
             options.moving,
@@ -36,9 +41,20 @@ def execute(options: argparse.Namespace) -> int:
             voxel_size=options.voxel_size,
             memory=options.memory,
             overwrite=options.overwrite,
+            identifiers=options.identifiers,
             progress=progress,
             **given_cluster(options),
             **changes,
         )
     console.show_rows([*summary.report_rows(result.report), ("Saved in", str(options.out))])
     return console.show_warnings(result.status, result.warnings)
+
+
+@contextmanager
+def _naming_kept_work(out: Path) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        if os.path.lexists(out / UNFINISHED / JOB_RECIPE):
+            console.say(f"The work so far, with copies of the scans, is kept in {out / UNFINISHED} to resume from.")
+        raise

@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_voxel_size(parser)
     flags.add_memory(parser)
     flags.add_overwrite(parser)
+    flags.add_identifiers(parser)
     flags.add_settings(parser, of=TrainingSettings)
 
 
@@ -34,6 +35,7 @@ def execute(options: argparse.Namespace) -> int:
             voxel_size=options.voxel_size,
             memory=options.memory,
             overwrite=options.overwrite,
+            identifiers=options.identifiers,
             progress=progress,
             **changes,
         )

@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="of a volume too large for it, the middle is used (default 4GiB)",
     )
     flags.add_overwrite(parser)
+    flags.add_identifiers(parser)
     flags.add_settings(parser, _SETTINGS, of=DenseSettings)
 
 
@@ -36,7 +37,8 @@ def execute(options: argparse.Namespace) -> int:
 
     from gaussiandir.workflows.dense.validate import validate_dense
 
-    given = {name: getattr(options, name) for name in ("warp", "model", "voxel_size", "memory", "overwrite")}
+    named = "warp", "model", "voxel_size", "memory", "overwrite", "identifiers"
+    given = {name: getattr(options, name) for name in named}
     with console.progress_bar(options.quiet) as progress:
         scores = validate_dense(options.volume, options.out, progress=progress, **given, **changes)
     stages = ("before", "after") if prealign == "none" else ("before", "prealigned", "after")

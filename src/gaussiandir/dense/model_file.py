@@ -32,6 +32,11 @@ def encoded(network: Network, notes: Mapping[str, Any], extra: Mapping[str, Tens
     return _FORMAT.encoded(named, {"architecture": network.architecture, **notes})
 
 
+def is_checkpoint(start: bytes) -> bool:
+    """From a file's first bytes, so that one which is cut off or damaged further on still counts."""
+    return start[8:9] == b"{" and b"gaussiandir.dense" in start and b"recipe" in start
+
+
 def read_model(source: ModelSource) -> tuple[Network, dict[str, Any], dict[str, Tensor]]:
     """The network, ready for use, with the file's notes and its other tensors."""
     with _FORMAT.opened(model_path(source)) as (tensors, notes):

@@ -8,7 +8,7 @@ from pathlib import Path
 from gaussiandir.errors import InputError
 from gaussiandir.io.access import copy_access, inherit_access
 from gaussiandir.io.result_members import FOLDER_MEMBERS, REPORT, foreign_entry, is_our_ome_zarr, listed_members
-from gaussiandir.io.scratch import remove_abandoned, scratch_folder
+from gaussiandir.io.scratch import remove_abandoned, remove_unfinished, scratch_folder
 from gaussiandir.io.stack import is_zarr, split_channel
 from gaussiandir.io.written import RECORDS, changed_file, our_members
 
@@ -145,6 +145,8 @@ def _swap_members(staging: Path, folder: Path, owned: Collection[str]) -> None:
         if name not in old_names and os.path.lexists(folder / name):
             raise _in_the_way(folder / name)
     _swap(folder, old_names, staging, new_names)
+    if REPORT in owned:
+        remove_unfinished(folder)
 
 
 def _swap(folder: Path, old_names: Iterable[str], staging: Path, new_names: Collection[str]) -> None:

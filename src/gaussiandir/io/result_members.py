@@ -21,6 +21,7 @@ LARGE_STORAGE = "ome-zarr"
 RETINA_KIND = "retina"
 REG_METHOD = "dicom-reg"
 UNFINISHED = ".unfinished"
+JOB_RECIPE, JOB_LOCK = "job.json", "job.lock"
 QUALITY_PAGE = "report.html"
 LITTER = ".DS_Store", "Thumbs.db", "desktop.ini"
 

@@ -14,6 +14,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from gaussiandir.io.result_members import JOB_LOCK, JOB_RECIPE, UNFINISHED
+
 if sys.platform != "win32":
     import fcntl
 
@@ -46,6 +48,14 @@ def remove_abandoned(folder: str | os.PathLike[str]) -> None:
                 if not _is_held(Path(folder, found[1] + _LOCK)):
                     entry = Path(folder, found[0])
                     shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+
+
+def remove_unfinished(folder: Path) -> None:
+    """The work that a stopped job kept in `folder` to resume from, once another result has taken the place."""
+    work = folder / UNFINISHED
+    with suppress(OSError):
+        if (work / JOB_RECIPE).is_file() and not _is_held(work / JOB_LOCK):
+            shutil.rmtree(work)
 
 
 def _new_lock(parent: Path) -> BinaryIO:

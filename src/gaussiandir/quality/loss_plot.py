@@ -5,6 +5,14 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+_TITLE = "GaussianDIR training losses"
+_PIXELS = (990).to_bytes(4) + (374).to_bytes(4)
+
+
+def is_loss_plot(start: bytes) -> bool:
+    """From a file's first bytes. Those of 4201bb5 have no title, and are known by their size."""
+    return _TITLE.encode() in start or (start[16:24] == _PIXELS and b"Software\0Matplotlib" in start)
+
 
 def draw_losses(history: Sequence[Mapping[str, float]], path: Path) -> None:
     figure = Figure(figsize=(9, 3.4), layout="constrained")
@@ -16,4 +24,4 @@ def draw_losses(history: Sequence[Mapping[str, float]], path: Path) -> None:
     losses.legend()
     errors.plot(steps, [100 * entry["error_left"] for entry in history], ".-", color="C1")
     errors.set(xlabel="Step", ylabel="Error left of known warps (%)", ylim=(0, None))
-    figure.savefig(path, dpi=110)
+    figure.savefig(path, dpi=110, metadata={"Title": _TITLE})

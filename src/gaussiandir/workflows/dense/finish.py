@@ -13,13 +13,13 @@ from gaussiandir.geometry.content import Content
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.resample import resampled
 from gaussiandir.geometry.transform import Transform
-from gaussiandir.io.report import describe_grid
 from gaussiandir.io.result_members import DIFFERENCE, OVERLAY
 from gaussiandir.quality.overlays import draw_difference, draw_overlay
 from gaussiandir.workflows.assessment import assess
 from gaussiandir.workflows.dense.levels import Levels
 from gaussiandir.workflows.dense.outputs import Outputs
 from gaussiandir.workflows.dense.prealign import as_compared
+from gaussiandir.workflows.inputs import described_scan
 from gaussiandir.workflows.large.result import publish, write_preview
 from gaussiandir.workflows.large.transform import BlockTransform
 from gaussiandir.workflows.result import Result
@@ -54,18 +54,18 @@ class Finished:
         warped = replace(self.outputs.warped[0].read(), content=Content("labels" if self.outputs.labels else None))
         return Result(self._transform, report, None, lambda: warped, pictures=self._pictures(*self._previews()))
 
-    def stored(self, report: dict[str, Any], folder: Path, overwrite: bool) -> Result:
+    def stored(self, report: dict[str, Any], folder: Path, *, overwrite: bool, identifiers: bool) -> Result:
         staging, (fixed, moving) = self.outputs.folder, self._previews()
         for name, draw in self._pictures(fixed, moving).items():
             draw(staging / name)
         reduced = {
-            role: report[role] | describe_grid(image.grid) for role, image in (("fixed", fixed), ("moving", moving))
+            role: report[role] | described_scan(report[role]["path"], image)
+            for role, image in (("fixed", fixed), ("moving", moving))
         }
         warped = partial(warped_content, moving, fixed.grid, self._transform, must_overlap=False)
-        write_preview(
-            staging, Result(self._transform, report | reduced | {"preview": True}, None, warped), fixed, moving
-        )
-        return publish(staging, folder, report, self.outputs.affine, overwrite=overwrite)
+        preview = Result(self._transform, report | reduced | {"preview": True}, None, warped)
+        write_preview(staging, preview, fixed, moving, identifiers=identifiers)
+        return publish(staging, folder, report, self.outputs.affine, overwrite=overwrite, identifiers=identifiers)
 
     def _previews(self) -> tuple[Volume, Volume]:
         return self.fixed.at_most(_PREVIEW_VOXELS), self.moving.at_most(_PREVIEW_VOXELS)

@@ -35,6 +35,11 @@ def _write_nodes(field: GatedField, target: BlockVolume, item: tuple[Box, np.nda
     target.write(nodes, field.transform(nodes, gates).displacements(grid_of(nodes, target.grid)).array)
 
 
+def _lowest_in(volume: BlockVolume, box: Box) -> float:
+    values = volume.read(box).array
+    return float(values.min(where=np.isfinite(values), initial=np.inf) if values.dtype.kind == "f" else values.min())
+
+
 @dataclass(frozen=True)
 class _Warping:
     fixed: BlockVolume
@@ -95,12 +100,13 @@ def written_outputs(
     items = [(nodes, gates[field.corners_of(nodes)].copy()) for nodes in boxes(field.nodes.shape, CHUNK)]
     job.run(f"{name}-field", partial(_write_nodes, field, vectors[0]), items, progress.part(0, 0.25))
     warped = created(LARGE_WARPED, grid, moving.volumes[0].voxels.dtype, False)
-    small = moving.volumes[-1].read().array
-    limits, fill = (fixed.limits, moving.limits), float(small[np.isfinite(small)].min())
+    slabs = boxes(moving.volumes[0].grid.shape, (CHUNK, 4 * CHUNK, 4 * CHUNK))
+    fill = min(job.run("lowest", partial(_lowest_in, moving.volumes[0]), slabs, progress.part(0.25, 0.3)))
+    limits = fixed.limits, moving.limits
     transform, step = BlockTransform(start.affine, vectors[0]), 1 + (math.prod(grid.shape) > _MOST_SCORED_VOXELS)
     labels = holds_labels(moving.volumes[0])
     task = _Warping(fixed.volumes[0], moving.volumes[0], limits, fill, start, transform, warped[0], step, labels)
-    tiles = job.run(f"{name}-warp", task, boxes(grid.shape, 2 * CHUNK), progress.part(0.25, 0.9))
+    tiles = job.run(f"{name}-warp", task, boxes(grid.shape, 2 * CHUNK), progress.part(0.3, 0.9))
     if every_level:
         fill_levels(job.run, f"{name}-field-level", vectors, progress.part(0.9, 0.95))
         fill_levels(job.run, f"{name}-warped-level", warped, progress.part(0.95, 1), labels=labels)

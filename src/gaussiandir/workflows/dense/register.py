@@ -1,8 +1,8 @@
 """Registering two volumes of any size with the dense network, from the files to the result."""
 
+import math
 import os
 import shutil
-import tempfile
 import warnings
 from contextlib import ExitStack
 from dataclasses import asdict, replace
@@ -22,12 +22,13 @@ from gaussiandir.io.durable import sync, sync_tree
 from gaussiandir.io.images import ImageSource
 from gaussiandir.io.large_images import VoxelSize
 from gaussiandir.io.result_members import LARGE_FOLDERS, PICTURES, PREVIEW, RESULT_FILES
+from gaussiandir.io.scratch import scratch_folder
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
 from gaussiandir.workflows.assessment import versions
 from gaussiandir.workflows.dense.finish import Finished
 from gaussiandir.workflows.dense.guard import GatedField, kept_share, open_gates
 from gaussiandir.workflows.dense.inputs import identity_of, open_pair
-from gaussiandir.workflows.dense.levels import built_levels
+from gaussiandir.workflows.dense.levels import Levels, built_levels
 from gaussiandir.workflows.dense.outputs import written_outputs
 from gaussiandir.workflows.dense.plan import PROCESS_BYTES, Plan, disk_bytes, planned
 from gaussiandir.workflows.dense.prealign import stored_prealignment
@@ -40,6 +41,7 @@ from gaussiandir.workflows.large.job import Job, held_bytes, open_job
 from gaussiandir.workflows.large.scheduler import CredentialFile, chosen_scheduler
 from gaussiandir.workflows.large.watched_input import WatchedVoxels
 from gaussiandir.workflows.result import Result
+from gaussiandir.workflows.signature import signature_of
 from gaussiandir.workflows.stopwatch import Stopwatch
 
 
@@ -73,6 +75,13 @@ def _run(
     )
 
 
+def _signed(image: Levels, budget: int) -> dict[str, list[float]]:
+    """The report's entry that tells this image from any other, if it fits in memory."""
+    finest = image.volumes[0]
+    fits = math.prod(finest.grid.shape) * finest.voxels.dtype.itemsize <= budget // 4
+    return {"signature": signature_of(finest.read())} if fits else {}
+
+
 def _sync_result(folder: Path, is_large: bool) -> None:
     """Before the work that could make it again is deleted. OME-Zarr is synced as it is finished."""
     if is_large:
@@ -95,6 +104,7 @@ def register_dense(
     tls_cert: CredentialFile = None,
     tls_key: CredentialFile = None,
     overwrite: bool = False,
+    identifiers: bool = False,
     progress: ProgressCallback | None = None,
     cancel: CancelCallback | None = None,
     **changes: Any,
@@ -105,7 +115,7 @@ def register_dense(
     state none. `model` is a trained file, or "voxelmorph" for the baseline. Keywords such as `prealign="affine"` are
     the settings. Large jobs run on a local Dask cluster within `memory`, or on the one at `scheduler`, with the
     `tls_` files if it asks for them; they need `out`, where the same call resumes after a kill. Progress, cancelling,
-    errors and warnings are as for `register`.
+    errors and warnings are as for `register`. The images' paths are stored only with `identifiers`.
     """
     settings, budget = DenseSettings().updated(changes), parse_memory(memory)
     cluster = chosen_scheduler(scheduler, tls_ca_file, tls_cert, tls_key)
@@ -127,7 +137,7 @@ def register_dense(
         plan = planned(sources[0].grid.shape, halo(network), settings, budget, cores, remote=scheduler is not None)
         if out is None and (plan.is_large or scheduler):
             raise InputError("A large result, or a cluster's work, is written to disk. Give `out`, a folder for it.")
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
+        folder = stack.enter_context(scratch_folder()) if out is None else Path(out)
         if plan.is_large:
             check_writable_folder(folder, overwrite=overwrite, owned=(*RESULT_FILES, *LARGE_FOLDERS), inputs=inputs)
         check_disk(folder, disk_bytes(sources[0], sources[1], plan) - held_bytes(folder))
@@ -153,8 +163,8 @@ def register_dense(
             "format_version": report_file.FORMAT_VERSION,
             **finished.assessed(),
             "method": "dense",
-            "fixed": {"path": path_of(fixed), **grids[0]},
-            "moving": {"path": path_of(moving), **grids[1]}
+            "fixed": {"path": path_of(fixed), **_signed(finished.fixed, budget), **grids[0]},
+            "moving": {"path": path_of(moving), **_signed(finished.moving, budget), **grids[1]}
             | ({"content": "labels"} if finished.outputs.labels else {}),
             "model": {"name": model_path(model).name, **{key: notes[key] for key in ("architecture", "checksum")}},
             "preset": None,
@@ -172,9 +182,12 @@ def register_dense(
         )
         whole.part(0.98, 1, "Saving")
         report["timings"] = stopwatch.timings()
-        result = finished.stored(report, folder, overwrite) if plan.is_large else finished.in_memory(report)
-        if out is not None and not plan.is_large:
-            result.save(out, overwrite=overwrite)
+        if plan.is_large:
+            result = finished.stored(report, folder, overwrite=overwrite, identifiers=identifiers)
+        else:
+            result = finished.in_memory(report)
+            if out is not None:
+                result.save(out, overwrite=overwrite, identifiers=identifiers)
         if out is not None:
             _sync_result(folder, plan.is_large)
     replace(whole, cancel=None).part(1, 1, "Done")

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -12,7 +12,7 @@ import numpy as np
 
 from gaussiandir.dense.device import chosen_device, explaining_gpu_memory, torch_threads
 from gaussiandir.dense.intensities import scaled
-from gaussiandir.dense.model_file import ModelSource, encoded, model_path, read_model
+from gaussiandir.dense.model_file import ModelSource, encoded, is_checkpoint, model_path, read_model
 from gaussiandir.dense.network import Network
 from gaussiandir.dense.patches import PatchSource
 from gaussiandir.dense.settings import TrainingSettings
@@ -26,14 +26,16 @@ from gaussiandir.io.durable import write_durably
 from gaussiandir.io.images import ImageSource
 from gaussiandir.io.large_images import VoxelSize, fingerprint
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
-from gaussiandir.quality.loss_plot import draw_losses
+from gaussiandir.quality.loss_plot import draw_losses, is_loss_plot
 from gaussiandir.version import __version__
 from gaussiandir.workflows.dense.inputs import checked_range, identity_of, open_volume
 from gaussiandir.workflows.dense.levels import small_copy
 from gaussiandir.workflows.dense.prealign import prealigned
+from gaussiandir.workflows.inputs import path_of
 from gaussiandir.workflows.large.budget import parse_memory
 
 _CHECKS, _MOST_SECONDS_BETWEEN_CHECKS = 20, 120
+_HEADER_BYTES = 2**22
 
 
 def _aligned_volumes(
@@ -112,6 +114,15 @@ def _check_may_restart(checkpoint: Path, overwrite: bool) -> None:
         )
 
 
+def _check_is_ours(path: Path, is_ours: Callable[[bytes], bool]) -> None:
+    """The user named the model, but not the files that go beside it. An empty one has nothing to lose."""
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        if (start := file.read(_HEADER_BYTES)) and not is_ours(start):
+            raise InputError(
+                f"{path} is in the way, and no training wrote it. Move it, or give the model another name."
+            )
+
+
 def train_dense(
     volumes: ImageSource | Sequence[ImageSource],
     out: str | os.PathLike[str],
@@ -120,6 +131,7 @@ def train_dense(
     voxel_size: VoxelSize | None = None,
     memory: str | int = "4GiB",
     overwrite: bool = False,
+    identifiers: bool = False,
     progress: ProgressCallback | None = None,
     cancel: CancelCallback | None = None,
     **changes: Any,
@@ -128,6 +140,7 @@ def train_dense(
 
     `fine_tune` is a model file to start from, or "dense" for the shipped one. Keywords such as `minutes=30` are the
     training settings. The loss is plotted in `out` + ".png". After a kill or a cancel, the same call resumes.
+    The volumes' paths are among the notes only with `identifiers`.
     """
     settings, out = TrainingSettings().updated(changes), Path(out)
     sources = list(volumes) if isinstance(volumes, list | tuple) else [volumes]
@@ -138,8 +151,10 @@ def train_dense(
     settings = replace(settings, architecture=network.architecture)
     checkpoint, plot = (out.with_name(out.name + ending) for ending in (".checkpoint", ".png"))
     inputs = [Path(source) for source in sources if isinstance(source, str | os.PathLike)] + [model_path(fine_tune)]
+    for path, is_ours in ((checkpoint, is_checkpoint), (plot, is_loss_plot)):
+        check_writable_file(path, overwrite=True, inputs=inputs)
+        _check_is_ours(path, is_ours)
     check_writable_file(out, overwrite=overwrite, inputs=inputs)
-    check_writable_file(checkpoint, overwrite=True, inputs=inputs)
     check_writable_file(plot, overwrite=overwrite or checkpoint.exists(), inputs=inputs)
     learning = {name: value for name, value in asdict(settings).items() if name not in ("device", "threads")}
     notes = {"settings": learning, "fine_tuned_from": base.get("checksum"), "gaussiandir": __version__}
@@ -167,6 +182,8 @@ def train_dense(
             with whole_file(plot, overwrite=True) as partial:
                 draw_losses(history, partial)
     notes |= {"volumes": len(aligned), "size": list(aligned[0].grid.shape[::-1]), "history": history}
+    if identifiers:
+        notes["paths"] = list(map(path_of, sources))
     write_durably(out, encoded(network, notes), overwrite=overwrite)
     checkpoint.unlink()
     return notes

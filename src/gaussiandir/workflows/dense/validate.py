@@ -1,7 +1,6 @@
 """Validation without ground truth: deform a volume at random, register it back, and see what is left."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,12 +14,13 @@ from gaussiandir.io.atomic import check_writable_folder, whole_folder
 from gaussiandir.io.conversion import image_of, volume_of
 from gaussiandir.io.images import ImageSource
 from gaussiandir.io.large_images import VoxelSize
-from gaussiandir.io.report import write_report
+from gaussiandir.io.written import write_record
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
 from gaussiandir.quality.overlays import draw_difference, draw_overlay
 from gaussiandir.quality.random_warp import RandomWarp, random_warp, tissue_mask
 from gaussiandir.version import __version__
 from gaussiandir.workflows.dense.inputs import open_volume
+from gaussiandir.workflows.inputs import path_of
 from gaussiandir.workflows.large.budget import parse_memory
 from gaussiandir.workflows.result import Result
 
@@ -43,6 +43,7 @@ def validate_dense(
     voxel_size: VoxelSize | None = None,
     memory: str | int = "4GiB",
     overwrite: bool = False,
+    identifiers: bool = False,
     progress: ProgressCallback | None = None,
     cancel: CancelCallback | None = None,
     **settings: Any,
@@ -50,7 +51,7 @@ def validate_dense(
     """Move the tissue by `warp` voxels on average, and score the registration that should undo it.
 
     Of a volume too large for `memory`, the middle is used, and the scores' "crop" says which voxels.
-    With `out`, the scores and two pictures are saved there.
+    With `out`, the scores and two pictures are saved there; the volume's path only with `identifiers`.
     """
     require("dense", "Validating the dense network")
     from gaussiandir.workflows.dense.register import register_dense
@@ -77,7 +78,7 @@ def validate_dense(
     scores = {
         "format_version": FORMAT_VERSION,
         "gaussiandir": __version__,
-        "volume": str(Path(volume).absolute()) if isinstance(volume, str | os.PathLike) else None,
+        "volume": path_of(volume),
         "crop": None if fixed.grid.shape == source.grid.shape else _described(crop),
         "warp": {"voxels": voxels, "sigma": truth.sigma, "seed": chosen.seed},
         "error": errors,
@@ -91,7 +92,7 @@ def validate_dense(
             after = volume_of(result.warped)
             draw_overlay(fixed, moving, after, staging / OVERLAY)
             draw_difference(fixed, moving, after, staging / DIFFERENCE)
-            write_report(scores, staging / SCORES)
+            write_record(scores if identifiers else scores | {"volume": None}, staging / SCORES)
     if progress is not None:
         progress(1.0, scoring.stage)
     return scores

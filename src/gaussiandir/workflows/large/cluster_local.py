@@ -11,7 +11,6 @@ import logging
 import os
 import subprocess
 import sys
-import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -21,6 +20,7 @@ from distributed import Client, Scheduler, Security, SpecCluster
 from distributed.utils import silence_logging_cmgr
 
 from gaussiandir.errors import InputError
+from gaussiandir.io.scratch import scratch_folder
 from gaussiandir.workflows.large import cluster_worker
 from gaussiandir.workflows.large.cluster_client import Cluster
 from gaussiandir.workflows.large.cluster_worker import LOOPBACK, WithoutHttp
@@ -60,9 +60,7 @@ class LocalProcesses(Cluster):
         }
         self._processes: list[subprocess.Popen[bytes]] = []
         with ExitStack() as opened:
-            self._scratch = opened.enter_context(
-                tempfile.TemporaryDirectory(prefix="gaussiandir-", ignore_cleanup_errors=True)
-            )
+            self._scratch = str(opened.enter_context(scratch_folder()))
             self._log = Path(self._scratch, "workers.log")
             # The scheduler's own silence ends too soon: it may yet log a traceback about a worker that was killed.
             opened.enter_context(silence_logging_cmgr(logging.CRITICAL))

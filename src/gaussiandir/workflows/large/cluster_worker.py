@@ -19,6 +19,7 @@ import psutil  # type: ignore[import-untyped]
 from distributed import Security, Worker, get_worker
 
 from gaussiandir.errors import InputError
+from gaussiandir.io.scratch import remove_abandoned
 from gaussiandir.version import __version__
 from gaussiandir.workflows.large.cluster import unfit_worker
 
@@ -114,4 +115,5 @@ def _end_with(parent: int, folders: list[str]) -> NoReturn:
             time.sleep(_WATCH_SECONDS)
     for folder in folders * 3:  # A task may still be writing there.
         shutil.rmtree(folder, ignore_errors=True)
+        remove_abandoned(Path(folder).parent)  # for its lock
     os._exit(0)

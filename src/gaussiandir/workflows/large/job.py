@@ -24,7 +24,7 @@ from gaussiandir.errors import InputError
 from gaussiandir.extras import require
 from gaussiandir.io.atomic import write_failure
 from gaussiandir.io.durable import write_durably
-from gaussiandir.io.result_members import UNFINISHED
+from gaussiandir.io.result_members import JOB_LOCK, JOB_RECIPE, LITTER, UNFINISHED
 from gaussiandir.io.zarr_voxels import before_writing
 from gaussiandir.progress import Progress
 from gaussiandir.version import __version__
@@ -32,7 +32,7 @@ from gaussiandir.workflows.large.cluster import Workers
 from gaussiandir.workflows.large.watched_input import Reading, WatchedVoxels, noting_readings
 
 _FORMAT = 2
-_RECIPE, _FINISHED, _LOCK = "job.json", "finished.jsonl", "job.lock"
+_RECIPE, _FINISHED, _LOCK = JOB_RECIPE, "finished.jsonl", JOB_LOCK
 _QUIET = Progress()
 
 
@@ -117,12 +117,13 @@ def open_job(
 ) -> Iterator[Job]:
     """A job in `out`, which takes up unfinished work of the same recipe and discards that of any other.
 
-    Its folder goes when the block finishes. If the block fails, the folder stays, unless no task was finished.
+    Its folder goes when the block finishes. If the block fails, only what finished tasks wrote stays.
     `inputs` are those that tasks read from the disk.
     """
     require("large", "Work that can be resumed")
     folder = Path(out).resolve() / UNFINISHED
     record = json.dumps({"format": _FORMAT, "gaussiandir": __version__, "recipe": dict(recipe)}, sort_keys=True)
+    _check_is_ours(folder)
     with locked(folder / _RECIPE, out):
         mark = None
         try:
@@ -130,15 +131,16 @@ def open_job(
             if not (folder / _RECIPE).is_file() or (folder / _RECIPE).read_bytes() != record.encode():
                 _empty(folder)
                 write_durably(folder / _RECIPE, record.encode(), overwrite=False)
-            finished = _verified_work(folder, progress)
+            finished = _finished_work(folder, _is_intact, progress)
             mark = workers.share(folder)
             yield Job(mark, workers, finished, inputs)
         except BaseException as error:
             workers.close()
             if mark is not None:
                 mark.unlink(missing_ok=True)
-            if folder.exists() and not ((folder / _FINISHED).exists() and (folder / _FINISHED).stat().st_size):
-                _empty(folder)
+            with suppress(OSError, InputError):  # Its disk may be the cause.
+                if not _finished_work(folder, lambda *_: True, _QUIET):
+                    _empty(folder)
             if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise write_failure(out, error) from error
             raise
@@ -191,18 +193,25 @@ def locked(record: Path, out: Path) -> Iterator[None]:
                     place.rmdir()
 
 
+def _check_is_ours(folder: Path) -> None:
+    with suppress(OSError):
+        names = {entry.name for entry in folder.iterdir()}.difference(LITTER)
+        if names and not names & {_RECIPE, _LOCK}:
+            raise InputError(f"{folder} is in the way, and no job wrote it. Move it, or choose another folder.")
+
+
 def _empty(folder: Path) -> None:
-    # The records go first, so that a kill cannot leave them without the work that they vouch for.
-    for name in (_FINISHED, _RECIPE):
-        (folder / name).unlink(missing_ok=True)
+    # The record of finished tasks goes first, and the recipe last, as it marks what a kill leaves as ours.
+    (folder / _FINISHED).unlink(missing_ok=True)
     for entry in list(folder.iterdir()):
         if entry.is_dir() and not entry.is_symlink():
             shutil.rmtree(entry)
-        elif entry.name != _LOCK:
+        elif entry.name not in (_LOCK, _RECIPE):
             entry.unlink()
+    (folder / _RECIPE).unlink(missing_ok=True)
 
 
-def _verified_work(folder: Path, progress: Progress) -> dict[str, str]:
+def _finished_work(folder: Path, is_intact: Callable[[Path, int], bool], progress: Progress) -> dict[str, str]:
     """The result of each task whose chunks are intact, as JSON by its key. All other records and files are deleted."""
     lines = (folder / _FINISHED).read_bytes().splitlines(keepends=True) if (folder / _FINISHED).exists() else []
     finished, kept_lines, kept_files, damaged_stage = {}, [], {_RECIPE, _FINISHED, _LOCK}, None
@@ -216,7 +225,7 @@ def _verified_work(folder: Path, progress: Progress) -> dict[str, str]:
         # What is made again may differ by rounding, so the stages that were built on it go too.
         if not line.endswith(b"\n") or damaged_stage not in (None, stage):
             break
-        if all(_is_intact(folder / name, checksum) for name, checksum in written.items()):
+        if all(is_intact(folder / name, checksum) for name, checksum in written.items()):
             finished[key] = json.dumps(result)
             kept_lines.append(line)
             kept_files.update(written)

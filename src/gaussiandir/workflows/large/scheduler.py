@@ -66,7 +66,7 @@ def _full_address(address: str, scheme: str) -> str:
 def _check_credentials(security: "Security") -> None:
     import ssl
 
-    ca_file, cert, key = security.tls_ca_file, security.tls_client_cert, security.tls_client_key
+    ca_file, cert, key = (getattr(security, f"tls_{name}") for name in ("ca_file", "client_cert", "client_key"))
     if not (ca_file and cert):
         raise InputError(
             f"A tls:// scheduler needs {'your certificate' if ca_file else 'the certificate of its authority'}. "

@@ -17,6 +17,7 @@ from gaussiandir.io.atomic import whole_ome_zarr
 from gaussiandir.io.images import ImageSource
 from gaussiandir.io.large_images import VoxelSize, open_with_content
 from gaussiandir.io.ome_zarr import CHUNK, create_multiscale, finish_multiscale, level_grids
+from gaussiandir.io.scratch import scratch_folder
 from gaussiandir.progress import Progress
 from gaussiandir.workflows.large.budget import check_disk
 from gaussiandir.workflows.large.memory import check_fits
@@ -122,8 +123,8 @@ def _quick_to_read(volume: BlockVolume, scratch: Path, progress: Progress) -> It
     if not _copy_bytes(volume):
         yield volume if is_chunked(volume) else BlockVolume.of(volume.read())
         return
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=scratch) as folder:
-        yield chunked(_run, "copy", volume, Path(folder), progress)
+    with scratch_folder(scratch) as folder:
+        yield chunked(_run, "copy", volume, folder, progress)
 
 
 def _lowest(volume: BlockVolume, progress: Progress) -> float:
