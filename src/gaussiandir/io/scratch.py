@@ -50,6 +50,13 @@ def remove_abandoned(folder: str | os.PathLike[str]) -> None:
                     shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
 
 
+def remove_scratch(folder: str) -> None:
+    """For the children of a killed process, which may hold its lock for a moment yet."""
+    shutil.rmtree(folder, ignore_errors=True)
+    with suppress(OSError):
+        Path(folder + _LOCK).unlink()
+
+
 def remove_unfinished(folder: Path) -> None:
     """The work that a stopped job kept in `folder` to resume from, once another result has taken the place."""
     work = folder / UNFINISHED

@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 import pickle
-import shutil
 import sys
 import tempfile
 import threading
@@ -19,7 +18,7 @@ import psutil  # type: ignore[import-untyped]
 from distributed import Security, Worker, get_worker
 
 from gaussiandir.errors import InputError
-from gaussiandir.io.scratch import remove_abandoned
+from gaussiandir.io.scratch import remove_scratch
 from gaussiandir.version import __version__
 from gaussiandir.workflows.large.cluster import unfit_worker
 
@@ -114,6 +113,5 @@ def _end_with(parent: int, folders: list[str]) -> NoReturn:
         while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
             time.sleep(_WATCH_SECONDS)
     for folder in folders * 3:  # A task may still be writing there.
-        shutil.rmtree(folder, ignore_errors=True)
-        remove_abandoned(Path(folder).parent)  # for its lock
+        remove_scratch(folder)
     os._exit(0)
