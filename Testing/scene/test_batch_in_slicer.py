@@ -130,7 +130,7 @@ def test_a_mask_and_an_initial_transform_are_used(module, given, pair, tmp_path)
     assert node.GetStatus() == node.Completed, node.GetErrorText()
     errors = carried(given["outputTransform"], pair.points) - far - pair.fixed_to_moving(pair.points)
     assert np.linalg.norm(errors, axis=1).mean() < 0.4
-    assert json.loads(report.read_text())["fixed"]["mask"]
+    assert json.loads(report.read_text())["fixed"]["masked"]
     assert np.isnan(returned(node, "meanLandmarkError"))
 
 

@@ -169,10 +169,10 @@ def test_files_are_loaded_and_the_folder_gets_the_result_in_pixels(desktop, widg
     assert widget.logic.result == result
 
 
-def test_no_reliable_match_gives_its_reason_and_leaves_nothing_stale(desktop, widget):
+def test_no_reliable_match_gives_its_reason_and_keeps_the_earlier_result_out_of_sight(desktop, widget):
     fixed, moving = chosen(widget, *add_oblique_pair())
+    earlier = press_register(desktop, widget).result
     before = node_ids()
-    press_register(desktop, widget)
     widget.panel.displays.switches["matches"].click()
     widget.panel.result.comparisons["after"].click()
     slicer.util.updateVolumeFromArray(moving, phantom(seed=5, size=400).pixels[None])
@@ -180,8 +180,8 @@ def test_no_reliable_match_gives_its_reason_and_leaves_nothing_stale(desktop, wi
 
     assert isinstance(error, gaussiandir.NoReliableMatch) and error.reason and "Check that" not in error.reason
     assert widget.panel.run.message.visible and widget.panel.run.message.text == str(error)
-    assert widget.logic.result is None and not widget.panel.result.widget.visible
-    assert node_ids() == before
+    assert widget.logic.result is None and slicer.mrmlScene.IsNodePresent(earlier.transform)
+    assert node_ids() <= before and slicer.mrmlScene.IsNodePresent(earlier.warped)
     assert (layers().GetBackgroundVolumeID(), layers().GetForegroundVolumeID()) == (fixed.GetID(), None)
 
 

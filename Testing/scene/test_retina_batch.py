@@ -66,7 +66,7 @@ def test_a_mistake_gets_one_line_and_writes_nothing(files, capfd):
         f"{PAIR} --outputMatches first.png": "would replace fixedVolume",
         f"{PAIR} --resultFolder out --outputReport out/report.json": "would replace the result's",
         f"{PAIR} --resultFolder first.png": "is not a folder",
-        f"{PAIR} --resultFolder out --outputTransform T.h5 --movingVolume blank.png": "no reliable match",
+        f"{PAIR.replace('second', 'blank')} --resultFolder out --outputTransform T.h5": "no reliable match",
     }
     before = sorted(files.rglob("*"))
     for command, message in cases.items():
