@@ -9,10 +9,13 @@ import pytest
     [
         ("import gaussiandir; gaussiandir.Settings.from_preset('lung-ct')", {"numba", "torch", "SimpleITK"}),
         ("from gaussiandir.cli.main import _parser; _parser().format_help()", {"numba", "torch", "SimpleITK", "cv2"}),
-        ("import gaussiandir.io.report, gaussiandir.quality.summary", {"numba", "torch", "SimpleITK"}),  # as panels do
+        (
+            "import gaussiandir.results.report, gaussiandir.results.summary",
+            {"numba", "torch", "SimpleITK"},
+        ),  # as panels do
         ("import gaussiandir.gaussian.engine", {"torch", "SimpleITK"}),
         ("import gaussiandir; gaussiandir.register", {"torch", "matplotlib", "scipy.ndimage", "cv2"}),
-        ("import gaussiandir.retina.gaussian.pipeline; gaussiandir.register_retina", {"torch", "matplotlib"}),
+        ("import gaussiandir.retina.pipelines.gaussian; gaussiandir.register_retina", {"torch", "matplotlib"}),
     ],
 )
 def test_heavy_libraries_load_only_when_needed(code, unwanted):

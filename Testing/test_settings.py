@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from gaussiandir import InputError, Settings
+from gaussiandir.io.settings_file import configured
 from gaussiandir.settings import preset_names
-from gaussiandir.workflows.configure import configured
 
 
 def test_every_preset_is_valid_and_changes_something():

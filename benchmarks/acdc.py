@@ -8,7 +8,7 @@ from cases import Cases, Pair
 
 from gaussiandir import InputError
 from gaussiandir.geometry.grid import Volume
-from gaussiandir.io.images import read_image
+from gaussiandir.io.images.image_files import read_image
 
 # The patients lie in database/training and database/testing, and any folder on the way there will do.
 _PLACES = "", "training", "testing", "database/training", "database/testing"

@@ -14,14 +14,14 @@ from dense_scoring import correlation_and_folds, print_table
 from peers import Job, greedy, is_installed
 
 import gaussiandir
-from gaussiandir.dense.model_file import encoded
-from gaussiandir.dense.network import DenseDeformation
+from gaussiandir.dense.network.architectures import DenseDeformation
+from gaussiandir.dense.network.model_file import encoded
+from gaussiandir.dense.random_warp import RandomWarp, random_warp, tissue_mask
 from gaussiandir.dense.settings import DenseSettings
+from gaussiandir.dense.validate import middle_box, true_errors
 from gaussiandir.geometry.grid import Volume
-from gaussiandir.io.conversion import image_of
-from gaussiandir.io.large_images import open_image
-from gaussiandir.quality.random_warp import RandomWarp, random_warp, tissue_mask
-from gaussiandir.workflows.dense.validate import middle_box, true_errors
+from gaussiandir.io.images.itk import image_of
+from gaussiandir.io.images.large import open_image
 
 BRAINREG, ALLEN = "mouse-microscopy/brainreg.nii.gz", "mouse-microscopy/allen_template.nii.gz"
 UNSEEN = BRAINREG, "mouse-mri/mouse1.nii.gz", "mouse-mri/mouse12.nii.gz"

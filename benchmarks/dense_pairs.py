@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from gaussiandir.dense.random_warp import tissue_mask
 from gaussiandir.geometry.blocks import boxes, grid_of
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.resample import values_at
 from gaussiandir.geometry.transform import Transform, apply
-from gaussiandir.io.images import read_image, write_image
-from gaussiandir.quality.random_warp import tissue_mask
+from gaussiandir.io.images.image_files import read_image, write_image
 
 FIELD_OF_VIEW = np.array([676 * 0.01, 2160 * 0.00645, 2560 * 0.00645])  # mm, in array order
 FILLED = 0.9  # of each side, so that the brain stays inside when it moves

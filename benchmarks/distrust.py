@@ -11,8 +11,8 @@ from compare import read_pairs
 from scipy import ndimage, stats
 
 import gaussiandir
-from gaussiandir.io.images import write_image
-from gaussiandir.quality.phantom import breathing_phantom
+from gaussiandir.io.images.image_files import write_image
+from gaussiandir.phantoms.chest import breathing_phantom
 
 MAP = "the distrust map"
 _RESIDUAL_BLUR = 2.0  # voxels

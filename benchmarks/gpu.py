@@ -3,6 +3,7 @@
 Needs only numpy, scipy, torch, Numba, Triton and pytest; GaussianDIR need not be installed.
 """
 
+# ruff: noqa: E402
 import argparse
 import os
 import subprocess
@@ -18,17 +19,16 @@ import numpy as np
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "src"))
 
-from gaussiandir.cli.main import main as command  # noqa: E402
-from gaussiandir.errors import InputError  # noqa: E402
-from gaussiandir.gaussian import engine  # noqa: E402
-from gaussiandir.gaussian.backends.choice import plan_backends  # noqa: E402
-from gaussiandir.gaussian.backends.fallback import cause_of  # noqa: E402
-from gaussiandir.gaussian.backends.interface import Backend  # noqa: E402
-from gaussiandir.gaussian.preparation import Input, prepare  # noqa: E402
-from gaussiandir.geometry.grid import Grid  # noqa: E402
-from gaussiandir.progress import Progress  # noqa: E402
-from gaussiandir.quality.phantom import Phantom, breathing_phantom  # noqa: E402
-from gaussiandir.settings import Settings  # noqa: E402
+from gaussiandir.cli.main import main as command
+from gaussiandir.errors import InputError
+from gaussiandir.gaussian import engine
+from gaussiandir.gaussian.backends.choice import cause_of, plan_backends
+from gaussiandir.gaussian.backends.interface import Backend
+from gaussiandir.gaussian.preparation import Input, prepare
+from gaussiandir.geometry.grid import Grid
+from gaussiandir.phantoms.chest import Phantom, breathing_phantom
+from gaussiandir.progress import Progress
+from gaussiandir.settings import Settings
 
 COLUMNS = {"Triton": ("triton", "cuda"), "plain torch": ("torch", "cuda"), "CPU": ("numba", "cpu")}
 CHEST_MM = 280, 300, 340
@@ -96,7 +96,7 @@ def measure(phantom: Phantom, settings: Settings, open_backend: Callable[[], Bac
 
 def run_tests() -> bool:
     # The cut-off keeps out the other tests' fixtures, which need SimpleITK.
-    tests = [sys.executable, "-m", "pytest", "-q", "--confcutdir", "Testing/gpu", "Testing/gpu"]
+    tests = [sys.executable, "-m", "pytest", "-q", "--confcutdir", "Testing/gaussian/gpu", "Testing/gaussian/gpu"]
     return subprocess.call(tests, cwd=ROOT, env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}) == 0
 
 

@@ -12,9 +12,9 @@ from gaussiandir.compiled.kernels import limited_threads
 from gaussiandir.gaussian.backends.interface import BINS, AdamState, Objective, Steps
 from gaussiandir.gaussian.backends.numba_backend import NumbaBackend
 from gaussiandir.gaussian.backends.numba_loss import visit_bundles
-from gaussiandir.gaussian.density import nodes_near, seeded
 from gaussiandir.gaussian.intensities import Scan
 from gaussiandir.gaussian.model import TRANSLATION
+from gaussiandir.gaussian.optimiser import nodes_near, seeded
 from gaussiandir.gaussian.plan import resolved
 from gaussiandir.gaussian.pyramid import objective_of
 from gaussiandir.gaussian.sampling import BUNDLE, draw_samples

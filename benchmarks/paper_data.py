@@ -13,8 +13,8 @@ from compare import read_pairs
 
 from gaussiandir import InputError
 from gaussiandir.geometry.grid import Grid
-from gaussiandir.io.images import read_image
-from gaussiandir.workflows import point_pairs
+from gaussiandir.io.images.image_files import read_image
+from gaussiandir.results import landmarks
 
 _POINTS, _LABELS = ("fixed_points", "moving_points"), ("fixed_labels", "moving_labels")
 
@@ -37,7 +37,7 @@ def _read(row: Mapping[str, str], native: Grid | None) -> Pair:
         raise InputError(f"{row['name']} is 2D, and the paper's experiments are for volumes. Give 3D images.")
     points = labels = None
     if _POINTS[0] in row:
-        points = point_pairs.read_pairs(row[_POINTS[0]], row[_POINTS[1]], (fixed.grid, moving.grid))
+        points = landmarks.read_pairs(row[_POINTS[0]], row[_POINTS[1]], (fixed.grid, moving.grid))
     if _LABELS[0] in row:
         labels = read_image(row[_LABELS[0]], "fixed label map"), read_image(row[_LABELS[1]], "moving label map")
     return Pair(fixed, moving, points, labels, native)

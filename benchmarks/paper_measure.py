@@ -12,12 +12,12 @@ from paper_pruning import randomly_pruned
 import gaussiandir
 from gaussiandir.geometry.jacobian import jacobian_determinants, jacobian_summary
 from gaussiandir.geometry.transform import Transform
-from gaussiandir.io.conversion import image_of
-from gaussiandir.quality.landmarks import landmark_error, snap_to_voxels
-from gaussiandir.quality.overlap import label_overlap
+from gaussiandir.io.images.itk import image_of
+from gaussiandir.results.landmarks import landmark_error, snap_to_voxels
+from gaussiandir.results.overlap import label_overlap
+from gaussiandir.results.result import geometry_of
+from gaussiandir.results.warp import warped_volume
 from gaussiandir.settings import Settings
-from gaussiandir.workflows.result import geometry_of
-from gaussiandir.workflows.warp import warped_volume
 
 ERROR, ROUNDED, DICE, FOLDED = "error, mm", "rounded, mm", "Dice", "folded, %"
 CPU_TIME, ELAPSED_TIME = "fit, CPU s", "fit, elapsed s"

@@ -10,7 +10,7 @@ from gaussiandir.gaussian.plan import Plan
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.geometry.unfold import covering_lattice, unfolded
-from gaussiandir.workflows.result import geometry_of
+from gaussiandir.results.result import geometry_of
 
 
 def randomly_pruned(result: Result, share: float) -> tuple[Transform, int]:

@@ -14,11 +14,11 @@ from retina_sift import sift_map
 from retina_spoiling import SPOILERS
 
 from gaussiandir import NoReliableMatch, RegistrationWarning, Result
-from gaussiandir.io.photographs import read_photograph
-from gaussiandir.retina.pipelines import Choice, load_pipeline
+from gaussiandir.io.images.photographs import read_photograph
+from gaussiandir.retina.benchmark.pairs import Pair, read_benchmark_pairs
+from gaussiandir.retina.pipelines.alignment import Choice, load_pipeline
+from gaussiandir.retina.register import register_photographs
 from gaussiandir.retina.settings import RetinaSettings
-from gaussiandir.workflows.retina.benchmark_pairs import Pair, read_benchmark_pairs
-from gaussiandir.workflows.retina.register import register_photographs
 
 Register = Callable[[np.ndarray, np.ndarray], Result]
 SUCCESS = 12.5

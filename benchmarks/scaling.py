@@ -16,8 +16,8 @@ def write_phantom(shape: tuple[int, ...], folder: Path) -> None:
     import numpy as np
 
     from gaussiandir.geometry.grid import Grid
-    from gaussiandir.io.images import write_image
-    from gaussiandir.quality.phantom import breathing_phantom
+    from gaussiandir.io.images.image_files import write_image
+    from gaussiandir.phantoms.chest import breathing_phantom
 
     phantom = breathing_phantom(Grid(shape, np.eye(3)[::-1] * np.divide(CHEST_MM, shape), np.zeros(3)))
     write_image(phantom.fixed, folder / "fixed.nii.gz")

@@ -1,4 +1,4 @@
-"""The recipe of the shipped networks. src/gaussiandir/dense/weights/README.md is their model card.
+"""The recipe of the shipped networks. src/gaussiandir/dense/network/weights/README.md is their model card.
 
 usage: python scripts/train_dense.py LIGHTSHEET.nii.gz dense|voxelmorph OUT.safetensors
 """

@@ -1,4 +1,4 @@
-"""The recipe of the shipped GeoFormer. src/gaussiandir/retina/geoformer/README.md is its model card.
+"""The recipe of the shipped GeoFormer. src/gaussiandir/retina/pipelines/geoformer/README.md is its model card.
 
 usage: python scripts/train_geoformer.py DRIVE_FOLDER OUT.safetensors
 """
@@ -9,14 +9,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
+from geoformer_training import training_steps
 
 from gaussiandir.io.atomic import whole_file
-from gaussiandir.io.photographs import read_photograph
-from gaussiandir.retina.geoformer.network import WORKING_SIZE, GeoFormer
-from gaussiandir.retina.geoformer.training import training_steps
-from gaussiandir.retina.geoformer.weights import encoded
-from gaussiandir.retina.phantom import phantom
-from gaussiandir.retina.photograph import Photograph
+from gaussiandir.io.images.photographs import read_photograph
+from gaussiandir.phantoms.fundus import phantom
+from gaussiandir.retina.pipelines.geoformer.network import WORKING_SIZE, GeoFormer, encoded
+from gaussiandir.retina.pipelines.photograph import Photograph
 
 STEPS, SAVE_EVERY, SEED = 1000, 100, 0
 # DRIVE's 37 to 40 are held out, and so are the generated eyes that tests use.

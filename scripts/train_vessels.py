@@ -1,4 +1,4 @@
-"""The recipe of the shipped vessel U-Net. src/gaussiandir/retina/eyeliner/README.md is its model card.
+"""The recipe of the shipped vessel U-Net. src/gaussiandir/retina/pipelines/eyeliner/README.md is its model card.
 
 usage: python scripts/train_vessels.py FOLDER OUT.safetensors
 
@@ -10,10 +10,10 @@ from pathlib import Path
 
 import cv2
 import torch
+from vessel_training import dice_scores, labelled, train
 
 from gaussiandir.io.atomic import whole_file
-from gaussiandir.retina.eyeliner.network import encoded_network
-from gaussiandir.retina.eyeliner.training import dice_scores, labelled, train
+from gaussiandir.retina.pipelines.eyeliner.segmentation import encoded_network
 
 STEPS, SEED = 6000, 0
 

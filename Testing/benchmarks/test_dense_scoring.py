@@ -6,7 +6,7 @@ from support import oblique_grid
 from synthetic import random_field
 
 from gaussiandir.geometry.grid import Volume
-from gaussiandir.io.conversion import image_of
+from gaussiandir.io.images.itk import image_of
 
 
 def test_scoring_in_slabs_gives_what_the_whole_volume_does(tmp_path):

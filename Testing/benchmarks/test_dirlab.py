@@ -4,7 +4,7 @@ import pytest
 from paper import main
 from paper_data import cases_at
 
-from gaussiandir.io.conversion import image_of
+from gaussiandir.io.images.itk import image_of
 
 # One case for each way in which the download names its files.
 LAYOUTS = {

@@ -16,7 +16,7 @@ from support import oblique_grid, real_data
 from synthetic import KnownPair
 
 import gaussiandir
-from gaussiandir.workflows.result import geometry_of
+from gaussiandir.results.result import geometry_of
 
 COLUMNS = "name,fixed,moving,fixed_points,moving_points,fixed_labels,moving_labels,native_spacing"
 FILES = "f.nii,m.nii,f.csv,m.csv,fl.nii,ml.nii"

@@ -11,7 +11,7 @@ import SimpleITK as sitk
 
 import gaussiandir
 from gaussiandir.geometry.grid import Volume
-from gaussiandir.io.conversion import image_of, volume_of
+from gaussiandir.io.images.itk import image_of, volume_of
 
 pytestmark = pytest.mark.usefixtures("workplace")
 REGISTER = "register fixed.nii.gz moving.nii.gz --steps 150 --coarse-steps 60 --batch-size 4096"

@@ -12,8 +12,8 @@ from synthetic import QUICK
 
 import gaussiandir
 from gaussiandir.cli.main import main
-from gaussiandir.io.conversion import volume_of
-from gaussiandir.io.images import read_image
+from gaussiandir.io.images.image_files import read_image
+from gaussiandir.io.images.itk import volume_of
 
 SETTINGS = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in QUICK.items()) + " --quiet"
 REG = "result/dicom/registration.dcm"

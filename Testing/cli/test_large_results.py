@@ -12,16 +12,18 @@ from stack_support import noise, write_ome_zarr
 
 import gaussiandir
 from gaussiandir import Cancelled, InputError
+from gaussiandir.cluster import budget
+from gaussiandir.cluster import budget as memory
 from gaussiandir.geometry.blocks import BlockVolume
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.atomic import whole_folder
-from gaussiandir.io.conversion import image_of, volume_of
-from gaussiandir.io.images import read_image, write_image
-from gaussiandir.io.points import read_points
-from gaussiandir.io.written import write_record
+from gaussiandir.io.images.image_files import read_image, write_image
+from gaussiandir.io.images.itk import image_of, volume_of
+from gaussiandir.io.points.point_files import read_points
+from gaussiandir.io.result_members import write_record
 from gaussiandir.progress import Progress
-from gaussiandir.workflows.large import budget, memory, streaming
-from gaussiandir.workflows.result import mapping_of
+from gaussiandir.results.large import streaming
+from gaussiandir.results.result import mapping_of
 
 CHANNEL = noise(MOVING.shape)
 POINTS = FIXED.index_to_world(np.random.default_rng(1).uniform(0.3, 0.7, (9, 3)) * FIXED.shape)

@@ -19,9 +19,9 @@ from gaussiandir.cli import batch
 from gaussiandir.cli.main import main
 from gaussiandir.geometry.grid import Grid
 from gaussiandir.geometry.transform import apply
-from gaussiandir.io.conversion import volume_of
-from gaussiandir.io.large_images import open_image
-from gaussiandir.io.points import PointList, read_points, write_points
+from gaussiandir.io.images.itk import volume_of
+from gaussiandir.io.images.large import open_image
+from gaussiandir.io.points.point_files import PointList, read_points, write_points
 from gaussiandir.io.transforms import linear_matrix
 
 CENTRE = np.array([31.0, -54.0, 120.0])
@@ -142,7 +142,7 @@ def test_a_swapped_registration_that_agrees_closely_still_counts(case, tmp_path)
 
 @pytest.mark.parametrize("is_inverted", [False, True])
 def test_the_swapped_repeat_swaps_the_modalities(tmp_path, monkeypatch, is_inverted):
-    from gaussiandir.workflows import register
+    from gaussiandir.registration import register
 
     pair, calls, real = PAIRS["rigid 2D"](), [], register.register
     result = real(pair.fixed, pair.moving, transform="rigid", fixed_modality="mr", moving_modality="other")

@@ -10,7 +10,7 @@ import SimpleITK as sitk
 
 import gaussiandir
 from gaussiandir.errors import InputError, RegistrationWarning
-from gaussiandir.private_packages import user_folder
+from gaussiandir.extras import user_folder
 
 STILL = "--prealign none --levels 1 --steps 1 --translation-rate 0.0001 --quiet"
 

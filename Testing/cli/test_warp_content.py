@@ -18,10 +18,10 @@ from synthetic import rigid, texture
 import gaussiandir
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.transform import Transform
-from gaussiandir.io.conversion import image_of, volume_of
-from gaussiandir.io.images import read_image
-from gaussiandir.io.report import describe_grid
-from gaussiandir.workflows.result import Result
+from gaussiandir.io.images.image_files import read_image
+from gaussiandir.io.images.itk import image_of, volume_of
+from gaussiandir.results.report import describe_grid
+from gaussiandir.results.result import Result
 
 DEGREES = 10, -20, 30
 GRID = oblique_grid()

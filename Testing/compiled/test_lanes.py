@@ -4,7 +4,7 @@ from scipy import ndimage
 
 from gaussiandir.compiled import lanes
 from gaussiandir.compiled.lanes import load, store
-from gaussiandir.compiled.trilinear import interpolate
+from gaussiandir.compiled.vectors import interpolate
 
 
 def test_exp2_is_accurate_over_its_range():

@@ -15,7 +15,7 @@ from gaussiandir.gaussian.plan import resolved
 from gaussiandir.gaussian.pyramid import objective_of
 from gaussiandir.gaussian.sampling import draw_samples
 from gaussiandir.geometry.grid import Volume
-from gaussiandir.io.conversion import volume_of
+from gaussiandir.io.images.itk import volume_of
 
 torch = pytest.importorskip("torch")
 from gaussiandir.gaussian.backends.torch_backend import TorchBackend  # noqa: E402

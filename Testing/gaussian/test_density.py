@@ -5,9 +5,8 @@ from synthetic import QUICK
 
 import gaussiandir
 from gaussiandir.gaussian.backends.interface import AdamState
-from gaussiandir.gaussian.density import cloned_and_pruned
 from gaussiandir.gaussian.model import Gaussians
-from gaussiandir.gaussian.optimiser import rate_factors
+from gaussiandir.gaussian.optimiser import cloned_and_pruned, rate_factors
 from gaussiandir.gaussian.plan import resolved
 
 

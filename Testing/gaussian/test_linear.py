@@ -6,10 +6,10 @@ from support import oblique_grid
 from synthetic import QUICK, KnownPair, rigid, texture
 
 import gaussiandir
-from gaussiandir.gaussian.linear.poses import all_turns
+from gaussiandir.gaussian.linear.search import all_turns
 from gaussiandir.geometry.grid import Volume
-from gaussiandir.geometry.linear import linear_motion
-from gaussiandir.io.conversion import image_of, volume_of
+from gaussiandir.geometry.transform import linear_motion
+from gaussiandir.io.images.itk import image_of, volume_of
 
 pytestmark = pytest.mark.filterwarnings("error::gaussiandir.RegistrationWarning", "error::RuntimeWarning")
 ROOMY = oblique_grid((46, 54, 52), (1.9, 1.6, 1.7), (-8, 12, 3))

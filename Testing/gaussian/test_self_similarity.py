@@ -7,7 +7,7 @@ from synthetic import QUICK, KnownPair, rigid
 import gaussiandir
 from gaussiandir.gaussian.similarity.self_similarity import descriptors
 from gaussiandir.geometry.grid import Volume
-from gaussiandir.io.conversion import image_of, volume_of
+from gaussiandir.io.images.itk import image_of, volume_of
 
 
 def other_contrast(image):

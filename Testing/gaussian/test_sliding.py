@@ -6,9 +6,9 @@ import gaussiandir
 from gaussiandir.gaussian.anatomy.lungs import find_lungs
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.resample import mask_on
-from gaussiandir.io.conversion import image_of
-from gaussiandir.quality.phantom import breathing_phantom
-from gaussiandir.quality.phantom_anatomy import Label
+from gaussiandir.io.images.itk import image_of
+from gaussiandir.phantoms.chest import breathing_phantom
+from gaussiandir.phantoms.chest_anatomy import Label
 
 
 @pytest.fixture(scope="module")

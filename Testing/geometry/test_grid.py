@@ -4,7 +4,7 @@ import numpy as np
 from support import oblique_grid
 
 from gaussiandir.geometry import grid
-from gaussiandir.io.conversion import grid_of, image_of
+from gaussiandir.io.images.itk import grid_of, image_of
 
 
 def test_the_documented_example_holds():

@@ -6,11 +6,11 @@ from synthetic import random_transform
 
 from gaussiandir.geometry import transform as transform_module
 from gaussiandir.geometry.grid import Volume
-from gaussiandir.geometry.inversion import explicit_inverse
 from gaussiandir.geometry.jacobian import jacobian_determinants, jacobian_summary
 from gaussiandir.geometry.resample import resampled
 from gaussiandir.geometry.transform import Transform
-from gaussiandir.io.conversion import image_of
+from gaussiandir.geometry.unfold import explicit_inverse
+from gaussiandir.io.images.itk import image_of
 from gaussiandir.io.transforms import itk_displacements, read_transform, to_itk, write_transform
 
 GRID = oblique_grid()

@@ -2,7 +2,7 @@ import csv
 
 import pytest
 
-from gaussiandir.io.spreadsheet import write_spreadsheet
+from gaussiandir.io.tables import write_spreadsheet
 
 
 def cells(path, delimiter=","):

@@ -73,10 +73,10 @@ def draw_dense(desktop):
     from dense_panel_support import MODULE, REGISTER, TRAIN, write_slices
     from panel_support import press_register
 
-    from gaussiandir.dense.generated import generated_tissue
+    from gaussiandir.dense.network.patches import generated_tissue
+    from gaussiandir.dense.random_warp import random_warp
     from gaussiandir.geometry.grid import Grid, Volume
-    from gaussiandir.io.conversion import image_of
-    from gaussiandir.quality.random_warp import random_warp
+    from gaussiandir.io.images.itk import image_of
 
     fixed = Volume(4000 * generated_tissue(np.random.default_rng(5)), Grid((96,) * 3, np.eye(3)[::-1], np.zeros(3)))
     moving = random_warp(fixed.grid, fixed.array > 0, 2).deformed(fixed)
@@ -136,7 +136,7 @@ def draw_workflows(desktop):
     from panel_support import choose
     from radiotherapy_support import sphere, write_rtdose, write_rtstruct
 
-    from gaussiandir.quality.phantom import breathing_phantom
+    from gaussiandir.phantoms.chest import breathing_phantom
     from gaussiandir.scene.sample_data import add_landmarks
 
     phantom, panel = breathing_phantom(), (widget := open_panel(desktop)).panel

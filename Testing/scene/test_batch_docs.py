@@ -11,8 +11,8 @@ import SimpleITK as sitk
 import slicer
 from batch_support import RAS, ROOT, SCRIPT, add_volume, clean_environment, python_without
 
-from gaussiandir.io.conversion import image_of
-from gaussiandir.quality.phantom import breathing_phantom
+from gaussiandir.io.images.itk import image_of
+from gaussiandir.phantoms.chest import breathing_phantom
 
 PAGE = (ROOT / "docs/slicer-batch.md").read_text(encoding="utf-8")
 

@@ -6,7 +6,7 @@ import slicer
 from radiotherapy_support import CENTRE, in_sphere
 from support import oblique_grid
 
-from gaussiandir.io.radiotherapy.labels import Labels
+from gaussiandir.radiotherapy.structures.masks import Labels
 
 
 @pytest.mark.parametrize("shift", [3, 9], ids=["overlapping", "apart"])

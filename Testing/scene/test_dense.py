@@ -37,9 +37,9 @@ from synthetic import KnownPair, rigid
 
 import gaussiandir
 from gaussiandir import Cancelled, InputError
+from gaussiandir.dense import finish
 from gaussiandir.geometry.transform import apply
 from gaussiandir.scene import dependencies
-from gaussiandir.workflows.dense import finish
 
 # These tests are about the way to the scene, whatever the verdict on so small a pair.
 pytestmark = pytest.mark.filterwarnings("ignore::gaussiandir.RegistrationWarning")
@@ -185,7 +185,7 @@ def test_a_large_result_stays_on_disk_and_is_shown_reduced(desktop, widget, smal
 
 
 def halved(levels):
-    from gaussiandir.workflows.dense.levels import small_copy
+    from gaussiandir.dense.prealign import small_copy
 
     return small_copy(levels.volumes[0], 10_000)
 
@@ -217,7 +217,7 @@ def test_the_examples_run_and_a_result_opens_without_its_images(desktop, logic, 
 
 @pytest.mark.slow
 def test_a_stopped_training_resumes_and_its_model_is_selected(desktop, widget, small_pair, tmp_path, monkeypatch):
-    from gaussiandir.workflows.dense import train
+    from gaussiandir.dense import train
 
     section, (fixed, moving), model = widget.panel.training, add_pair(small_pair), tmp_path / "mine.safetensors"
     section.widget.collapsed = False

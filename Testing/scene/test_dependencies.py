@@ -11,8 +11,9 @@ import pytest
 import slicer
 from batch_support import ROOT, SCRIPT, clean_environment, python_without
 
-from gaussiandir import InputError, private_packages
-from gaussiandir.private_packages import private_folder
+from gaussiandir import InputError
+from gaussiandir import extras as private_packages
+from gaussiandir.extras import private_folder
 from gaussiandir.scene import dependencies
 from gaussiandir.scene.dependencies import ensure_installed, missing_packages
 
@@ -63,7 +64,7 @@ def real_pip(arguments):
 
 def versions_in_worker():
     code = (
-        "from gaussiandir.private_packages import use_private_packages; use_private_packages();"
+        "from gaussiandir.extras import use_private_packages; use_private_packages();"
         "import jit, numpy; print(jit.__version__, numpy.__version__)"
     )
     return subprocess.check_output([sys.executable, "-c", code], text=True).split()
@@ -189,7 +190,7 @@ def test_the_batch_module_looks_in_the_private_folder_from_a_shell(home, tmp_pat
         return finished.stderr
 
     assert "No module named 'numba'" in (message := error()) and "GaussianDIR panel" in message
-    locate = [python, "-c", "from gaussiandir.private_packages import *; print(private_folder().name, end='')"]
+    locate = [python, "-c", "from gaussiandir.extras import *; print(private_folder().name, end='')"]
     folder = home / subprocess.check_output(locate, env=os.environ | {"PYTHONPATH": str(ROOT / "src")}, text=True)
     put_in(folder, "numba", "0.61", code="raise ImportError('the private copy')")
     assert "the private copy" in (message := error()) and f"Delete the folder {folder}," in message

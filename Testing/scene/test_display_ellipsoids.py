@@ -12,7 +12,7 @@ from panel_support import add_pair, load_logic
 from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
 import gaussiandir
-from gaussiandir.io.control_points import read_control_points
+from gaussiandir.results.control_points import read_control_points
 from gaussiandir.scene import worker
 from gaussiandir.scene.displays.control_points import RADIUS_PER_WIDTH
 from gaussiandir.scene.scene_result import AXIS_COLUMNS

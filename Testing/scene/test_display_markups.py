@@ -17,9 +17,9 @@ from known_scene import CENTRE, ERRORS, GRID, LONGEST_SIDE, KnownScene, coloured
 from support import oblique_grid
 from synthetic import QUICK, rigid
 
-from gaussiandir.quality.phantom import breathing_phantom
+from gaussiandir.phantoms.chest import breathing_phantom
+from gaussiandir.results.evaluate import evaluate
 from gaussiandir.scene.displays.landmark_errors import BAND_COLOURS
-from gaussiandir.workflows.evaluate import evaluate
 
 RED, GREEN, BLUE = range(3)
 WITHOUT_LEGENDS = np.s_[:, 130:350]

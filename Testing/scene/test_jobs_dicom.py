@@ -37,9 +37,10 @@ from synthetic import KnownPair, rigid
 from gaussiandir import Cancelled, InputError, RegistrationWarning
 from gaussiandir.cli import batch_jobs
 from gaussiandir.geometry.transform import apply
-from gaussiandir.io.conversion import volume_of
+from gaussiandir.io.images.itk import volume_of
 from gaussiandir.io.scratch import scratch_folder
 from gaussiandir.io.transforms import write_transform
+from gaussiandir.results.result import geometry_of
 from gaussiandir.scene.jobs.job import Job
 from gaussiandir.scene.jobs.subject import RegFile
 from gaussiandir.scene.node_files import read_transform
@@ -47,7 +48,6 @@ from gaussiandir.scene.outputs import publish
 from gaussiandir.scene.scene_result import CHECKSUMS
 from gaussiandir.scene.selection import Selection
 from gaussiandir.scene.worker import Products
-from gaussiandir.workflows.result import geometry_of
 
 
 @pytest.fixture(scope="module")

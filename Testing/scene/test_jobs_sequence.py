@@ -31,7 +31,7 @@ from synthetic import rigid
 from gaussiandir import InputError
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.transform import apply
-from gaussiandir.io.conversion import image_of
+from gaussiandir.io.images.itk import image_of
 from gaussiandir.scene.jobs.sequence_inputs import display_parent, written
 
 TIMES = ["-10", "12.5", "25"]

@@ -44,7 +44,7 @@ def installed(tmp_path_factory):
     if CMAKE is None:
         pytest.skip("needs cmake")
     folder = tmp_path_factory.mktemp("extension").resolve()
-    options = {"Slicer_DIR": ROOT / "Testing/slicer_cmake", "CMAKE_INSTALL_PREFIX": folder / "installed tree"}
+    options = {"Slicer_DIR": ROOT / "Testing/support/slicer_cmake", "CMAKE_INSTALL_PREFIX": folder / "installed tree"}
     # Nothing is compiled or built, so CMake is told to take those tools on trust.
     options["CMAKE_MAKE_PROGRAM"] = CMAKE
     for language in ("C", "CXX"):
@@ -77,7 +77,7 @@ def test_every_file_is_installed_and_no_other(installed):
     assert panel | {"CMakeLists.txt"} == {name for folder in ROOT.glob("*Module") for name in files_under(folder)}
     assert files_under(installed / "qt-scripted-modules") == package | panel | {"Resources/Icons/GaussianDIR.png"}
     assert files_under(installed / "cli-modules") == files_under(ROOT / "BatchModules") - {"CMakeLists.txt"}
-    assert {"gaussiandir/presets/lung-ct.toml", "gaussiandir/dense/weights/dense.safetensors"} <= package
+    assert {"gaussiandir/presets/lung-ct.toml", "gaussiandir/dense/network/weights/dense.safetensors"} <= package
 
 
 @pytest.mark.slow

@@ -2,8 +2,8 @@ import pytest
 from panel_support import load_logic
 
 from gaussiandir import InputError
+from gaussiandir.io.settings_file import configured
 from gaussiandir.settings import Settings
-from gaussiandir.workflows.configure import configured
 
 
 @pytest.fixture

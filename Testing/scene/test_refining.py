@@ -30,7 +30,7 @@ from synthetic import rigid
 
 from gaussiandir import InputError
 from gaussiandir.errors import Cancelled
-from gaussiandir.io.report import describe_grid, is_guidance
+from gaussiandir.results.report import describe_grid, is_guidance
 from gaussiandir.scene.inputs import displayed_inputs
 from gaussiandir.scene.logic import FIXED_POINTS, MOVING_POINTS
 from gaussiandir.scene.nodes import in_ras

@@ -40,7 +40,7 @@ from retina_panel_support import (
 
 import gaussiandir
 from gaussiandir.cli import batch_retina
-from gaussiandir.retina.phantom import phantom
+from gaussiandir.phantoms.fundus import phantom
 from gaussiandir.scene import dependencies
 from gaussiandir.scene.displays.switchboard import Displays
 from gaussiandir.scene.retina.downloads import DEFAULT_FEATURES
@@ -269,6 +269,6 @@ def test_eyeliner_runs_with_its_shipped_network_and_no_download(desktop, widget)
 
 
 def test_the_model_that_is_announced_is_the_one_that_is_downloaded():
-    from gaussiandir.retina.retinaregnet.pipeline import DEFAULT_MODEL
+    from gaussiandir.retina.pipelines.retinaregnet.pipeline import DEFAULT_MODEL
 
     assert DEFAULT_FEATURES == DEFAULT_MODEL

@@ -11,7 +11,7 @@ from sequence_support import BRIEF, Breathing, plane_grid
 from support import oblique_grid
 
 import gaussiandir
-from gaussiandir.workflows.sequence import folder
+from gaussiandir.sequence import folder
 
 RAS = np.array([-1.0, -1, 1])
 GRID = oblique_grid((26, 34, 44), (2.8, 2.4, 2.2))

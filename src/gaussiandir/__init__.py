@@ -12,21 +12,21 @@ from gaussiandir.settings import Settings
 from gaussiandir.version import __version__
 
 if TYPE_CHECKING:
-    from gaussiandir.workflows.cohort.run import run_cohort
-    from gaussiandir.workflows.dense.register import register_dense
-    from gaussiandir.workflows.dense.train import train_dense
-    from gaussiandir.workflows.dense.validate import validate_dense
-    from gaussiandir.workflows.dicom.export import export_dicom
-    from gaussiandir.workflows.dicom.series import list_series
-    from gaussiandir.workflows.evaluate import evaluate
-    from gaussiandir.workflows.radiotherapy.contours import carry_contours
-    from gaussiandir.workflows.radiotherapy.dose import accumulate_dose
-    from gaussiandir.workflows.register import register
-    from gaussiandir.workflows.report.build import quality_report
-    from gaussiandir.workflows.result import Result, load
-    from gaussiandir.workflows.retina.benchmark import benchmark_retina
-    from gaussiandir.workflows.retina.register import register_retina
-    from gaussiandir.workflows.sequence.register import register_sequence
+    from gaussiandir.cohort.run import run_cohort
+    from gaussiandir.dense.register import register_dense
+    from gaussiandir.dense.train import train_dense
+    from gaussiandir.dense.validate import validate_dense
+    from gaussiandir.quality.report import quality_report
+    from gaussiandir.radiotherapy.contours import carry_contours
+    from gaussiandir.radiotherapy.dose.accumulate import accumulate_dose
+    from gaussiandir.registration.register import register
+    from gaussiandir.results.dicom.export import export_dicom
+    from gaussiandir.results.dicom.series import list_series
+    from gaussiandir.results.evaluate import evaluate
+    from gaussiandir.results.result import Result, load
+    from gaussiandir.retina.benchmark.run import benchmark_retina
+    from gaussiandir.retina.register import register_retina
+    from gaussiandir.sequence.register import register_sequence
 
 __all__ = [
     "Cancelled",
@@ -53,17 +53,17 @@ __all__ = [
     "validate_dense",
 ]
 
-_WORKFLOW_OF = {
-    "Result": "result",
-    "accumulate_dose": "radiotherapy.dose",
-    "benchmark_retina": "retina.benchmark",
+_MODULE_OF = {
+    "Result": "results.result",
+    "accumulate_dose": "radiotherapy.dose.accumulate",
+    "benchmark_retina": "retina.benchmark.run",
     "carry_contours": "radiotherapy.contours",
-    "evaluate": "evaluate",
-    "export_dicom": "dicom.export",
-    "list_series": "dicom.series",
-    "load": "result",
-    "quality_report": "report.build",
-    "register": "register",
+    "evaluate": "results.evaluate",
+    "export_dicom": "results.dicom.export",
+    "list_series": "results.dicom.series",
+    "load": "results.result",
+    "quality_report": "quality.report",
+    "register": "registration.register",
     "register_dense": "dense.register",
     "register_retina": "retina.register",
     "register_sequence": "sequence.register",
@@ -79,11 +79,11 @@ _EXTRA_OF = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _WORKFLOW_OF:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'gaussiandir' has no attribute {name!r}")
-    if needed := _EXTRA_OF.get(_WORKFLOW_OF[name].partition(".")[0]):
+    if needed := _EXTRA_OF.get(_MODULE_OF[name].partition(".")[0]):
         require(*needed)
-    return getattr(import_module(f"gaussiandir.workflows.{_WORKFLOW_OF[name]}"), name)
+    return getattr(import_module(f"gaussiandir.{_MODULE_OF[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -8,10 +8,10 @@ from gaussiandir.cli import batch_process
 from gaussiandir.cli.batch_progress import started, within
 from gaussiandir.cli.batch_request import Request, read_request
 from gaussiandir.errors import InputError
-from gaussiandir.private_packages import GET_TORCH
-from gaussiandir.quality import summary
+from gaussiandir.extras import GET_TORCH
+from gaussiandir.io.settings_file import configured
+from gaussiandir.results import summary
 from gaussiandir.settings import Settings
-from gaussiandir.workflows.configure import configured
 
 _STARTED, _REGISTERED = 0.02, 0.94
 
@@ -36,7 +36,7 @@ def _execute(request: Request) -> int:
     from gaussiandir.cli.batch_guidance import Guidance
     from gaussiandir.cli.batch_landmarks import Landmarks
     from gaussiandir.cli.batch_outputs import check_output_grids, check_outputs, write_outputs
-    from gaussiandir.workflows.register import register
+    from gaussiandir.registration.register import register
 
     check_outputs(request)
     check_output_grids(request, {"fixed": inputs["fixedVolume"]})

@@ -12,7 +12,7 @@ from gaussiandir.cli.batch_progress import started
 from gaussiandir.cli.batch_request import Request
 from gaussiandir.errors import InputError
 from gaussiandir.io.result_members import EXTRA_MEMBERS, RESULT_FILES
-from gaussiandir.quality.summary import report_rows
+from gaussiandir.results.summary import report_rows
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -8,16 +8,16 @@ from pathlib import Path
 
 from gaussiandir.cli.batch_outputs import check_outputs, result_writers, verdict, write_together
 from gaussiandir.cli.batch_request import Request
+from gaussiandir.dense.prealign import small_copy
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Volume
-from gaussiandir.io.images import write_image
-from gaussiandir.io.large_images import open_image
-from gaussiandir.io.report import described_grid
+from gaussiandir.io.images.image_files import write_image
+from gaussiandir.io.images.large import open_image
 from gaussiandir.io.result_members import LARGE_STORAGE, PREVIEW, PREVIEW_IMAGES
 from gaussiandir.progress import Progress
-from gaussiandir.workflows.dense.levels import small_copy
-from gaussiandir.workflows.result import Result, load, registered_files
-from gaussiandir.workflows.signature import is_registered
+from gaussiandir.results.registered_scans import is_registered
+from gaussiandir.results.report import described_grid
+from gaussiandir.results.result import Result, load, registered_files
 
 _IMAGE_OUTPUTS = {"fixed": "outputFixed", "moving": "outputMoving"}
 _SCORES = {"correlation": "correlation", "mutualInformation": "mutual_information"}

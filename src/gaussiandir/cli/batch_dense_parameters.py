@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from gaussiandir.cli import batch_parameters as gaussian
 from gaussiandir.cli.batch_interface import Group, Interface, Parameter, setting_parameters, shared, text_parameter
-from gaussiandir.definition import Defined
 from gaussiandir.dense.settings import DenseSettings, TrainingSettings
+from gaussiandir.settings import Defined
 
 
 def _score(name: str, label: str, help: str) -> Parameter:

@@ -12,7 +12,7 @@ from gaussiandir.errors import InputError
 from gaussiandir.progress import Progress
 
 if TYPE_CHECKING:
-    from gaussiandir.io.images import ImageSource
+    from gaussiandir.io.images.image_files import ImageSource
 
 EXTRA = "dense"
 _STARTED, _COMPUTED = 0.02, 0.97
@@ -57,8 +57,8 @@ def saving(whole: Progress) -> Progress:
 
 def resumable(request: Request, path: Path, role: str) -> "ImageSource":
     """A job knows a file by its name and time, which are new at every run for a node's. It knows voxels as such."""
-    from gaussiandir.io.conversion import image_of
-    from gaussiandir.io.images import read_image
+    from gaussiandir.io.images.image_files import read_image
+    from gaussiandir.io.images.itk import image_of
 
     folder = request.texts.get("temporaryFolder")
     is_temporary = request.is_slicers_own(path) or (folder is not None and path.parent == Path(folder))

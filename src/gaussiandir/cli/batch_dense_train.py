@@ -12,7 +12,7 @@ from gaussiandir.cli.batch_dense_parameters import TRAINING
 from gaussiandir.cli.batch_progress import started
 from gaussiandir.cli.batch_request import Request
 from gaussiandir.errors import InputError
-from gaussiandir.quality.summary import training_rows
+from gaussiandir.results.summary import training_rows
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -33,7 +33,7 @@ def _execute(request: Request) -> int:
 
     from gaussiandir import train_dense
     from gaussiandir.cli.batch_outputs import check_outputs, write_together
-    from gaussiandir.io.report import write_report
+    from gaussiandir.results.report import write_report
 
     check_outputs(request)
     notes = train_dense(

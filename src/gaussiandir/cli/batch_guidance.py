@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gaussiandir.io.images import read_grid, read_image
-from gaussiandir.io.report import ROLES, describe_grid, read_report
-from gaussiandir.workflows.guidance import read_guidance
-from gaussiandir.workflows.refine import Earlier
+from gaussiandir.io.images.image_files import read_grid, read_image
+from gaussiandir.registration.guidance import Earlier, read_guidance
+from gaussiandir.results.report import ROLES, describe_grid, read_report
 
 
 class Guidance:

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from gaussiandir.batch_names import parameter_name
-from gaussiandir.definition import AUTOMATIC, Defined, Definition
-from gaussiandir.settings import definitions
+from gaussiandir.settings import AUTOMATIC, Defined, Definition, definitions
 
 AS_PRESET = "preset"
 

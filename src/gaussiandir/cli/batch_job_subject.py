@@ -10,15 +10,14 @@ import gaussiandir
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.dicom.series import Series, find_series, open_series
-from gaussiandir.io.images import read_image
-from gaussiandir.io.report import ROLES, described_grid, read_report
+from gaussiandir.io.images.image_files import read_image
 from gaussiandir.io.result_members import REPORT, TRANSFORM
 from gaussiandir.io.transforms import read_transform
-from gaussiandir.workflows.dicom.registered import same_place
-from gaussiandir.workflows.dicom.series import patient_warning
+from gaussiandir.results.dicom.series import patient_warning, same_place
+from gaussiandir.results.report import ROLES, described_grid, read_report
 
 if TYPE_CHECKING:
-    from gaussiandir.workflows.result import Result
+    from gaussiandir.results.result import Result
 
 _REMEDY = "Choose its exported folder under DICOM scans, and register from there."
 _PROBES = 50_000

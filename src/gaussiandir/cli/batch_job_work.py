@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 import gaussiandir
 from gaussiandir.cli.batch_job_subject import opened
 from gaussiandir.errors import FAILED_REFUSAL, InputError
-from gaussiandir.io.conversion import volume_of
 from gaussiandir.io.dicom.series import open_series
-from gaussiandir.io.images import write_image
-from gaussiandir.io.report import ROLES
+from gaussiandir.io.images.image_files import write_image
+from gaussiandir.io.images.itk import volume_of
 from gaussiandir.io.result_members import GAUSSIANS, TRANSFORM
 from gaussiandir.progress import Progress, ProgressCallback
-from gaussiandir.workflows.dicom.series import patient_warning
+from gaussiandir.results.dicom.series import patient_warning
+from gaussiandir.results.report import ROLES
 
 if TYPE_CHECKING:
-    from gaussiandir.workflows.result import Result
+    from gaussiandir.results.result import Result
 
 Answer = dict[str, Any]
 
@@ -38,7 +38,7 @@ def _loading(folder: Path, progress: ProgressCallback, **sources: str) -> Answer
 
 def _registration(folder: Path, progress: ProgressCallback, fixed: str, moving: str, **options: Any) -> Answer:
     from gaussiandir.cli.batch_outputs import result_writers
-    from gaussiandir.io.control_points import write_control_points
+    from gaussiandir.results.control_points import write_control_points
 
     loaded = _loading(folder, progress, fixed=fixed, moving=moving)
     result = gaussiandir.register(fixed, moving, progress=progress, **options)
@@ -50,8 +50,8 @@ def _registration(folder: Path, progress: ProgressCallback, fixed: str, moving: 
 
 
 def _report(folder: Path, progress: ProgressCallback, subject: Answer, cautions: list[str], **options: Any) -> Answer:
-    from gaussiandir.io.radiotherapy.masks import is_structure_set
-    from gaussiandir.workflows.report.repeats import why_not_repeated
+    from gaussiandir.quality.repeats import why_not_repeated
+    from gaussiandir.radiotherapy.structures.masks import is_structure_set
 
     # An RTSTRUCT would not follow a volume that was moved in the scene.
     has_rtstruct = any(is_structure_set(options[f"{role}_labels"]) for role in ROLES)
@@ -89,7 +89,7 @@ def _dose(folder: Path, progress: ProgressCallback, subject: Answer, **options: 
 
 
 def _sequence(folder: Path, progress: ProgressCallback, phases: Any, load_phases: bool, **options: Any) -> Answer:
-    from gaussiandir.workflows.sequence.phases import listed, read_cycle
+    from gaussiandir.sequence.phases import listed, read_cycle
 
     summary = gaussiandir.register_sequence(phases, progress=progress, **options)
     if load_phases:
@@ -100,7 +100,7 @@ def _sequence(folder: Path, progress: ProgressCallback, phases: Any, load_phases
 
 
 def _cohort(_: Path, progress: ProgressCallback, **options: Any) -> Answer:
-    from gaussiandir.quality.cohort import worst_first
+    from gaussiandir.cohort.page import worst_first
 
     summary = gaussiandir.run_cohort(progress=progress, **options)
     status = next((each for each in ("error", "failed", "doubtful") if summary["counts"][each]), "ok")

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from gaussiandir.errors import InputError
-from gaussiandir.io.images import read_grid
-from gaussiandir.io.point_cells import cell_for_name, join_rows
-from gaussiandir.io.points import PointList, read_points
-from gaussiandir.io.report import is_guidance
-from gaussiandir.quality.landmarks import landmark_error
-from gaussiandir.workflows.evaluate import evaluate
-from gaussiandir.workflows.result import Result
+from gaussiandir.io.images.image_files import read_grid
+from gaussiandir.io.points.point_files import PointList, read_points
+from gaussiandir.io.tables import cell_for_name, join_rows
+from gaussiandir.results.evaluate import evaluate
+from gaussiandir.results.landmarks import landmark_error
+from gaussiandir.results.report import is_guidance
+from gaussiandir.results.result import Result
 
 _DELIMITERS = {".tsv": "\t", ".csv": ","}
 # Slicer's table reader takes these two for syntax even inside quotation marks, and drops the name.

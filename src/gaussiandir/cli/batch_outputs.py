@@ -15,15 +15,15 @@ from gaussiandir.cli.batch_request import RETURN_FILE, Request
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.atomic import check_writable_file, whole_file
-from gaussiandir.io.control_points import write_control_points
-from gaussiandir.io.conversion import volume_of
-from gaussiandir.io.images import check_image_output, check_image_suffix, is_nifti_name, write_image
-from gaussiandir.io.large_images import open_grid
-from gaussiandir.io.points import PointList, check_point_suffix, write_points
-from gaussiandir.io.report import write_report
+from gaussiandir.io.images.image_files import check_image_output, check_image_suffix, is_nifti_name, write_image
+from gaussiandir.io.images.itk import volume_of
+from gaussiandir.io.images.large import open_grid
+from gaussiandir.io.points.point_files import PointList, check_point_suffix, write_points
 from gaussiandir.io.transforms import write_transform
 from gaussiandir.progress import Progress
-from gaussiandir.workflows.result import Result, geometry_of
+from gaussiandir.results.control_points import write_control_points
+from gaussiandir.results.report import write_report
+from gaussiandir.results.result import Result, geometry_of
 
 Writers = dict[str, Callable[[Path], object]]
 

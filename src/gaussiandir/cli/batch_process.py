@@ -15,14 +15,8 @@ from gaussiandir import extras
 from gaussiandir.cli import console, process
 from gaussiandir.cli.batch_request import Request
 from gaussiandir.errors import InputError, RegistrationWarning
-from gaussiandir.private_packages import (
-    EXTRA_REQUIREMENTS,
-    GET_TORCH,
-    WORKER_REQUIREMENTS,
-    private_folder,
-    use_private_packages,
-)
-from gaussiandir.quality.summary import Row
+from gaussiandir.extras import EXTRA_REQUIREMENTS, GET_TORCH, WORKER_REQUIREMENTS, private_folder, use_private_packages
+from gaussiandir.results.summary import Row
 
 
 def exit_status(execute: Callable[[], int], extra: str = "") -> int:

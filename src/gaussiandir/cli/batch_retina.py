@@ -11,9 +11,9 @@ from gaussiandir.cli.batch_progress import started, within
 from gaussiandir.cli.batch_request import Request, parsed
 from gaussiandir.cli.batch_retina_parameters import RETINA
 from gaussiandir.errors import InputError
+from gaussiandir.extras import retina_extra
 from gaussiandir.io.result_members import RESULT_FILES, RETINA_MEMBERS
-from gaussiandir.private_packages import retina_extra
-from gaussiandir.quality.summary import report_rows
+from gaussiandir.results.summary import report_rows
 from gaussiandir.retina.settings import RetinaSettings
 
 _STARTED, _REGISTERED = 0.02, 0.85

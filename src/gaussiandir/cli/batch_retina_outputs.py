@@ -10,14 +10,14 @@ from gaussiandir.cli.batch_outputs import Writers, verdict, write_together
 from gaussiandir.cli.batch_request import Request
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.transform import Transform
-from gaussiandir.io.conversion import volume_of
-from gaussiandir.io.images import has_image_suffix, read_grid, write_image
-from gaussiandir.io.report import write_report
+from gaussiandir.io.images.image_files import has_image_suffix, read_grid, write_image
+from gaussiandir.io.images.itk import volume_of
 from gaussiandir.io.result_members import MATCHES
 from gaussiandir.io.transforms import write_transform
+from gaussiandir.phantoms.fundus import phantom_pair
 from gaussiandir.progress import Progress
-from gaussiandir.retina.phantom import phantom_pair
-from gaussiandir.workflows.result import Result, geometry_of
+from gaussiandir.results.report import write_report
+from gaussiandir.results.result import Result, geometry_of
 
 
 def write_outputs(request: Request, result: Result, folder: Path | None, progress: Progress) -> None:

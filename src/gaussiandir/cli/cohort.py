@@ -7,9 +7,9 @@ from typing import Any
 
 from gaussiandir.cli import console, flags
 from gaussiandir.cli.cluster_flags import add_cluster, given_cluster
+from gaussiandir.cohort.method import METHODS
 from gaussiandir.dense.settings import DenseSettings
 from gaussiandir.settings import definitions
-from gaussiandir.workflows.cohort.method import METHODS
 
 _DENSE_ONLY = "tiling", "tile", "storage"
 
@@ -55,7 +55,7 @@ def execute(options: argparse.Namespace) -> int:
 
 
 def _rows(summary: Mapping[str, Any], out: Path) -> Iterator[tuple[str, str]]:
-    from gaussiandir.quality.cohort import totals
+    from gaussiandir.cohort.page import totals
 
     def counted(counts: Mapping[str, int]) -> str:
         return ", ".join(f"{count} {what}" for what, count in counts.items() if count) or "nothing"

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from gaussiandir.cli import console, flags
-from gaussiandir.quality import summary
+from gaussiandir.results import summary
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from gaussiandir.workflows.demo import PICTURE, run_demo
+    from gaussiandir.phantoms.demo import PICTURE, run_demo
 
     with console.progress_bar(options.quiet) as progress:
         result, scores = run_demo(

@@ -10,7 +10,7 @@ from gaussiandir.cli import console, flags
 from gaussiandir.cli.cluster_flags import add_cluster, given_cluster
 from gaussiandir.dense.settings import DenseSettings
 from gaussiandir.io.result_members import JOB_RECIPE, UNFINISHED
-from gaussiandir.quality import summary
+from gaussiandir.results import summary
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gaussiandir.cli import console, flags
 from gaussiandir.dense.settings import TrainingSettings
-from gaussiandir.quality import summary
+from gaussiandir.results import summary
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from gaussiandir.cli import console, flags
 from gaussiandir.dense.settings import DenseSettings
 from gaussiandir.extras import require
-from gaussiandir.quality.summary import Row, intensity_rows, jacobian_row
+from gaussiandir.results.summary import Row, intensity_rows, jacobian_row
 
 _SETTINGS = "prealign", "tiling", "tile", "workers", "device", "threads", "seed"
 
@@ -35,7 +35,7 @@ def execute(options: argparse.Namespace) -> int:
     prealign = DenseSettings().updated(changes).prealign
     require("dense", "Validating the dense network")
 
-    from gaussiandir.workflows.dense.validate import validate_dense
+    from gaussiandir.dense.validate import validate_dense
 
     named = "warp", "model", "voxel_size", "memory", "overwrite", "identifiers"
     given = {name: getattr(options, name) for name in named}

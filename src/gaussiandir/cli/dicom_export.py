@@ -16,8 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     from gaussiandir.io.result_members import DICOM
-    from gaussiandir.workflows.dicom.export import export_dicom
-    from gaussiandir.workflows.result import load
+    from gaussiandir.results.dicom.export import export_dicom
+    from gaussiandir.results.result import load
 
     result, folder = load(options.result), options.out or options.result / DICOM
     export_dicom(result, folder, fixed=options.fixed, moving=options.moving, overwrite=options.overwrite)

@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from gaussiandir.workflows.dicom.series import list_series
+    from gaussiandir.results.dicom.series import list_series
 
     found = list_series(options.folder)
     if not found:

@@ -7,9 +7,9 @@ from importlib import import_module
 from pathlib import Path
 
 from gaussiandir.cli import console, flags
+from gaussiandir.io.settings_file import configured
 from gaussiandir.settings import Settings
 from gaussiandir.version import __version__
-from gaussiandir.workflows.configure import configured
 
 _Rows = Iterator[tuple[str, str]]
 
@@ -54,8 +54,7 @@ def _installation(settings: Settings) -> _Rows:
 
 
 def _choice(settings: Settings, quiet: bool) -> _Rows:
-    from gaussiandir.gaussian.backends.choice import plan_backends
-    from gaussiandir.gaussian.backends.fallback import cause_of
+    from gaussiandir.gaussian.backends.choice import cause_of, plan_backends
 
     candidates, reason = plan_backends(settings)
     chosen, failed = candidates[-1], []

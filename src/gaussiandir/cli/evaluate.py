@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gaussiandir.cli import console, flags
 from gaussiandir.errors import InputError
-from gaussiandir.quality import summary
+from gaussiandir.results import summary
 
 _TRUTH = ("fixed_points", "moving_points", "fixed_labels", "moving_labels")
 
@@ -27,8 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     from gaussiandir.io.atomic import check_writable_file, whole_file
-    from gaussiandir.workflows.evaluate import draw_result, evaluate
-    from gaussiandir.workflows.result import files_behind, is_retina, load
+    from gaussiandir.results.evaluate import draw_result, evaluate
+    from gaussiandir.results.result import files_behind, is_retina, load
 
     if options.picture:
         if options.picture.suffix.lower() != ".png":

@@ -28,9 +28,9 @@ def execute(options: argparse.Namespace) -> int:
     import numpy as np
 
     from gaussiandir.io.atomic import check_writable_file, whole_file
-    from gaussiandir.io.conversion import volume_of
-    from gaussiandir.io.images import check_image_output, is_nifti_name, write_image
-    from gaussiandir.workflows.result import check_scans_apply, files_behind, load, mapping_of
+    from gaussiandir.io.images.image_files import check_image_output, is_nifti_name, write_image
+    from gaussiandir.io.images.itk import volume_of
+    from gaussiandir.results.result import check_scans_apply, files_behind, load, mapping_of
 
     check_scans_apply(options.result, options.fixed, options.moving)
     result = load(options.result, fixed=options.fixed, moving=options.moving)

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from gaussiandir.definition import AUTOMATIC, Defined
-from gaussiandir.settings import Settings, definitions, preset_names
+from gaussiandir.settings import AUTOMATIC, Defined, Settings, definitions, preset_names
 
 
 def add_result(parser: argparse.ArgumentParser, *, or_reg: bool = False) -> None:

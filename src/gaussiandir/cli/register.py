@@ -6,8 +6,8 @@ from pathlib import Path
 
 from gaussiandir.cli import console, flags
 from gaussiandir.errors import InputError
-from gaussiandir.quality import summary
-from gaussiandir.workflows.configure import configured
+from gaussiandir.io.settings_file import configured
+from gaussiandir.results import summary
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,10 +53,10 @@ def execute(options: argparse.Namespace) -> int:
     configured(options.preset, options.settings, changes)  # a mistake here need not wait for the imports below
 
     from gaussiandir.io.atomic import check_writable_folder
-    from gaussiandir.workflows.dicom.export import WITH_DICOM, exportable_series, save_with_dicom
-    from gaussiandir.workflows.dicom.registered import registered_series
-    from gaussiandir.workflows.register import register
-    from gaussiandir.workflows.result import RESULT_FILES, TRANSFORM
+    from gaussiandir.registration.register import register
+    from gaussiandir.results.dicom.export import WITH_DICOM, exportable_series, save_with_dicom
+    from gaussiandir.results.dicom.series import registered_series
+    from gaussiandir.results.result import RESULT_FILES, TRANSFORM
 
     inputs = [path for path in (options.fixed, options.moving, options.fixed_mask, options.moving_mask) if path]
     inputs += [path for path in (*(options.initial_transform or ()), options.settings) if path]

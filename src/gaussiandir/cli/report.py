@@ -33,8 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     from gaussiandir.io.result_members import QUALITY_PAGE
+    from gaussiandir.quality.report import quality_report
     from gaussiandir.quality.tolerances import check_rows
-    from gaussiandir.workflows.report.build import quality_report
 
     arguments = flags.as_keywords(options, "json")
     with console.progress_bar(options.quiet) as progress:

@@ -33,8 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     require("retina", "The retinal benchmark")
 
-    from gaussiandir.workflows.retina.benchmark import benchmark_retina
-    from gaussiandir.workflows.retina.benchmark_files import PAGE
+    from gaussiandir.retina.benchmark.files import PAGE
+    from gaussiandir.retina.benchmark.run import benchmark_retina
 
     given = {name: getattr(options, name) for name in ("model", "matcher", "identifiers", "overwrite")}
     given |= flags.given_settings(options, RetinaSettings)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gaussiandir.cli import console, flags
 from gaussiandir.errors import NoReliableMatch
-from gaussiandir.quality import summary
+from gaussiandir.results import summary
 from gaussiandir.retina.settings import RetinaSettings
 
 

@@ -48,10 +48,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from gaussiandir.io import points
-    from gaussiandir.workflows import warp_files
+    from gaussiandir.io.points import point_files
+    from gaussiandir.results import warp_files
 
-    is_points = points.is_point_file(options.input)
+    is_points = point_files.is_point_file(options.input)
     for flag in ("labels", "content", "reference", "fill", "voxel_size") if is_points else ("voxel_indices",):
         if getattr(options, flag) is not None and getattr(options, flag) is not False:
             raise InputError(

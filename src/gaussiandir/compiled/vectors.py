@@ -1,10 +1,11 @@
-"""Three numbers, or three `Lanes`, as a vector inside kernels."""
+"""Points inside kernels, as three numbers or three `Lanes`, and trilinear interpolation at sixteen of them."""
 
 from typing import Any
 
 import numpy as np
 
 from gaussiandir.compiled.kernels import inlined
+from gaussiandir.compiled.lanes import Lanes, equal, floor, gather_pairs, maximum, minimum, splat
 
 Vector = tuple[Any, Any, Any]
 
@@ -57,3 +58,46 @@ def apply_matrix(matrix: np.ndarray, point: Vector) -> Vector:
 @inlined
 def vector_at(field: np.ndarray, k: int, j: int, i: int) -> Vector:
     return np.float64(field[k, j, i, 0]), np.float64(field[k, j, i, 1]), np.float64(field[k, j, i, 2])
+
+
+def with_wide_rows(volume: np.ndarray) -> np.ndarray:
+    """The volume as `interpolate` needs it: it reads two neighbours of a row at once."""
+    return np.repeat(volume, 2, axis=-1) if volume.shape[-1] == 1 else volume
+
+
+@inlined
+def inside(volume: np.ndarray, index: Vector) -> Lanes:
+    """1 where the index lies within some voxel, else 0."""
+    within = splat(1)
+    for axis in range(3):
+        within *= equal(index[axis], minimum(maximum(index[axis], -0.5), volume.shape[axis] - 0.5))
+    return within
+
+
+@inlined
+def _locate(index: Lanes, size: int) -> Vector:
+    """The voxel before `index`, the fraction past it, and 1 where the index is within the axis."""
+    clamped = minimum(maximum(index, 0), size - 1)
+    before = minimum(floor(clamped), max(size - 2, 0))
+    return before, clamped - before, equal(index, clamped)
+
+
+@inlined
+def interpolate(volume: np.ndarray, index: Vector) -> tuple[Lanes, Vector]:
+    """Values and slopes per voxel; beyond the volume the edge's value holds."""
+    slices, rows, columns = volume.shape
+    k, along_k, within_k = _locate(index[0], slices)
+    j, along_j, within_j = _locate(index[1], rows)
+    i, along_i, within_i = _locate(index[2], columns)
+    next_row = columns if rows > 1 else 0
+    next_slice = rows * columns if slices > 1 else 0
+    v000, v001 = gather_pairs(volume, (k, j, i), 0)
+    v010, v011 = gather_pairs(volume, (k, j, i), next_row)
+    v100, v101 = gather_pairs(volume, (k, j, i), next_slice)
+    v110, v111 = gather_pairs(volume, (k, j, i), next_slice + next_row)
+    d00, d01, d10, d11 = v001 - v000, v011 - v010, v101 - v100, v111 - v110
+    v00, v01, v10, v11 = v000 + along_i * d00, v010 + along_i * d01, v100 + along_i * d10, v110 + along_i * d11
+    v0, v1 = v00 + along_j * (v01 - v00), v10 + along_j * (v11 - v10)
+    d0, d1 = d00 + along_j * (d01 - d00), d10 + along_j * (d11 - d10)
+    slope_j = (v01 - v00) + along_k * ((v11 - v10) - (v01 - v00))
+    return v0 + along_k * (v1 - v0), ((v1 - v0) * within_k, slope_j * within_j, (d0 + along_k * (d1 - d0)) * within_i)

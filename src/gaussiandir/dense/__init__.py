@@ -1,1 +1,1 @@
-"""The Dense Deformation Network: its layers, its training, and its use on tiles. Works on arrays."""
+"""The Dense Deformation Network: registering volumes of any size, training and validating."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gaussiandir.definition import Defined, choice, number
+from gaussiandir.settings import Defined, choice, number
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from gaussiandir.definition import AUTOMATIC
 from gaussiandir.gaussian.anatomy.heart import shows_heartbeat
 from gaussiandir.gaussian.anatomy.lungs import PURE_AIR_HU
 from gaussiandir.gaussian.anatomy.parts import Pair, within_mask
@@ -14,7 +13,7 @@ from gaussiandir.gaussian.similarity.measures import SIMILARITIES
 from gaussiandir.gaussian.survey.survey import Survey
 from gaussiandir.geometry.resample import values_at
 from gaussiandir.geometry.transform import apply
-from gaussiandir.settings import Settings
+from gaussiandir.settings import AUTOMATIC, Settings
 
 _ONE_CONTRAST = 0.72
 # Scans that agree less than this are not aligned well enough to show whether bright meets bright.

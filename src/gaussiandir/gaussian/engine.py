@@ -7,8 +7,9 @@ import numpy as np
 
 from gaussiandir.errors import InputError
 from gaussiandir.gaussian.agreement import improves_on
-from gaussiandir.gaussian.anatomy.anatomies import anatomy_of
+from gaussiandir.gaussian.anatomy.heart import Heart
 from gaussiandir.gaussian.anatomy.parts import Anatomy, Pair, Part
+from gaussiandir.gaussian.anatomy.sliding import LungsAlone, SlidingLungs
 from gaussiandir.gaussian.backends.interface import Backend
 from gaussiandir.gaussian.discrete_search import searched_motion
 from gaussiandir.gaussian.field import GaussianField
@@ -24,6 +25,17 @@ from gaussiandir.geometry.resample import resampled, values_at
 from gaussiandir.geometry.transform import Transform, apply
 from gaussiandir.geometry.unfold import covering_lattice, unfolded
 from gaussiandir.progress import Progress
+
+
+def anatomy_of(plan: Plan, *, is_masked: bool, is_refining: bool) -> Anatomy:
+    """A mask takes the place of a region. The heart is found by its motion, and a refinement has none left to find."""
+    if plan.sliding == "lungs":
+        return SlidingLungs()
+    if plan.region == "lungs" and not is_masked:
+        return LungsAlone()
+    if plan.region == "heart" and not is_masked and not is_refining:
+        return Heart()
+    return Anatomy()
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,29 @@
-"""The displacement that a set of Gaussians gives, at points and on lattices of the engine's frame."""
+"""The displacement that a set of Gaussians gives, at points and on lattices, and what each level added to it."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from gaussiandir.gaussian.backends.interface import Backend
-from gaussiandir.gaussian.detail import Detail
 from gaussiandir.gaussian.model import Gaussians
+from gaussiandir.gaussian.neighbours import bucketed, nearest
 from gaussiandir.gaussian.sampling import BUNDLE
 from gaussiandir.geometry.filters import doubled
+
+
+@dataclass(frozen=True)
+class Detail:
+    """One level's Gaussians as the coarser level alone would have moved them, and as they ended."""
+
+    inherited: Gaussians
+    fitted: Gaussians
+
+    def at(self, centres: np.ndarray, spacing: float) -> np.ndarray:
+        """The translation that the level added near each centre, and zero where it had no Gaussians."""
+        before, distances = nearest(bucketed(self.inherited.centres), centres, 1)
+        after = nearest(bucketed(self.fitted.centres), centres, 1)[0]
+        added = self.fitted.translations[after[:, 0]] - self.inherited.translations[before[:, 0]]
+        return added * (distances < spacing)
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from gaussiandir.definition import AUTOMATIC
 from gaussiandir.errors import InputError
 from gaussiandir.gaussian.similarity.measures import SIMILARITIES, Similarity
 from gaussiandir.geometry.grid import Grid
-from gaussiandir.settings import Settings
+from gaussiandir.settings import AUTOMATIC, Settings
 
 _LEVEL_RATIO = 1.65
 _MOST_FIELD_NODES = 30_000_000

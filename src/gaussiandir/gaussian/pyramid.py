@@ -2,20 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from gaussiandir.compiled.trilinear import with_wide_rows
+from gaussiandir.compiled.vectors import with_wide_rows
 from gaussiandir.gaussian.anatomy.parts import Part
 from gaussiandir.gaussian.backends.interface import Backend, Objective
-from gaussiandir.gaussian.density import left_uncovered, nodes_near, seeded
-from gaussiandir.gaussian.detail import Detail
-from gaussiandir.gaussian.field import GaussianField
+from gaussiandir.gaussian.field import Detail, GaussianField
 from gaussiandir.gaussian.guidance import Guidance
 from gaussiandir.gaussian.intensities import Scan
-from gaussiandir.gaussian.lattice_start import LatticeStart
 from gaussiandir.gaussian.model import TRANSLATION, Gaussians, frame_to_world
-from gaussiandir.gaussian.optimiser import optimise
+from gaussiandir.gaussian.optimiser import left_uncovered, nodes_near, optimise, seeded
 from gaussiandir.gaussian.plan import Plan, levels
 from gaussiandir.gaussian.sampling import BUNDLE, Samples
 from gaussiandir.geometry import filters
@@ -27,6 +25,26 @@ from gaussiandir.progress import Progress
 # Drawing a bundle costs as much as using it, so each is used about this often.
 _REUSE = 8
 _MOST_BUNDLES = 200_000
+
+
+@dataclass(frozen=True)
+class LatticeStart:
+    stretch: np.ndarray
+    centres: np.ndarray  # in the stretched frame
+    spacing: float
+
+    @classmethod
+    def over(cls, region: Volume, count: int) -> Self:
+        free, voxel = region.grid.free_axes, region.grid.spacing
+        used = [np.flatnonzero(region.array.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
+        first, last = np.array([(each[0], each[-1]) for each in used]).T * voxel
+        sides = np.maximum(last - first, voxel)
+        side = float(np.exp(np.log(sides[free]).mean()))
+        stretch, spacing = np.where(free, side / sides, 1), side / (count - 1)
+        return cls(stretch, first * stretch + np.argwhere(np.ones(np.where(free, count, 1))) * spacing, spacing)
+
+    def stretched(self, volume: Volume) -> Volume:
+        return Volume(volume.array, replace(volume.grid, axes=volume.grid.axes * self.stretch))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from gaussiandir.compiled import lanes
 from gaussiandir.compiled.kernels import inlined, kernel, prange
-from gaussiandir.compiled.trilinear import interpolate, with_wide_rows
+from gaussiandir.compiled.vectors import interpolate, with_wide_rows
 from gaussiandir.geometry.grid import Volume
 
 BUNDLE = lanes.WIDTH

@@ -1,4 +1,4 @@
-"""Where an array's voxels lie in the world."""
+"""Where an array's voxels lie in the world, and what kind of values they are."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -6,7 +6,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gaussiandir.geometry.content import Content
+
+@dataclass(frozen=True, eq=False)
+class Content:
+    kind: str | None = None  # "image", "labels", "vectors" or "tensors"; None if the file does not say
+    components: str = "vector"  # NRRD's word for a voxel's several values, or "displacement"
+    to_lps: np.ndarray | None = None  # for vectors that are stored along other axes
+    segments: tuple[str, ...] = ()  # the header lines of a Slicer segmentation
+    reason: str = ""  # how the kind was found, if not from the user
 
 
 @dataclass(frozen=True, eq=False)

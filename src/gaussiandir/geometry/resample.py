@@ -3,9 +3,8 @@
 import numpy as np
 
 from gaussiandir.compiled.kernels import inlined, kernel, prange
-from gaussiandir.geometry.displace import locate
 from gaussiandir.geometry.grid import Grid, Volume
-from gaussiandir.geometry.transform import Transform, slabs
+from gaussiandir.geometry.transform import Transform, locate, slabs
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""Removing folds from a displacement field, whose vectors are in node units."""
+"""Removing folds from a displacement field, whose vectors are in node units, and an explicit field for an inverse."""
 
 import math
 
@@ -6,8 +6,10 @@ import numpy as np
 
 from gaussiandir.compiled.kernels import inlined, kernel, prange, serial_kernel
 from gaussiandir.compiled.vectors import Vector, cross, determinant, dot, minus, plus, times, vector_at
+from gaussiandir.errors import InputError
 from gaussiandir.geometry.filters import blurred
 from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.geometry.transform import Transform, slabs
 
 _SWEEPS, _GENTLE_SWEEPS = 300, 60
 _ATTEMPTS = 30
@@ -15,8 +17,8 @@ _ATTEMPTS = 30
 _VISITS_PER_NODE, _SMALL = 15, 300_000
 # Mending aims this much above the limit, or neighbouring cells would hand a fold back and forth for long.
 _OVERSHOOT = 1.5
-
 Cell = tuple[int, int, int]
+_LEAST_JACOBIAN = 0.01
 
 
 @inlined
@@ -202,3 +204,19 @@ def covering_lattice(grid: Grid, spacing: float) -> Grid:
     counts = np.ceil((np.array(grid.shape) - 1) / step - 1e-6) + 3
     free = grid.free_axes
     return grid.lattice(np.where(free, -step, 0), np.where(free, step, 1), np.where(free, counts, 1))
+
+
+def explicit_inverse(transform: Transform, moving: Grid) -> Transform:
+    """The inverse over the moving image, sampled twice as finely as the transform's own field."""
+    if transform.is_linear:
+        return Transform.linear(np.linalg.inv(transform.affine), moving)
+    field = transform.field.grid
+    nodes = covering_lattice(moving, field.spacing[field.free_axes].min(initial=moving.extent.max()) / 2)
+    undone = np.linalg.inv(transform.affine)
+    vectors = np.empty((*nodes.shape, 3), np.float32)
+    for where, piece, _ in slabs(nodes):
+        indices = transform.inverse().map_grid(piece, piece.moved(undone))
+        vectors[where] = (indices - np.moveaxis(np.indices(piece.shape), 0, -1)) * nodes.free_axes
+    if not np.isfinite(vectors).all():
+        raise InputError("This transform folds, so it has no inverse. Register the images the other way round.")
+    return Transform(undone, unfolded(Volume(vectors, nodes), _LEAST_JACOBIAN))

@@ -10,9 +10,9 @@ from pathlib import Path, PureWindowsPath
 
 from gaussiandir.errors import InputError
 from gaussiandir.io.dicom.series import split_series
-from gaussiandir.io.point_cells import Row, name_in_cell, split_rows
-from gaussiandir.io.point_list import UnusablePoints
-from gaussiandir.io.stack import split_channel
+from gaussiandir.io.images.stacks import split_channel
+from gaussiandir.io.points.point_list import UnusablePoints
+from gaussiandir.io.tables import Row, name_in_cell, split_rows
 
 MANIFEST = "pairs.csv"
 _FILE_COLUMN = re.compile(r"(fixed|moving)(_points|_labels|_mask)?")

@@ -1,15 +1,18 @@
-"""Settings files: TOML or JSON, with one entry a setting. A result's report.json serves as one."""
+"""One set of settings from a preset, a TOML or JSON file, and single changes. A report.json serves as such a file."""
 
 import json
 import os
 import tomllib
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from gaussiandir.errors import InputError
+from gaussiandir.settings import Settings
 
 FORMAT_VERSION = 1
+SettingsSource = Settings | Mapping[str, Any] | str | os.PathLike[str]
 
 
 def used_settings(report: Mapping[str, Any]) -> dict[str, Any]:
@@ -52,3 +55,23 @@ def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
         return {"preset": entries.get("preset"), **used_settings(entries)}
     table = entries.pop("settings")
     return entries | table
+
+
+def configured(
+    preset: str | None, source: SettingsSource | None, changes: Mapping[str, Any]
+) -> tuple[str | None, Settings]:
+    """The preset's name, which the source may give too, and the settings. Later arguments override earlier ones."""
+    if isinstance(source, Settings):
+        if preset is not None:
+            raise InputError(
+                "A Settings object fixes every setting, which would undo the preset. "
+                f"Pass Settings.from_preset({preset!r}).updated(...) alone, or the changes as a dict."
+            )
+        entries = asdict(source)
+    else:
+        entries = read_settings(source) if isinstance(source, str | os.PathLike) else dict(source or {})
+    named = entries.pop("preset", None)
+    preset = named if preset is None else preset
+    if not isinstance(preset, str | None):
+        raise InputError(f"The preset cannot be {preset!r}. Give its name, such as 'lung-ct'.")
+    return preset, Settings.from_preset(preset).updated({**entries, **changes})

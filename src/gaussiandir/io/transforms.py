@@ -11,9 +11,8 @@ import SimpleITK as sitk
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.transform import Transform
-from gaussiandir.io.conversion import image_of, volume_of
-from gaussiandir.io.images import has_image_suffix, read_image
-from gaussiandir.io.itk_images import silenced
+from gaussiandir.io.images.image_files import has_image_suffix, read_image
+from gaussiandir.io.images.itk import image_of, silenced, volume_of
 
 TransformSource: TypeAlias = str | os.PathLike[str] | sitk.Transform
 TransformChain: TypeAlias = TransformSource | Sequence[TransformSource]

@@ -1,1 +1,1 @@
-"""Measures and pictures of how well two images agree."""
+"""The quality report, after AAPM TG-132."""

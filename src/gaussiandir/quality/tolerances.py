@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gaussiandir.geometry.grid import Grid
-from gaussiandir.quality.summary import Row
+from gaussiandir.results.summary import Row
 
 PASS, DOUBTFUL, FAIL, NOT_ASSESSED, NO_TOLERANCE = "pass", "doubtful", "fail", "not assessed", "no tolerance"
 LEAST_DICE = 0.8

@@ -1,1 +1,1 @@
-"""Registration of fundus photographs, on arrays. Points are (x, y) pixels, and x is the column."""
+"""Fundus photographs: registering a pair, and comparing the methods."""

@@ -11,12 +11,12 @@ from typing import Any, ClassVar
 import slicer
 
 from gaussiandir.batch_names import parameter_name
-from gaussiandir.definition import Defined
 from gaussiandir.errors import InputError
 from gaussiandir.io.scratch import remove_abandoned, scratch_folder
 from gaussiandir.scene.nodes import remove_whole
 from gaussiandir.scene.scene_result import Node
 from gaussiandir.scene.wording import in_panel_terms
+from gaussiandir.settings import Defined
 
 _QUIT_SECONDS = 5
 _FOLDERS: dict[Path, ExitStack] = {}  # Those of the runs under way, each with what removes it.

@@ -5,12 +5,12 @@ import slicer
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.blocks import BlockVolume
 from gaussiandir.geometry.grid import Volume
-from gaussiandir.io.report import described_grid
+from gaussiandir.results.label_maps import holds_labels
+from gaussiandir.results.report import described_grid
 from gaussiandir.scene.displays.world import fixed_grid
 from gaussiandir.scene.nodes import add_named, in_ras, is_in_scene, is_under, to_world
 from gaussiandir.scene.reslice import ijk_matrix, own_grid, resampled
 from gaussiandir.scene.scene_result import CARRIED, Node, SceneResult
-from gaussiandir.workflows.label_maps import holds_labels
 
 CARRIED_TYPES = (
     "vtkMRMLSegmentationNode",

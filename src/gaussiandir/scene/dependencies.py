@@ -16,13 +16,7 @@ import slicer
 from packaging.requirements import Requirement
 
 from gaussiandir.errors import InputError
-from gaussiandir.private_packages import (
-    EXTRA_REQUIREMENTS,
-    GET_TORCH,
-    HOME_VARIABLE,
-    WORKER_REQUIREMENTS,
-    private_folder,
-)
+from gaussiandir.extras import EXTRA_REQUIREMENTS, GET_TORCH, HOME_VARIABLE, WORKER_REQUIREMENTS, private_folder
 
 # Slicer has no compiler, and without this pip would try to build a release that has no wheel for this computer.
 _PIP_OPTIONS = "--only-binary", ":all:", "--disable-pip-version-check"

@@ -3,7 +3,7 @@
 import slicer
 
 from gaussiandir.errors import InputError
-from gaussiandir.io.report import ROLES
+from gaussiandir.results.report import ROLES
 from gaussiandir.scene.nodes import add_named, is_under
 from gaussiandir.scene.scene_result import VERSION, Node, SceneResult
 from gaussiandir.scene.selection import Selection

@@ -16,7 +16,9 @@ from gaussiandir.scene.scene_result import Node
 
 
 def write_volume(volume: Node, own_to_world: vtk.vtkGeneralTransform, path: Path) -> Path:
-    from gaussiandir.io.images import write_image  # It loads SimpleITK, which Slicer's start can do without.
+    from gaussiandir.io.images.image_files import (
+        write_image,  # It loads SimpleITK, which Slicer's start can do without.
+    )
 
     shown = placed_copy(volume, own_to_world, slicer.vtkMRMLScalarVolumeNode())
     write_image(Volume(slicer.util.arrayFromVolume(shown), in_ras(own_grid(shown))), path)  # RAS to LPS is that flip
@@ -49,7 +51,7 @@ def write_node(node: Node, storage: Node, path: Path) -> Path:
 
 def read_volume(path: Path) -> Node:
     """Not in the scene yet. Unlike Slicer's reader, this keeps a tilted scan's shear."""
-    from gaussiandir.io.images import read_image
+    from gaussiandir.io.images.image_files import read_image
 
     volume, node = read_image(path, "result"), slicer.vtkMRMLScalarVolumeNode()
     node.SetIJKToRASMatrix(ijk_matrix(in_ras(volume.grid)))

@@ -7,8 +7,8 @@ import numpy as np
 import slicer
 import vtk
 
-from gaussiandir.io.control_points import ControlPoints
-from gaussiandir.io.report import STATUSES, is_linear
+from gaussiandir.results.control_points import ControlPoints
+from gaussiandir.results.report import STATUSES, is_linear
 from gaussiandir.scene import scene_result as contract
 from gaussiandir.scene.checksums import checksums_of
 from gaussiandir.scene.nodes import LPS_TO_RAS, add_named, savable

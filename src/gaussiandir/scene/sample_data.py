@@ -23,7 +23,7 @@ class PhantomNodes(NamedTuple):
 
 
 def add_phantom() -> PhantomNodes:
-    from gaussiandir.quality.phantom import breathing_phantom  # It loads SciPy, which Slicer's start can do without.
+    from gaussiandir.phantoms.chest import breathing_phantom  # It loads SciPy, which Slicer's start can do without.
 
     phantom = breathing_phantom()
     nodes = PhantomNodes(

@@ -8,7 +8,7 @@ import numpy as np
 import slicer
 
 from gaussiandir.errors import InputError
-from gaussiandir.io.report import is_linear
+from gaussiandir.results.report import is_linear
 
 FORMAT_VERSION = 1
 VERSION, REPORT = "GaussianDIR.FormatVersion", "GaussianDIR.Report"

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import slicer
 
-from gaussiandir.io.control_points import ControlPoints, read_control_points
-from gaussiandir.io.report import read_report
 from gaussiandir.io.settings_file import FORMAT_VERSION
+from gaussiandir.results.control_points import ControlPoints, read_control_points
+from gaussiandir.results.report import read_report
 from gaussiandir.scene.batch_run import BatchRun, WorkerError, temporary_folder
 from gaussiandir.scene.checksums import checksums_of
 from gaussiandir.scene.inputs import displayed_inputs

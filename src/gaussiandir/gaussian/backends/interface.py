@@ -1,4 +1,4 @@
-"""What the optimiser asks of a backend."""
+"""What the optimiser asks of a backend, and the work around the steps, which the CPU does unless one overrides it."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -6,8 +6,11 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from gaussiandir.gaussian.model import Gaussians
-from gaussiandir.gaussian.sampling import Samples
+from gaussiandir.gaussian.neighbours import bucketed, nearest
+from gaussiandir.gaussian.sampling import Samples, draw_samples
+from gaussiandir.geometry.filters import coarsened
 from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.geometry.resample import resampled
 from gaussiandir.geometry.transform import Transform
 
 LOCAL_NCC, GLOBAL_NCC, SQUARED_DIFFERENCES, MUTUAL_INFORMATION, LOCAL_INFORMATION = range(5)
@@ -19,7 +22,6 @@ CERTAINTY = 0.7
 VOLUME_YIELD, BONE_YIELD = 0.2, 0.01
 # Keeps the slope across a flat bundle defined.
 RIDGE = 1e-3
-
 MOMENTUM_DECAY, VARIANCE_DECAY = 0.9, 0.99
 # Densities stop falling at two to this power, so that far from every Gaussian the weights are still defined.
 LEAST_POWER = -60
@@ -110,3 +112,19 @@ def gradient_by_descent(
     state = AdamState(rows, zeros, rows, rows, zeros, zeros, zeros)
     state = backend.descend(objective, state, Steps(neighbours, batch[None], np.zeros(1, np.float32), 1.0))
     return state.momentum / (1 - MOMENTUM_DECAY)
+
+
+class HostWork:
+    def coarsened(self, volume: Volume, blur: float) -> Volume:
+        return coarsened(volume, blur)
+
+    def draw_samples(
+        self, image: Volume, region: Volume, window: float, count: int, random: np.random.Generator
+    ) -> Samples:
+        return draw_samples(image, region, window, count, random)
+
+    def nearest(self, centres: np.ndarray, queries: np.ndarray, count: int) -> np.ndarray:
+        return nearest(bucketed(centres), queries, count)[0]
+
+    def warped(self, volume: Volume, onto: Grid, transform: Transform, fill: float) -> Volume:
+        return resampled(volume, onto, transform, fill=fill)

@@ -4,9 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gaussiandir.definition import AUTOMATIC
-from gaussiandir.gaussian.backends.host import HostWork
-from gaussiandir.gaussian.backends.interface import AdamState, Backend, Objective, Steps
+from gaussiandir.gaussian.backends.interface import AdamState, Backend, HostWork, Objective, Steps
 from gaussiandir.gaussian.backends.torch_backend import TorchBackend
 from gaussiandir.gaussian.model import CENTRE, COLUMNS, TRANSLATION, WIDTH, Gaussians, needs_rich_rows
 from gaussiandir.gaussian.sampling import BUNDLE, Samples
@@ -14,7 +12,7 @@ from gaussiandir.gaussian.similarity.measures import SIMILARITIES
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.resample import values_at
 from gaussiandir.geometry.transform import Transform
-from gaussiandir.settings import Settings
+from gaussiandir.settings import AUTOMATIC, Settings
 
 # Enough for a graph to be recorded and replayed, with a step left over.
 _STEPS = 12

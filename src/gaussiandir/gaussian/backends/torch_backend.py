@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from gaussiandir.compiled.kernels import thread_count
-from gaussiandir.gaussian.backends.host import HostWork
 from gaussiandir.gaussian.backends.interface import (
     BINS,
     BONE_YIELD,
@@ -27,6 +26,7 @@ from gaussiandir.gaussian.backends.interface import (
     VARIANCE_DECAY,
     VOLUME_YIELD,
     AdamState,
+    HostWork,
     Objective,
     Steps,
 )

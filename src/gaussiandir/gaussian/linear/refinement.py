@@ -11,10 +11,10 @@ import numpy as np
 from gaussiandir.compiled import lanes
 from gaussiandir.compiled.kernels import kernel, prange
 from gaussiandir.compiled.lanes import load, total
-from gaussiandir.compiled.trilinear import with_wide_rows
+from gaussiandir.compiled.vectors import with_wide_rows
 from gaussiandir.gaussian.backends.numba_loss import look_up, points_of
 from gaussiandir.gaussian.intensities import Scan
-from gaussiandir.gaussian.linear.poses import exponential, generators, upright_axes
+from gaussiandir.gaussian.linear.search import exponential, generators, upright_axes
 from gaussiandir.gaussian.model import frame_to_world
 from gaussiandir.gaussian.sampling import BUNDLE, Samples
 from gaussiandir.geometry.grid import Grid

@@ -7,8 +7,8 @@ import numpy as np
 
 from gaussiandir.gaussian.anatomy.lungs import find_lungs
 from gaussiandir.gaussian.intensities import Scan, continued, merged, robust_range, without_gaps
-from gaussiandir.gaussian.survey.couch import around_patient
 from gaussiandir.gaussian.survey.field_of_view import (
+    around_patient,
     blanks,
     find_cylinder,
     find_planes,

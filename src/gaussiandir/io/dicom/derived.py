@@ -1,7 +1,8 @@
-"""Reading any DICOM object, and starting and writing a new one for the same patient."""
+"""Reading any DICOM object, and writing a new one for the same patient that points to others."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from io import BytesIO
 from pathlib import Path
@@ -9,24 +10,24 @@ from pathlib import Path
 import numpy as np
 import pydicom
 from numpy.typing import ArrayLike
-from pydicom import config
+from pydicom import Dataset, config
 from pydicom.datadict import dictionary_VM, dictionary_VR
 from pydicom.dataelem import DataElement, RawDataElement
-from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.dataset import FileMetaDataset
 from pydicom.uid import UID, ImplicitVRLittleEndian, generate_uid
 from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR, format_number_as_ds
 
+from gaussiandir.errors import InputError
 from gaussiandir.io.atomic import write_failure
 from gaussiandir.io.dicom.headers import mend_text, quietly, text_of
-from gaussiandir.io.dicom.patients import Patient, patients_differ
-from gaussiandir.io.dicom.tags import MANUFACTURER, is_dicom
-from gaussiandir.io.dicom.text import printable
-from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage
-from gaussiandir.io.image_errors import explaining_failures
+from gaussiandir.io.dicom.names import Patient, patients_differ, printable
+from gaussiandir.io.dicom.series import Series
+from gaussiandir.io.dicom.slices import Slice
+from gaussiandir.io.dicom.tags import MANUFACTURER, SOP_CLASSES, files_of_kind, is_dicom
+from gaussiandir.io.images.checks import FETCH_AGAIN, UnusableImage, explaining_failures
 from gaussiandir.version import __version__
 
 OWN_GROUP = 0x4749  # Of our private attributes.
-
 _UNDEFINED_LENGTH = 0xFFFF_FFFF
 _ALWAYS_PRESENT = (
     *("PatientName", "PatientID", "PatientBirthDate", "PatientSex"),
@@ -172,3 +173,87 @@ def _decode(dataset: Dataset) -> None:
         mend_text(element, dataset)
         for item in element.value if element.VR == "SQ" else ():
             _decode(item)
+
+
+def item(**attributes: object) -> Dataset:
+    dataset = Dataset()
+    for keyword, value in attributes.items():
+        setattr(dataset, keyword, value)
+    return dataset
+
+
+def code(value: str, meaning: str) -> list[Dataset]:
+    """A sequence of one of DICOM's own codes."""
+    return [item(CodeValue=value, CodingSchemeDesignator="DCM", CodeMeaning=meaning)]
+
+
+def reference(dataset: Dataset, **more: object) -> Dataset:
+    return item(ReferencedSOPClassUID=dataset.SOPClassUID, ReferencedSOPInstanceUID=dataset.SOPInstanceUID, **more)
+
+
+def slice_references(slices: Iterable[Slice], **more: object) -> list[Dataset]:
+    return [
+        item(ReferencedSOPClassUID=each.tags["class"], ReferencedSOPInstanceUID=each.tags["instance"], **more)
+        for each in slices
+    ]
+
+
+def list_referenced(dataset: Dataset, scans: Iterable[Series]) -> None:
+    """Fill the Common Instance Reference module, by which an archive finds the scans."""
+    studies: dict[str, dict[str, list[Slice]]] = {}
+    for scan in {scan.key: scan for scan in scans}.values():
+        study = scan.slices[0].tags.get("study") or dataset.StudyInstanceUID
+        studies.setdefault(study, {}).setdefault(scan.uid, []).extend(scan.layout[0])
+    others = []
+    for study, series in studies.items():
+        listed = [
+            item(SeriesInstanceUID=uid, ReferencedInstanceSequence=slice_references(slices))
+            for uid, slices in series.items()
+        ]
+        if study == dataset.StudyInstanceUID:
+            dataset.ReferencedSeriesSequence = listed
+        else:
+            others.append(item(StudyInstanceUID=study, ReferencedSeriesSequence=listed))
+    if others:
+        dataset.StudiesContainingOtherReferencedInstancesSequence = others
+
+
+@contextmanager
+def opened(path: str | os.PathLike[str], modality: str, role: str) -> Iterator[tuple[Path, Dataset]]:
+    """A file, or the only one of its kind in a folder. What the block finds missing or malformed is an InputError."""
+    path = Path(path)
+    if path.is_dir():
+        found = files_of_kind(path, modality)
+        if len(found) != 1:
+            listed = f": {', '.join(file.name for file in found[:10])}" * bool(found)
+            raise InputError(f"The folder {path} holds {len(found) or 'no'} {modality} files{listed}. Give one file.")
+        path = found[0]
+    with _decimals_as_arrays(modality == "RTSTRUCT"):
+        dataset = read_dataset(path, role, pixels=modality == "RTDOSE")
+    if dataset.SOPClassUID != SOP_CLASSES[modality]:
+        kind = getattr(dataset.SOPClassUID, "name", "another kind")
+        raise InputError(f"The {role} {path} is not an {modality}, but {kind}. Give an {modality} file.")
+    try:
+        with quietly():
+            yield path, dataset
+    except InputError:
+        raise
+    except (AttributeError, KeyError, IndexError, TypeError, ValueError, RuntimeError) as error:
+        cause = str(error).replace("'FileDataset' object", "it").replace("'Dataset' object", "an item")
+        raise InputError(f"The {role} {path} is incomplete or damaged ({cause}). Export it again.") from error
+
+
+@contextmanager
+def _decimals_as_arrays(wanted: bool) -> Iterator[None]:
+    """pydicom otherwise makes an object of each coordinate, which for a body outline takes a gigabyte."""
+    before, config.use_DS_numpy = config.use_DS_numpy, wanted
+    try:
+        yield
+    finally:
+        config.use_DS_numpy = before
+
+
+def numbers(dataset: Dataset, keyword: str) -> np.ndarray:
+    """An attribute's values, however many there are."""
+    value = dataset.get(keyword)
+    return np.empty(0) if value is None or isinstance(value, str) else np.array(value, float).ravel()

@@ -14,7 +14,7 @@ from pydicom.multival import MultiValue
 from pydicom.tag import BaseTag
 from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
 
-from gaussiandir.io.dicom.text import printable
+from gaussiandir.io.dicom.names import printable
 
 _CLASS, _ROWS = keyword_dict["SOPClassUID"], keyword_dict["Rows"]
 _PIXELS = {keyword_dict[keyword] for keyword in ("PixelData", "FloatPixelData", "DoubleFloatPixelData")}

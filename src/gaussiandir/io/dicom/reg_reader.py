@@ -10,9 +10,8 @@ from pydicom.uid import DeformableSpatialRegistrationStorage, SpatialRegistratio
 
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.io.dicom.derived import marked_status, read_dataset
-from gaussiandir.io.dicom.text import printable
-from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage, checked_grid
-from gaussiandir.io.image_errors import explaining_failures
+from gaussiandir.io.dicom.names import printable
+from gaussiandir.io.images.checks import FETCH_AGAIN, UnusableImage, checked_grid, explaining_failures
 
 ROLE = "registration"
 

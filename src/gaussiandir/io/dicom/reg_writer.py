@@ -6,8 +6,16 @@ from pydicom.uid import DeformableSpatialRegistrationStorage, SpatialRegistratio
 
 from gaussiandir.geometry.grid import Grid
 from gaussiandir.geometry.transform import Transform
-from gaussiandir.io.dicom.derived import copy_body_part, decimals, derived_dataset, read_dataset
-from gaussiandir.io.dicom.references import code, item, list_referenced, slice_references
+from gaussiandir.io.dicom.derived import (
+    code,
+    copy_body_part,
+    decimals,
+    derived_dataset,
+    item,
+    list_referenced,
+    read_dataset,
+    slice_references,
+)
 from gaussiandir.io.dicom.series import Series
 from gaussiandir.io.dicom.slices import upright_directions
 from gaussiandir.io.transforms import is_rigid

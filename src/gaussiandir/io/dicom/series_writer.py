@@ -9,18 +9,20 @@ from pydicom.uid import CTImageStorage, MRImageStorage
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.io.dicom.derived import (
+    code,
     copy_body_part,
     copy_valid,
     decimals,
     derived_dataset,
     new_uid,
     read_dataset,
+    reference,
+    slice_references,
     write_dataset,
 )
-from gaussiandir.io.dicom.references import code, reference, slice_references
 from gaussiandir.io.dicom.series import Series
 from gaussiandir.io.dicom.slices import Slice
-from gaussiandir.io.image_checks import unit_columns
+from gaussiandir.io.images.checks import unit_columns
 
 IMAGE_CLASSES = {"CT": CTImageStorage, "MR": MRImageStorage}
 

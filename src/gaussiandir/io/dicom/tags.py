@@ -3,10 +3,9 @@
 from functools import lru_cache
 from pathlib import Path
 
-from gaussiandir.io.image_checks import FETCH_AGAIN, UnusableImage
+from gaussiandir.io.images.checks import FETCH_AGAIN, UnusableImage
 
 MANUFACTURER = "GaussianDIR"
-
 _KEYWORDS = {
     "image_type": "ImageType",
     "class": "SOPClassUID",
@@ -42,6 +41,7 @@ _KEYWORDS = {
     "slope": "RescaleSlope",
     "rescale_type": "RescaleType",
 }
+SOP_CLASSES = {"RTDOSE": "1.2.840.10008.5.1.4.1.1.481.2", "RTSTRUCT": "1.2.840.10008.5.1.4.1.1.481.3"}
 
 
 def is_dicom(path: Path) -> bool:
@@ -73,3 +73,18 @@ def sop_class(path: Path) -> str:
 
 def damaged_file(path: Path) -> UnusableImage:
     return UnusableImage(f"has a file that is cut off or damaged, {path.name}. {FETCH_AGAIN}")
+
+
+def files_of_kind(path: Path, modality: str, *, only: bool = False) -> list[Path]:
+    """The file itself, or those in a folder. With `only`, none if the folder holds other DICOM files too."""
+    try:
+        entries = sorted(path.iterdir()) if path.is_dir() else [path]
+        kinds = {
+            entry: sop_class(entry)
+            for entry in entries
+            if (entry == path or not entry.name.startswith(".")) and entry.is_file() and is_dicom(entry)
+        }
+    except OSError:
+        return []
+    found = [entry for entry, kind in kinds.items() if kind == SOP_CLASSES[modality]]
+    return [] if only and len(found) < len(kinds) else found

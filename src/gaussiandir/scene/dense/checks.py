@@ -2,15 +2,15 @@
 
 import os
 
+from gaussiandir.cluster.budget import parse_memory
 from gaussiandir.dense.settings import DenseSettings, TrainingSettings
 from gaussiandir.errors import InputError
-from gaussiandir.io.voxel_size import parse_voxel_size
+from gaussiandir.io.images.stacks import parse_voxel_size
 from gaussiandir.scene import checks
 from gaussiandir.scene.choices import typed_path
 from gaussiandir.scene.dense.selection import SHIPPED_MODELS, DenseSelection, TrainingSelection
 from gaussiandir.scene.dense.wording import DENSE_WORDING
 from gaussiandir.scene.wording import in_panel_terms
-from gaussiandir.workflows.large.budget import parse_memory
 
 
 def check_registration(selection: DenseSelection) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import qt
 
 from gaussiandir.dense.settings import TrainingSettings
-from gaussiandir.quality.summary import training_rows
+from gaussiandir.results.summary import training_rows
 from gaussiandir.scene.dense import fields
 from gaussiandir.scene.dense.checks import check_training
 from gaussiandir.scene.dense.logic import DenseLogic

@@ -9,9 +9,8 @@ from typing import Any
 import slicer
 
 from gaussiandir.batch_names import parameter_name
-from gaussiandir.definition import Defined
 from gaussiandir.dense.settings import DenseSettings, TrainingSettings
-from gaussiandir.io.report import ROLES
+from gaussiandir.results.report import ROLES
 from gaussiandir.scene.batch_run import BatchRun, WorkerError, setting_values, temporary_folder
 from gaussiandir.scene.checksums import checksums_of
 from gaussiandir.scene.choices import optional_path, typed_path
@@ -24,6 +23,7 @@ from gaussiandir.scene.outputs import publish, published_volume
 from gaussiandir.scene.scene_result import SceneResult
 from gaussiandir.scene.selection import Selection
 from gaussiandir.scene.worker import RegistrationWorker
+from gaussiandir.settings import Defined
 
 _VOLUME_LIST, _NOTES = "volumes.txt", "notes.json"
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid
-from gaussiandir.quality.overlays import white_is_aligned
+from gaussiandir.results.pictures.overlays import white_is_aligned
 from gaussiandir.scene.displays import views
 from gaussiandir.scene.displays.node_group import NodeGroup
 from gaussiandir.scene.displays.voxels import aligned_pair, finite_sample, has_warped, resliced, show_volume

@@ -5,7 +5,7 @@ from itertools import compress
 import numpy as np
 
 from gaussiandir.errors import InputError
-from gaussiandir.io.report import is_guidance
+from gaussiandir.results.report import is_guidance
 from gaussiandir.scene.displays import landmark_table, meshes
 from gaussiandir.scene.displays.colours import (
     BLUE,

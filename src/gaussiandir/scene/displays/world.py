@@ -6,7 +6,7 @@ import vtk
 
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid
-from gaussiandir.io.report import described_grid
+from gaussiandir.results.report import described_grid
 from gaussiandir.scene.nodes import in_ras, is_under
 from gaussiandir.scene.reslice import nearest_grid, own_grid, transformed
 from gaussiandir.scene.scene_result import Node, SceneResult

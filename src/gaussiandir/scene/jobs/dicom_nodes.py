@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import slicer
 
-from gaussiandir.io.control_points import read_control_points
-from gaussiandir.io.report import ROLES
 from gaussiandir.io.result_members import GAUSSIANS, TRANSFORM
+from gaussiandir.results.control_points import read_control_points
+from gaussiandir.results.report import ROLES
 from gaussiandir.scene.displays.colours import BOTTOM_LEFT, legend_top, show_legend
 from gaussiandir.scene.jobs.job import Job, Outcome
 from gaussiandir.scene.jobs.subject import SERIES, Registration

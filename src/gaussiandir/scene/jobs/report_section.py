@@ -5,7 +5,7 @@ from typing import Any
 import slicer
 
 from gaussiandir.errors import InputError
-from gaussiandir.io.report import ROLES
+from gaussiandir.results.report import ROLES
 from gaussiandir.scene.jobs.job import Outcome
 from gaussiandir.scene.jobs.section import STRUCTURES, JobSection, Logic, open_page, require
 from gaussiandir.scene.jobs.subject import RegFile, Registration, check_result

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from gaussiandir.errors import InputError
-from gaussiandir.io.report import ROLES
+from gaussiandir.results.report import ROLES
 from gaussiandir.scene.jobs.job import Outcome
 from gaussiandir.scene.jobs.logic import WorkflowsLogic
 from gaussiandir.scene.jobs.report_section import show_over

@@ -10,7 +10,7 @@ import slicer
 import vtk
 
 from gaussiandir.errors import InputError
-from gaussiandir.io.point_list import PointList
+from gaussiandir.io.points.point_list import PointList
 from gaussiandir.scene import checks
 from gaussiandir.scene.choices import is_path
 from gaussiandir.scene.displays.world import own_points
@@ -19,7 +19,7 @@ from gaussiandir.scene.node_files import write_node, write_structures
 from gaussiandir.scene.nodes import LPS_TO_RAS
 from gaussiandir.scene.reslice import own_grid, transformed
 from gaussiandir.scene.scene_result import Node
-from gaussiandir.workflows.sequence.naming import folder_names
+from gaussiandir.sequence.naming import folder_names
 
 # Marks our sequence of transforms, under whose proxy a user puts the phases to hold them still.
 STILL = "GaussianDIR.HoldsStill"
@@ -51,7 +51,7 @@ def check_sequence(sequence: Node) -> None:
 
 def written(sequence: Node, reference: str | None, contours: Any, points: Any, folder: Path) -> dict[str, Any]:
     """Arguments for `register_sequence`. Without a `sequence`, the phases are files and lie in the world."""
-    from gaussiandir.io.points import write_points
+    from gaussiandir.io.points.point_files import write_points
 
     arguments, parent = {"reference": reference, "contours": contours, "points": points}, display_parent(sequence)
     nodes = {name: arguments[name] for name in ("contours", "points") if arguments[name] is not None}

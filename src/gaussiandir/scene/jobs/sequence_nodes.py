@@ -8,8 +8,8 @@ import numpy as np
 import slicer
 import vtk
 
-from gaussiandir.io.point_cells import name_in_cell
 from gaussiandir.io.result_members import PHASE_CONTOURS, PHASES, TRANSFORM
+from gaussiandir.io.tables import name_in_cell
 from gaussiandir.scene.batch_run import WorkerError
 from gaussiandir.scene.displays.colours import BOTTOM_LEFT, show_legend
 from gaussiandir.scene.jobs.job import Outcome

@@ -10,8 +10,8 @@ import slicer
 import vtk
 
 from gaussiandir.errors import InputError
-from gaussiandir.io.report import ROLES
 from gaussiandir.io.result_members import REPORT, TRANSFORM
+from gaussiandir.results.report import ROLES
 from gaussiandir.scene.checksums import check_unchanged
 from gaussiandir.scene.choices import PathLike
 from gaussiandir.scene.displays.world import needed_volume, placement

@@ -8,7 +8,7 @@ from typing import Any
 
 import vtk
 
-from gaussiandir.io.point_cells import cell_for_name
+from gaussiandir.io.tables import cell_for_name
 from gaussiandir.scene.nodes import add_named
 from gaussiandir.scene.scene_result import Node
 

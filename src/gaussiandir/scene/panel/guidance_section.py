@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from gaussiandir.errors import InputError
-from gaussiandir.io.report import ROLES
+from gaussiandir.results.report import ROLES
 from gaussiandir.scene.checks import check
 from gaussiandir.scene.guidance import POINT_LIST, check_refinable, counts
 from gaussiandir.scene.logic import RegistrationLogic

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from gaussiandir.io.report import ROLES
+from gaussiandir.results.report import ROLES
 from gaussiandir.scene.logic import RegistrationLogic
 from gaussiandir.scene.panel import widgets
 from gaussiandir.scene.panel.pair_widgets import add_output_boxes

@@ -6,8 +6,8 @@ import qt
 import slicer
 
 from gaussiandir.errors import InputError
-from gaussiandir.io.report import worst_status
-from gaussiandir.quality.summary import report_rows
+from gaussiandir.results.report import worst_status
+from gaussiandir.results.summary import report_rows
 from gaussiandir.scene.carry import CARRIED_TYPES
 from gaussiandir.scene.module_logic import ModuleLogic
 from gaussiandir.scene.panel import widgets

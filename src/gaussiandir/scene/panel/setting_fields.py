@@ -3,11 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from gaussiandir.definition import Defined, Definition
 from gaussiandir.errors import InputError
 from gaussiandir.scene.panel import widgets
 from gaussiandir.scene.panel.widgets import Widget
-from gaussiandir.settings import definitions
+from gaussiandir.settings import Defined, Definition, definitions
 
 _AUTOMATIC = "automatic"
 _UNIT_WIDTH = 100

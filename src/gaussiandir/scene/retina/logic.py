@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gaussiandir.errors import NoReliableMatch
-from gaussiandir.private_packages import retina_extra
+from gaussiandir.extras import retina_extra
 from gaussiandir.scene import checks, dependencies
 from gaussiandir.scene.choices import PathLike
 from gaussiandir.scene.module_logic import FIXED_POINTS, MOVING_POINTS, ModuleLogic

@@ -8,8 +8,7 @@ from torch import Tensor
 from gaussiandir.gaussian.backends.gpu import field, images, sampling
 from gaussiandir.gaussian.backends.gpu.descent import Descent
 from gaussiandir.gaussian.backends.gpu.device import Device
-from gaussiandir.gaussian.backends.host import HostWork
-from gaussiandir.gaussian.backends.interface import AdamState, Objective, Steps, gradient_by_descent
+from gaussiandir.gaussian.backends.interface import AdamState, HostWork, Objective, Steps, gradient_by_descent
 from gaussiandir.gaussian.model import Gaussians
 from gaussiandir.gaussian.sampling import Samples
 from gaussiandir.geometry.grid import Grid, Volume

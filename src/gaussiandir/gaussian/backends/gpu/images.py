@@ -7,8 +7,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from gaussiandir.gaussian.backends.gpu.device import Device, Pointer, Tile, inlined, kernel
-from gaussiandir.gaussian.backends.gpu.trilinear import apply_matrix, interpolate
+from gaussiandir.gaussian.backends.gpu.device import Device, Pointer, Tile, apply_matrix, inlined, interpolate, kernel
 from gaussiandir.geometry.grid import Grid
 from gaussiandir.geometry.transform import Transform
 

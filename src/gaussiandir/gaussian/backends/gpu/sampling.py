@@ -6,9 +6,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from gaussiandir.gaussian.backends.gpu.device import Device, Pointer, kernel
+from gaussiandir.gaussian.backends.gpu.device import Device, Pointer, interpolate, kernel
 from gaussiandir.gaussian.backends.gpu.step import BUNDLE
-from gaussiandir.gaussian.backends.gpu.trilinear import interpolate
 from gaussiandir.gaussian.sampling import Samples
 from gaussiandir.geometry.grid import Grid
 

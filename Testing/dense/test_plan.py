@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+
+from gaussiandir import InputError
+from gaussiandir.dense.plan import planned
+from gaussiandir.dense.settings import DenseSettings
+
+GIB = 2**30
+QUARTER, FULL = (169, 540, 640), (676, 2160, 2560)
+
+
+def plan(shape, memory=4 * GIB, cores=2, **settings):
+    return planned(shape, 36, DenseSettings(**settings), memory, cores, remote=False)
+
+
+def test_only_large_jobs_get_a_cluster_and_only_huge_results_are_ome_zarr():
+    plans = [plan(shape) for shape in ((114, 80, 132), QUARTER, FULL)]
+    assert [(each.workers, each.is_large) for each in plans] == [(0, False), (2, False), (2, True)]
+    assert np.all(np.array(plans[0].tile) >= (114, 80, 132))
+
+
+def test_memory_limits_the_workers_and_the_tiles():
+    assert [plan(FULL, memory * GIB, cores=16).workers for memory in (2, 4, 64)] == [0, 2, 16]
+    assert np.prod(plan(FULL, 4 * GIB).tile) < np.prod(plan(FULL, 8 * GIB).tile)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"memory": GIB // 2}, "too little"),
+        ({"workers": 8}, "fewer workers"),
+        ({"tile": 512}, "smaller tile"),
+        ({"storage": "files"}, "store it as ome-zarr"),
+    ],
+)
+def test_what_cannot_fit_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        plan(FULL, **options)

@@ -1,0 +1,1 @@
+"""Resumable jobs, on this machine's workers or on a Dask cluster."""

@@ -1,0 +1,173 @@
+"""Feeding tasks to a Dask scheduler, and explaining what goes wrong with it."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import cloudpickle  # type: ignore[import-untyped]
+import dask
+from distributed import Client, Future, KilledWorker, Security, rpc
+from distributed.comm.core import FatalCommClosedError
+from distributed.utils import silence_logging_cmgr
+
+from gaussiandir.cluster.worker_process import can_write, installed_version, run_task, tasks_at_once
+from gaussiandir.cluster.workers import FLAGS, Scheduler, unfit_worker
+from gaussiandir.errors import InputError
+from gaussiandir.version import __version__
+
+CONNECT_SECONDS = 5.0
+WORKER_WAIT_SECONDS = 120.0
+_POLL_SECONDS = 0.2
+
+
+class Cluster:
+    def __init__(self, client: Client, memory: int) -> None:
+        self.client, self._memory = client, memory
+        self._admitted: set[tuple[str, Path | None]] = set()
+
+    def close(self) -> None:
+        with silence_logging_cmgr(logging.CRITICAL):  # Ending an attempt to reconnect logs a traceback.
+            self.client.close()
+
+    def run(
+        self,
+        task: Callable[[Any], Any],
+        items: Sequence[Any],
+        mark: Path | None,
+        poll: Callable[[], None],
+        may_die: bool,
+    ) -> Iterator[tuple[int, Any]]:
+        pickled_task, waiting = cloudpickle.dumps(task), enumerate(items)
+        running: dict[Future, int] = {}
+        news = threading.Event()
+        while True:
+            room = max(self.admit(mark, poll) - len(running), 0)
+            with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}), self._talking():
+                for index, item in islice(waiting, room):
+                    # As bytes, so that Dask does not look inside for keys and tasks of its own.
+                    future = self.client.submit(
+                        run_task, pickled_task, cloudpickle.dumps(item), self._memory, mark, __version__, pure=False
+                    )
+                    future.add_done_callback(lambda _: news.set())
+                    running[future] = index
+            if not running:
+                return
+            news.wait(_POLL_SECONDS)
+            news.clear()
+            # Failures come last, so that what did finish is not lost.
+            for future in sorted(filter(Future.done, running), key=lambda future: future.status != "finished"):
+                try:
+                    result = _result(future, may_die)
+                except TimeoutError:
+                    if future.status == "error":
+                        raise
+                else:
+                    yield running.pop(future), result
+
+    def admit(self, mark: Path | None, poll: Callable[[], None]) -> int:
+        """Wait for a worker, check those that are new, and say how many tasks they can run at once."""
+        deadline = time.monotonic() + WORKER_WAIT_SECONDS
+        poll()
+        while not (workers := self._running_workers()):
+            if time.monotonic() > deadline:
+                raise InputError(
+                    f"The Dask scheduler had no running worker for {WORKER_WAIT_SECONDS:.0f} seconds. "
+                    "Start workers with `dask worker ADDRESS`, or give more memory to those that have paused."
+                )
+            time.sleep(_POLL_SECONDS)
+            poll()
+        if new := [address for address in workers if (address, mark) not in self._admitted]:
+            self._check(new, mark)
+            self._admitted.update((address, mark) for address in new)
+        return sum(tasks_at_once(each["nthreads"], each["memory_limit"], self._memory) for each in workers.values())
+
+    def _running_workers(self) -> dict[str, Any]:
+        with self._talking():
+            workers = self.client.scheduler_info(n_workers=-1).get("workers", {})
+        return {address: worker for address, worker in workers.items() if worker["status"] == "running"}
+
+    def _check(self, addresses: list[str], mark: Path | None) -> None:
+        """Refuse workers that are not fit for the job."""
+
+    @contextmanager
+    def _talking(self) -> Iterator[None]:
+        try:
+            if self.client.status != "running":
+                raise _connection_lost()
+            yield
+        except (OSError, CancelledError) as error:
+            raise _connection_lost() from error
+
+
+class UsersCluster(Cluster):
+    def __init__(self, scheduler: Scheduler, memory: int) -> None:
+        super().__init__(_connect(*scheduler.resolved()), memory)
+
+    def _check(self, addresses: list[str], mark: Path | None) -> None:
+        with self._talking():
+            versions = self.client.run(installed_version, workers=addresses, on_error="return")
+            try:
+                versions["scheduler"] = self.client.run_on_scheduler(installed_version)
+            except ImportError as error:
+                versions["scheduler"] = error
+        for name, version in versions.items():
+            # A worker that has just died is no reason to stop.
+            if version != __version__ and not isinstance(version, OSError):
+                found = f"has gaussiandir {version}" if isinstance(version, str) else f"lacks gaussiandir ({version})"
+                raise InputError(
+                    f"The cluster's {'scheduler' if name == 'scheduler' else f'worker {name}'} {found}. Install "
+                    f'"gaussiandir[all]=={__version__}" for the scheduler and every worker, and restart them.'
+                )
+        if mark is not None:
+            with self._talking():
+                seen = self.client.run(can_write, mark.parent, mark.name, workers=addresses, on_error="return")
+            if blind := [address for address, answer in seen.items() if answer is False]:
+                raise unfit_worker(blind[0], f"cannot see or write in {mark.parent}")
+
+
+def _connect(address: str, security: Security) -> Client:
+    async def greet() -> None:
+        async with rpc(address, connection_args=security.get_connection_args("client")) as scheduler:
+            await asyncio.wait_for(scheduler.ncores(), CONNECT_SECONDS)
+
+    try:
+        # A client would wait for ever on a port that is open but silent. A notebook's own thread cannot run a loop.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(asyncio.run, greet()).result()
+        return Client(address, timeout=CONNECT_SECONDS, security=security, set_as_default=False)
+    except Exception as error:  # Some other kind of server can cause any error.
+        # A scheduler that refuses a client only hangs up.
+        cause = "the TLS handshake failed" if isinstance(error, FatalCommClosedError) else str(error) or "timed out"
+        doubt = "that it takes these TLS credentials" if address.startswith("tls") else "whether it needs TLS"
+        raise InputError(
+            f"No Dask scheduler answers at {address} ({cause}). Check the address, and {doubt} ({FLAGS}), "
+            "or leave out --scheduler to work on this machine."
+        ) from error
+
+
+def _result(future: Future, may_die: bool) -> Any:
+    """Raises TimeoutError if the result has just died with its worker, and is being made again."""
+    try:
+        return future.result(timeout=CONNECT_SECONDS)
+    except KilledWorker as error:
+        if may_die:
+            return None
+        raise InputError(
+            "One task killed every worker that tried it, most likely by running out of memory. "
+            "Lower --memory, or close other programs, and run again."
+        ) from error
+    except CancelledError as error:
+        raise _connection_lost() from error
+
+
+def _connection_lost() -> InputError:
+    return InputError(
+        "The connection to the Dask scheduler was lost. Run again when it is back: finished work is kept."
+    )

@@ -1,0 +1,1 @@
+"""Registering and scoring a table of pairs."""

@@ -1,0 +1,193 @@
+"""Registering two volumes of any size with the dense network, from the files to the result."""
+
+import math
+import os
+import shutil
+import warnings
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from gaussiandir.cluster.budget import check_disk, parse_memory
+from gaussiandir.cluster.job import Job, held_bytes, open_job
+from gaussiandir.cluster.watched_input import WatchedVoxels
+from gaussiandir.cluster.workers import CredentialFile, chosen_scheduler, open_workers
+from gaussiandir.compiled.kernels import limited_threads, on_compilation
+from gaussiandir.dense.finish import Finished
+from gaussiandir.dense.guard import GatedField, kept_share, open_gates
+from gaussiandir.dense.inputs import identity_of, open_pair
+from gaussiandir.dense.network.architectures import halo
+from gaussiandir.dense.network.model_file import ModelSource, model_path, read_model
+from gaussiandir.dense.outputs import written_outputs
+from gaussiandir.dense.plan import PROCESS_BYTES, Plan, disk_bytes, planned
+from gaussiandir.dense.prealign import Levels, built_levels, stored_prealignment
+from gaussiandir.dense.refine import refined
+from gaussiandir.dense.settings import DenseSettings
+from gaussiandir.errors import InputError, RegistrationWarning
+from gaussiandir.geometry.blocks import BlockVolume
+from gaussiandir.io.atomic import check_writable_folder
+from gaussiandir.io.durable import sync, sync_tree
+from gaussiandir.io.images.image_files import ImageSource
+from gaussiandir.io.images.large import VoxelSize
+from gaussiandir.io.result_members import LARGE_FOLDERS, PICTURES, PREVIEW, RESULT_FILES
+from gaussiandir.io.scratch import scratch_folder
+from gaussiandir.progress import CancelCallback, Progress, ProgressCallback, Stopwatch
+from gaussiandir.registration.assessment import versions
+from gaussiandir.registration.inputs import path_of
+from gaussiandir.results import report as report_file
+from gaussiandir.results.dicom.series import patient_warning, series_behind
+from gaussiandir.results.registered_scans import signature_of
+from gaussiandir.results.result import Result
+from gaussiandir.torch_device import chosen_device, torch_threads
+
+
+def _run(
+    job: Job, sources: list[BlockVolume], model: Path, plan: Plan, settings: DenseSettings, whole: Progress
+) -> Finished:
+    """Each source leaves the list, and the memory, once it is on disk."""
+    job.workers.start()
+    fixed = built_levels(job, "fixed", sources.pop(0), whole.part(0, 0.03, "Reading the images"))
+    moving = built_levels(job, "moving", sources.pop(0), whole.part(0.03, 0.06, "Reading the images"))
+    start = stored_prealignment(job, fixed, moving, settings, whole.part(0.06, 0.12, "Aligning a small copy"))
+    first_tile = tuple(job.once("tile", lambda: plan.tile))  # With it, no finished tile has to be redone.
+    if settings.tile is None and plan.bytes_for(first_tile, fixed.volumes[0].grid.shape) <= plan.task_bytes:
+        plan = replace(plan, tile=first_tile)
+    residual, passes = refined(
+        job, fixed, moving, start, model, plan, settings, whole.part(0.12, 0.75, "Running the network")
+    )
+    field = GatedField.of(start, residual, passes)
+    compared = fixed.scaled(fixed.volumes[0]), moving.scaled(moving.like(fixed.volumes[0].grid, start.affine))
+    gates = open_gates(job, field, *compared, whole.part(0.75, 0.85, "Checking each region"))
+    outputs = written_outputs(
+        job, field, gates, fixed, moving, plan.is_large, whole.part(0.85, 0.96, "Warping the image")
+    )
+    job.workers.close()
+    whole.part(0.96, 1, "Checking the result")
+    return Finished(
+        fixed,
+        moving,
+        outputs,
+        {"passes": passes, "tile": list(plan.tile[::-1]), "kept_share": kept_share(field, gates)},
+    )
+
+
+def _signed(image: Levels, budget: int) -> dict[str, list[float]]:
+    """The report's entry that tells this image from any other, if it fits in memory."""
+    finest = image.volumes[0]
+    fits = math.prod(finest.grid.shape) * finest.voxels.dtype.itemsize <= budget // 4
+    return {"signature": signature_of(finest.read())} if fits else {}
+
+
+def _sync_result(folder: Path, is_large: bool) -> None:
+    """Before the work that could make it again is deleted. OME-Zarr is synced as it is finished."""
+    if is_large:
+        sync_tree(folder / PREVIEW)
+    for path in (*(folder / name for name in (*RESULT_FILES, *PICTURES)), folder):
+        if path.exists():
+            sync(path)
+
+
+def register_dense(
+    fixed: ImageSource,
+    moving: ImageSource,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    model: ModelSource = None,
+    voxel_size: VoxelSize | None = None,
+    memory: str | int = "4GiB",
+    scheduler: str | None = None,
+    tls_ca_file: CredentialFile = None,
+    tls_cert: CredentialFile = None,
+    tls_key: CredentialFile = None,
+    overwrite: bool = False,
+    identifiers: bool = False,
+    progress: ProgressCallback | None = None,
+    cancel: CancelCallback | None = None,
+    **changes: Any,
+) -> Result:
+    """Find the transform from `fixed` points to `moving` points with the dense network, and save it in `out`.
+
+    Images are as for `register`, or TIFF stacks, folders of slices or OME-Zarr, of `voxel_size` micrometres if they
+    state none. `model` is a trained file, or "voxelmorph" for the baseline. Keywords such as `prealign="affine"` are
+    the settings. Large jobs run on a local Dask cluster within `memory`, or on the one at `scheduler`, with the
+    `tls_` files if it asks for them; they need `out`, where the same call resumes after a kill. Progress, cancelling,
+    errors and warnings are as for `register`. The images' paths are stored only with `identifiers`.
+    """
+    settings, budget = DenseSettings().updated(changes), parse_memory(memory)
+    cluster = chosen_scheduler(scheduler, tls_ca_file, tls_cert, tls_key)
+    device = settings.device if scheduler else chosen_device(settings.device).type
+    network, notes, _ = read_model(model)
+    stopwatch = Stopwatch(progress, cancel)
+    whole = Progress(stopwatch, cancel)
+    whole.part(0, 0, "Reading the images")
+    inputs = [Path(path) for source in (fixed, moving, model_path(model)) if (path := path_of(source))]
+    if out is not None:
+        check_writable_folder(out, overwrite=overwrite, owned=(*RESULT_FILES, *PICTURES), inputs=inputs)
+    with ExitStack() as stack:
+        threads = stack.enter_context(limited_threads(settings.threads))
+        stack.enter_context(torch_threads(threads))
+        stack.enter_context(on_compilation(stopwatch.announce_compiling))
+        sources = open_pair(fixed, moving, voxel_size, max(budget - PROCESS_BYTES, budget // 2))
+        grids = [report_file.describe_grid(source.grid) for source in sources]
+        cores = min(threads, 2) if device == "cuda" else threads
+        plan = planned(sources[0].grid.shape, halo(network), settings, budget, cores, remote=scheduler is not None)
+        if out is None and (plan.is_large or scheduler):
+            raise InputError("A large result, or a cluster's work, is written to disk. Give `out`, a folder for it.")
+        folder = stack.enter_context(scratch_folder()) if out is None else Path(out)
+        if plan.is_large:
+            check_writable_folder(folder, overwrite=overwrite, owned=(*RESULT_FILES, *LARGE_FOLDERS), inputs=inputs)
+        check_disk(folder, disk_bytes(sources[0], sources[1], plan) - held_bytes(folder))
+        recipe = {
+            "images": [*map(identity_of, sources), grids],
+            "model": notes["checksum"],
+            "settings": [settings.prealign, settings.seed, plan.patch],
+        }
+        each = max(threads // max(plan.workers, 1), 1)
+        temporary = folder if out is None else None
+        workers = stack.enter_context(
+            open_workers(
+                scheduler=cluster, count=plan.workers, threads=each, memory=plan.task_bytes, temporary=temporary
+            )
+        )
+        on_disk = [source.voxels for source in sources if isinstance(source.voxels, WatchedVoxels)]
+        checking = replace(whole, end=0, stage="Checking the earlier work")
+        job = stack.enter_context(open_job(folder, recipe, workers, on_disk, checking))
+        # Other machines see the job's folder, but perhaps not the model's.
+        shared_model = Path(shutil.copyfile(model_path(model), job.folder / f"{notes['checksum']}.safetensors"))
+        finished = _run(job, sources, shared_model, plan, settings, whole)
+        report = {
+            "format_version": report_file.FORMAT_VERSION,
+            **finished.assessed(),
+            "method": "dense",
+            "fixed": {"path": path_of(fixed), **_signed(finished.fixed, budget), **grids[0]},
+            "moving": {"path": path_of(moving), **_signed(finished.moving, budget), **grids[1]}
+            | ({"content": "labels"} if finished.outputs.labels else {}),
+            "model": {"name": model_path(model).name, **{key: notes[key] for key in ("architecture", "checksum")}},
+            "preset": None,
+            "settings": asdict(settings),
+            "seed": settings.seed,
+            "workers": "scheduler" if scheduler else plan.workers,
+            "resumed_tasks": job.resumed,
+            "backend": "torch",
+            "device": device,
+            "threads": threads,
+            "versions": versions("numpy", "numba", "torch"),
+        }
+        report["warnings"] += patient_warning(
+            series_behind(fixed, "fixed image"), series_behind(moving, "moving image")
+        )
+        whole.part(0.98, 1, "Saving")
+        report["timings"] = stopwatch.timings()
+        if plan.is_large:
+            result = finished.stored(report, folder, overwrite=overwrite, identifiers=identifiers)
+        else:
+            result = finished.in_memory(report)
+            if out is not None:
+                result.save(out, overwrite=overwrite, identifiers=identifiers)
+        if out is not None:
+            _sync_result(folder, plan.is_large)
+    replace(whole, cancel=None).part(1, 1, "Done")
+    for message in report["warnings"]:
+        warnings.warn(message, RegistrationWarning, stacklevel=2)
+    return result

@@ -1,0 +1,171 @@
+"""Reading and writing images and Slicer's segmentations, in whichever format their names say."""
+
+import os
+import stat
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import count, takewhile
+from pathlib import Path
+from typing import Protocol, TypeAlias
+
+import SimpleITK as sitk
+
+from gaussiandir.errors import InputError
+from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.io.atomic import write_failure
+from gaussiandir.io.dicom import series
+from gaussiandir.io.dicom.tags import SOP_CLASSES, is_dicom, sop_class
+from gaussiandir.io.images import itk, nifti, text_headers
+from gaussiandir.io.images.checks import FETCH_AGAIN, UnusableImage, explaining_failures, spatial_size
+from gaussiandir.io.images.stacks import find_stack
+from gaussiandir.io.images.text_headers import checked_reader
+from gaussiandir.io.images.writer import check_nifti_grid, write_volume
+
+ImageSource: TypeAlias = str | os.PathLike[str] | sitk.Image
+
+
+class _Reader(Protocol):
+    def read_grid(self, path: Path, /) -> Grid: ...
+
+    def read_volume(self, path: Path, /, *, vectors: bool) -> Volume: ...
+
+
+_READERS: dict[str, _Reader] = {
+    **dict.fromkeys((".nii", ".nii.gz"), nifti),
+    **dict.fromkeys((".nrrd", ".nhdr", ".mha", ".mhd"), text_headers),
+}
+_WRITABLE = (".nii", ".nii.gz", ".nrrd", ".mha")
+
+
+def read_image(source: ImageSource, role: str, *, vectors: bool = False) -> Volume:
+    """The voxels of a file, a folder or a SimpleITK image, in their own type and in memory of their own.
+
+    `role`, such as "fixed image", names it in messages. Several values a voxel are refused unless `vectors` is set.
+    """
+    check_source(source, role)
+    with explaining_failures(source, role):
+        if isinstance(source, sitk.Image):
+            return itk.checked_volume(source, vectors=vectors)
+        if stack := find_stack(source, role):
+            spatial_size(stack.shape[::-1])
+            return replace(stack.placed().read(), content=stack.content)
+        return _reader_for(Path(source)).read_volume(Path(source), vectors=vectors)
+
+
+def read_grid(source: ImageSource, role: str) -> Grid:
+    """An image's grid, from its header alone."""
+    check_source(source, role)
+    with explaining_failures(source, role):
+        if isinstance(source, sitk.Image):
+            return itk.checked_grid_of(source)
+        if stack := find_stack(source, role):
+            spatial_size(stack.shape[::-1])
+            return stack.placed().grid
+        return _reader_for(Path(source)).read_grid(Path(source))
+
+
+def write_image(volume: Volume, path: str | os.PathLike[str]) -> None:
+    """Write one file, in the format that its suffix names. Equal volumes give equal bytes."""
+    path = Path(path)
+    check_image_suffix(path)
+    try:
+        write_volume(volume, path, _suffix(path))
+    except UnusableImage as error:
+        raise InputError(f"Cannot write {path}: {error}") from error
+    except OSError as error:
+        raise write_failure(path, error) from error
+
+
+def check_image_suffix(path: str | os.PathLike[str]) -> None:
+    """Refuse, before any work is done, a name that `write_image` would refuse."""
+    suffix = _suffix(Path(path))
+    if suffix not in _WRITABLE:
+        cause = f"{suffix} would need a second file for the voxels" if suffix else "its suffix names no image format"
+        raise InputError(f"Cannot write {path}: {cause}. End the name in .nii.gz, .nii, .nrrd or .mha.")
+
+
+def check_image_output(path: str | os.PathLike[str], grid: Grid) -> None:
+    """Refuse, before any work is done, a name or a grid that `write_image` would refuse."""
+    check_image_suffix(path)
+    try:
+        if is_nifti_name(path):
+            check_nifti_grid(grid)
+    except UnusableImage as error:
+        raise InputError(f"Cannot write {path}: {error}") from error
+
+
+def is_nifti_name(path: str | os.PathLike[str]) -> bool:
+    return _suffix(Path(path)).startswith(".nii")
+
+
+def has_image_suffix(path: str | os.PathLike[str]) -> bool:
+    return bool(_suffix(Path(path)))
+
+
+def _suffix(path: Path) -> str:
+    return next((suffix for suffix in _READERS if path.name.lower().endswith(suffix)), "")
+
+
+def _reader_for(path: Path) -> _Reader:
+    status = series.split_series(path)[0].stat()
+    if stat.S_ISDIR(status.st_mode):
+        return series
+    if not stat.S_ISREG(status.st_mode):
+        raise UnusableImage("is a pipe or a device. Save it to a file and give that.")
+    if status.st_size == 0:
+        raise UnusableImage(f"is an empty file. {FETCH_AGAIN}")
+    if suffix := _suffix(path):
+        return _READERS[suffix]
+    if is_dicom(path):
+        if kind := next((name for name, uid in SOP_CLASSES.items() if uid == sop_class(path)), None):
+            commands = "dose`" if kind == "RTDOSE" else "contours` or `gaussiandir report`"
+            raise UnusableImage(f"is an {kind}, not an image. Give it to `gaussiandir {commands}.")
+        raise UnusableImage("is a single DICOM file. Give the folder that holds its series.")
+    raise UnusableImage(
+        f"is not in a known format. Give a file ending in {', '.join(_READERS)} or .tif, or a folder of DICOM files, "
+        "TIFF slices or OME-Zarr."
+    )
+
+
+def check_source(source: ImageSource, role: str) -> None:
+    if not isinstance(source, str | os.PathLike | sitk.Image):
+        raise InputError(f"The {role} must be a path or a SimpleITK image, not a {type(source).__name__}.")
+
+
+class _Segments(Mapping[str, Volume]):
+    def __init__(self, layers: Volume, places: dict[str, tuple[int, int]]) -> None:
+        self._layers, self._grid, self._places = layers.array.reshape(*layers.grid.shape, -1), layers.grid, places
+
+    def __getitem__(self, name: str) -> Volume:
+        layer, value = self._places[name]
+        return Volume(self._layers[..., layer] == value, self._grid)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+
+def read_segments(source: object, role: str) -> Mapping[str, Volume] | None:
+    """Boolean volumes by name, or None if `source` is anything but a NRRD file that names its segments."""
+    if not isinstance(source, str | os.PathLike) or Path(source).suffix.lower() != ".nrrd":
+        return None
+    with explaining_failures(source, role):
+        reader = checked_reader(Path(source), whole=False)
+        header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+        places = {}
+        for number in takewhile(lambda number: f"Segment{number}_Name" in header, count()):
+            name = header[f"Segment{number}_Name"].encode(errors="replace").decode()
+            if name in places:
+                raise UnusableImage(f"has two segments called {name!r}. Rename one.")
+            # Older files give each segment a layer of its own, and do not say so.
+            layer, value = header.get(f"Segment{number}_Layer", number), header.get(f"Segment{number}_LabelValue", 1)
+            if (
+                not f"{layer}{value}".isdecimal()
+                or "" in (layer, value)
+                or int(layer) >= reader.GetNumberOfComponents()
+            ):
+                raise UnusableImage(f"does not say where its segment {name!r} is. Save it again from Slicer.")
+            places[name] = int(layer), int(value)
+    return _Segments(read_image(source, role, vectors=True), places) if places else None

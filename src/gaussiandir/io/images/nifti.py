@@ -1,0 +1,229 @@
+"""Reading NIfTI. nibabel parses the header, and the voxels go from the file straight into their array."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gaussiandir.geometry.grid import Content, Grid, Volume
+from gaussiandir.io.images.checks import (
+    FETCH_AGAIN,
+    GZIP_MAGIC,
+    UnusableImage,
+    check_capacity,
+    check_components,
+    check_frame_count,
+    check_length,
+    check_spacing,
+    checked_grid,
+    spatial_size,
+    stored_blocks,
+    unit_columns,
+)
+from gaussiandir.io.images.nifti_forms import (
+    SCANNER,
+    grid_of_affine,
+    is_sheared,
+    nearly_same,
+    with_forms,
+    without_shear,
+)
+from gaussiandir.io.images.stated_values import DISPLACEMENT, KIND_OF_INTENT, calibrated, nifti_content
+
+_LONGEST_HEADER = 544
+_UNITS = {1: "meter", 3: "micron"}  # by the low three bits of xyzt_units
+_DAMAGED = f"has a header that is cut off or damaged. {FETCH_AGAIN}"
+
+
+@dataclass(frozen=True)
+class _File:
+    path: Path
+    deflated: bool
+    header: Any
+    blocks: Iterator[bytes]  # from the file's first byte
+
+    @property
+    def counts(self) -> list[int]:
+        """Along each axis but that of a voxel's several values."""
+        counts = self.header["dim"][1 : self.header["dim"][0] + 1].tolist()
+        if (axis := self._component_axis) is None:
+            return counts
+        del counts[axis]
+        return counts[:2] if counts[2:] in ([1], [1, 1]) else counts  # as ITK tells a 2D image of vectors
+
+    @property
+    def planes(self) -> int:
+        """How many of a voxel's values are stored as separate volumes."""
+        return 1 if (axis := self._component_axis) is None else int(self.header["dim"][axis + 1])
+
+    @property
+    def colours(self) -> int:
+        return len(self.dtype.names or "1")
+
+    @property
+    def dtype(self) -> np.dtype:
+        try:
+            stored = self.header.get_data_dtype()
+        except KeyError as error:
+            raise UnusableImage(_DAMAGED) from error
+        if stored.kind == "c":
+            raise UnusableImage("has complex voxels. Save their magnitude and give that.")
+        if not (stored.names or stored.kind in "uif") or stored.itemsize > 8:
+            raise UnusableImage(_DAMAGED)
+        return stored
+
+    @property
+    def _component_axis(self) -> int | None:
+        rank, *counts = self.header["dim"].tolist()
+        if rank >= 5 and counts[4] > 1:
+            return 4
+        is_vector = KIND_OF_INTENT.get(int(self.header["intent_code"])) == "vectors"
+        return 3 if is_vector and rank == 4 and counts[3] in (2, 3) else None
+
+    def checked_span(self, voxels: int) -> tuple[int, int]:
+        """The first byte of the voxels and the one after them, if the file is large enough."""
+        if not np.isfinite(offset := self.header["vox_offset"]):
+            raise UnusableImage(_DAMAGED)
+        start = max(int(offset), self.header.single_vox_offset)
+        stop = start + voxels * self.planes * self.dtype.itemsize
+        check_capacity(self.path, 0, stop, deflated=self.deflated)
+        return start, stop
+
+    def values(self, voxels: int) -> np.ndarray:
+        """Calibrated, and in the file's order."""
+        start, stop = self.checked_span(voxels)
+        stored, held = np.empty(stop - start, np.uint8), 0
+        for block in self.blocks:  # to the end, where the checksum is
+            first, last = max(start, held), min(stop, held + len(block))
+            if first < last:
+                stored[first - start : last - start] = np.frombuffer(block, np.uint8, last - first, first - held)
+            held += len(block)
+        check_length(held, stop)
+        if self.colours > 1:
+            return stored
+        values = stored.view(self.dtype)
+        if not values.dtype.isnative:
+            values = values.byteswap(inplace=True).view(values.dtype.newbyteorder("="))
+        slope, intercept = float(self.header["scl_slope"]), float(self.header["scl_inter"])
+        if not (slope and math.isfinite(slope)):  # The standard's way to say that there is no scaling.
+            return values
+        return calibrated(values, (intercept if math.isfinite(intercept) else 0, slope))
+
+
+def read_grid(path: Path) -> Grid:
+    with _opened(path) as file:
+        grid = _grid(file.header, spatial_size(file.counts))
+        file.checked_span(math.prod(grid.shape))
+        return grid
+
+
+def read_volume(path: Path, *, vectors: bool) -> Volume:
+    with _opened(path) as file:
+        grid = _grid(file.header, spatial_size(file.counts))
+        check_components(file.planes * file.colours, vectors=vectors)
+        if file.planes > 1 and file.colours > 1:
+            raise UnusableImage("has several colour images in one. Save one of them and give that.")
+        values = file.values(math.prod(grid.shape))
+    if file.colours > 1:
+        return Volume(values.reshape(*grid.shape, -1), grid, Content(components=f"{'RGBA'[: file.colours]}-color"))
+    content = nifti_content(int(file.header["intent_code"]), file.header["intent_name"].item().decode("latin-1"))
+    if file.planes == 1:
+        return Volume(values.reshape(grid.shape), grid, content)
+    values = np.ascontiguousarray(np.moveaxis(values.reshape(-1, *grid.shape), 0, -1))
+    if content.components == DISPLACEMENT and file.planes == 3 and values.dtype.kind != "u":
+        values[..., :2] *= -1  # The standard has displacements in RAS. Other vectors are LPS, as ITK writes them.
+    return Volume(values, grid, content)
+
+
+def read_frames(path: Path) -> list[Volume]:
+    """The volumes along the fourth axis. Empty if it is not 4D."""
+    with _opened(path) as file:
+        counts = file.counts
+        if len(counts) < 4 or counts[3] < 2 or math.prod(counts[4:]) > 1:
+            return []
+        grid = _grid(file.header, spatial_size(counts[:3]))
+        check_frame_count(counts[3], math.prod(grid.shape))
+        check_components(file.planes * file.colours, vectors=False)
+        values = file.values(counts[3] * math.prod(grid.shape))
+    return [Volume(frame, grid) for frame in values.reshape(-1, *grid.shape)]
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[_File]:
+    import nibabel  # Slicer's own process lacks it, and reads no NIfTI.
+
+    with path.open("rb") as file:
+        deflated = file.read(2) == GZIP_MAGIC
+    with closing(stored_blocks(path, deflated=deflated)) as blocks:
+        start = b""
+        while len(start) < _LONGEST_HEADER and (block := next(blocks, None)) is not None:
+            start += block
+        formats = {form.sizeof_hdr: form for form in (nibabel.Nifti1Header, nibabel.Nifti2Header)}
+        # A header begins with its own length, which also tells its byte order.
+        lengths = {"<": int.from_bytes(start[:4], "little"), ">": int.from_bytes(start[:4], "big")}
+        order = next((order for order, length in lengths.items() if length in formats), None)
+        if order and len(start) < lengths[order]:
+            raise UnusableImage(f"is cut off within its header. {FETCH_AGAIN}")
+        header: Any = order and formats[lengths[order]](start[: lengths[order]], order, check=False)
+        if order is None or header["magic"].item() != header.single_magic:
+            raise UnusableImage(f"is not a NIfTI file, despite its name. {FETCH_AGAIN}")
+        if not 1 <= header["dim"][0] <= 7:
+            raise UnusableImage(_DAMAGED)
+        yield _File(path, deflated, header, itertools.chain([start], blocks))
+
+
+def _grid(header: Any, size: tuple[int, ...]) -> Grid:
+    shape, unit = (*size, 1)[2::-1], _UNITS.get(int(header["xyzt_units"]) & 7, "mm")
+    codes = max(int(header["qform_code"]), 0), max(int(header["sform_code"]), 0)
+    with np.errstate(all="ignore"):  # NaN and infinity are refused by name.
+        if codes[1] == SCANNER or (codes[1] and not codes[0]):
+            qform = sform = used = _checked(grid_of_affine(header.get_sform(), shape, unit))
+            other = _if_usable(_qform(header, shape, unit)) if codes[0] else None
+            # A qform with other voxel sizes is a leftover, from which ITK would take the sizes.
+            if other and (is_sheared(sform) or np.allclose(other.spacing, sform.spacing, rtol=1e-3)):
+                qform = other
+        else:
+            check_spacing(header["pixdim"][1 : 4 if shape[0] > 1 else 3].astype(float))
+            qform = sform = used = _checked(_qform(header, shape, unit))
+            if other := _if_usable(grid_of_affine(header.get_sform(), shape, unit)) if codes[1] else None:
+                sform = other
+                if nearly_same(qform, without_shear(sform)):  # One placement, which the sform holds exactly.
+                    used = sform
+        direction = unit_columns(used.axes[: len(size), ::-1])
+        grid = checked_grid(size, used.spacing[::-1], direction, used.origin)
+    return with_forms(grid, qform, sform, (codes[0] or codes[1], codes[1] or codes[0]), unit)
+
+
+def _qform(header: Any, shape: tuple[int, ...], unit: str) -> Grid:
+    """Without its code, there are only the voxel sizes, which ITK lays along LPS."""
+    steps, turned = header["pixdim"][1:4].astype(float), header.copy()
+    if shape[0] == 1 and not 0 < abs(steps[2]) < np.inf:
+        steps[2] = 1
+    affine = np.diag([-1.0, -1, 1, 1])
+    if header["qform_code"] > 0:
+        # nibabel refuses slips that the standard's own library passes over.
+        turned["pixdim"][:4] = -1 if header["pixdim"][0] < 0 else 1, 1, 1, 1
+        names = [f"quatern_{part}" for part in "bcd"]
+        length = math.hypot(*(float(header[name]) for name in names))
+        for name in names:
+            turned[name] = header[name] / max(length, 1)
+        affine = turned.get_qform() if math.isfinite(length) else np.full((4, 4), np.nan)
+    return grid_of_affine(affine * [*steps, 1], shape, unit)
+
+
+def _checked(grid: Grid) -> Grid:
+    if grid.shape[0] == 1 and not grid.axes[:, 0].any():  # One slice needs no thickness.
+        grid.axes[:, 0] = unit_columns(np.cross(grid.axes[:, 2], grid.axes[:, 1]))
+    return checked_grid(grid.shape[::-1], grid.spacing[::-1], unit_columns(grid.axes[:, ::-1]), grid.origin)
+
+
+def _if_usable(grid: Grid) -> Grid | None:
+    try:
+        return _checked(grid)
+    except UnusableImage:
+        return None

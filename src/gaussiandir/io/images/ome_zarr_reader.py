@@ -1,0 +1,107 @@
+"""The finest level of an OME-Zarr 0.4 or 0.5 image."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+
+from gaussiandir.geometry.grid import Content
+from gaussiandir.io.images.checks import FETCH_AGAIN, UnusableImage
+from gaussiandir.io.images.ome_zarr_writer import FORMAT_VERSION, OWN_KEY
+from gaussiandir.io.images.stacks import Stack, channel_index, millimetres_in, usable_type
+from gaussiandir.io.images.zarr_voxels import ZarrVoxels, calling_zarr, missing_chunk
+
+_DAMAGED = "has damaged metadata, or is not OME-Zarr 0.4 or 0.5"
+
+
+def attributes_of(path: Path) -> dict[str, Any]:
+    with calling_zarr(_DAMAGED):
+        attributes: dict[str, Any] = zarr.open(path.absolute(), mode="r").attrs.asdict()
+        return attributes | attributes.get("ome", {})
+
+
+def open_ome_zarr(path: Path, role: str, channel: str | None = None, *, vectors: bool = False) -> Stack:
+    """One channel, or with `vectors` all of them, as a last axis."""
+    folder, attributes = _image_in(path)
+    own = attributes.get(OWN_KEY, {})
+    with calling_zarr(_DAMAGED):
+        if own.get("format_version", 0) > FORMAT_VERSION:
+            raise UnusableImage("was written by a newer GaussianDIR. Upgrade to open it.")
+        multiscale = attributes["multiscales"][0]
+        level = folder / multiscale["datasets"][0]["path"]
+        array = zarr.open_array(level.absolute(), mode="r")
+        usable_type(np.dtype(array.dtype))  # Zarr refuses pickled chunks for every type that passes.
+        if own and array.metadata.zarr_format == 2 and (missing := missing_chunk(array, level)):
+            raise UnusableImage(f"lacks some of its voxels, such as {missing.relative_to(folder)}. {FETCH_AGAIN}")
+        names = [str(entry.get("label", "")) for entry in attributes.get("omero", {}).get("channels", [])]
+        axes: list[str | int] = []
+        for letter, size in zip(_letters(multiscale["axes"]), array.shape, strict=True):
+            if letter in "zyx" or (letter == "c" and vectors):
+                axes.append(letter)
+            elif letter != "c" and size > 1:
+                raise UnusableImage(f"has {size} time points or volumes. Save one 3D volume of it and give that.")
+            else:
+                axes.append(channel_index(channel, size, path, names) if letter == "c" else 0)
+        if "c" not in _letters(multiscale["axes"]):
+            channel_index(channel, 1, path)
+        voxels = ZarrVoxels(array, tuple(axes), path.absolute(), role)
+        spacing, origin, start = (
+            np.array([values[axes.index(axis)] if axis in axes else np.nan for axis in "xyz"])
+            for values in _placement(multiscale)
+        )
+        grid = own.get("grid", {"direction": np.eye(3), "dimension": 3 if voxels.shape[0] > 1 else 2})
+        direction = np.reshape(grid["direction"], (3, 3))
+        is_labels = "image-label" in attributes or folder.absolute().parent.name == "labels"
+        place = np.nan_to_num(origin), direction, np.nan_to_num(start)
+        content = Content("labels" if is_labels else None)
+        stated = any(step["type"] == "translation" for step in _steps(multiscale)), "grid" in own
+        return Stack(voxels, voxels.shape, spacing, [level], grid["dimension"], *place, content, *stated)
+
+
+def _image_in(path: Path) -> tuple[Path, dict[str, Any]]:
+    attributes = attributes_of(path)
+    if "bioformats2raw.layout" in attributes and "plate" not in attributes and "multiscales" not in attributes:
+        if (path / "1").exists():
+            raise UnusableImage(f"holds several images. Give the folder of one, such as {path / '0'}.")
+        return _image_in(path / "0")
+    if "multiscales" in attributes:
+        return path, attributes
+    if OWN_KEY in attributes:
+        raise UnusableImage("is unfinished. Run the command that was writing it again.")
+    raise UnusableImage(
+        "is Zarr, but not an OME-Zarr image: it has no multiscales. Give the folder that holds its levels."
+    )
+
+
+def _letters(axes: list[dict[str, str]]) -> str:
+    """Each axis as z, y, x, c, or t for any other. Spatial axes with other names count as z, y, x in turn."""
+    names = [axis["name"].lower() for axis in axes]
+    is_space = [axis.get("type") == "space" or name in ("x", "y", "z") for axis, name in zip(axes, names, strict=True)]
+    spatial = [name for name, space in zip(names, is_space, strict=True) if space]
+    if len(spatial) not in (2, 3):
+        raise ValueError("it needs two or three spatial axes")
+    usual = list("zyx"[-len(spatial) :])
+    remaining = iter(spatial if sorted(spatial) == sorted(usual) else usual)
+    return "".join(
+        next(remaining) if space else "c" if axis.get("type", name) in ("channel", "c") else "t"
+        for axis, name, space in zip(axes, names, is_space, strict=True)
+    )
+
+
+def _steps(multiscale: dict[str, Any]) -> list[dict[str, Any]]:
+    of_all_levels = multiscale.get("coordinateTransformations") or []
+    return [*multiscale["datasets"][0]["coordinateTransformations"], *of_all_levels]
+
+
+def _placement(multiscale: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Spacing and origin along each stored axis, in millimetres. Without a unit, only the origin in voxels is known."""
+    units = np.array([millimetres_in(axis.get("unit")) for axis in multiscale["axes"]], float)
+    spacing, origin = np.ones(len(units)), np.zeros(len(units))
+    for step in _steps(multiscale):
+        if step["type"] == "scale":
+            spacing, origin = spacing * step["scale"], origin * step["scale"]
+        elif step["type"] != "identity":
+            origin = origin + step["translation"]
+    start = np.divide(origin, spacing, out=np.zeros(len(units)), where=np.isnan(units) & (spacing != 0))
+    return spacing * units, origin * units, start

@@ -1,0 +1,107 @@
+"""3D Slicer's point lists: markups JSON and the older fiducial CSV."""
+
+import json
+import re
+from typing import Any
+
+import numpy as np
+
+from gaussiandir.io.points.point_list import PointList, UnusablePoints, unplaced_point
+from gaussiandir.io.tables import cell_for_name, join_rows, name_in_cell, parse_numbers, split_rows
+
+_SCHEMA = (
+    "https://raw.githubusercontent.com/Slicer/Slicer/main/Modules/Loadable/Markups/Resources/Schema/"
+    "markups-schema-v1.0.0.json#"
+)
+_TO_LPS = {"LPS": (1, 1, 1), "1": (1, 1, 1), "RAS": (-1, -1, 1), "0": (-1, -1, 1)}
+_MILLIMETRES_PER = {"mm": 1.0, "um": 0.001}
+_FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
+_FCSV_STATUS_COLUMN, _FCSV_PLACED = 14, "2"  # Slicer 5 appends the status without naming it in the header.
+_SAVE_AGAIN = "Save it from Slicer again."
+
+
+def parse_json(text: str) -> PointList:
+    try:
+        lists = [markup for markup in json.loads(text)["markups"] if markup.get("controlPoints")]
+        if len(lists) != 1:
+            raise UnusablePoints(f"it holds {len(lists) or 'no'} lists of points. Save one list a file.")
+        return _parse_markup(lists[0])
+    except json.JSONDecodeError as error:
+        raise UnusablePoints(f"it is not valid JSON ({error.msg}). {_SAVE_AGAIN}", error.lineno) from error
+    except (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
+        raise UnusablePoints(f"it is not laid out as Slicer markups. {_SAVE_AGAIN}") from error
+
+
+def parse_fcsv(text: str) -> PointList:
+    settings = {
+        name.lower(): value.strip(" \t,")
+        for name, value in re.findall(r"^\"?#\s*(\w+)\s*=(.*)$", text, flags=re.MULTILINE)
+    }
+    rows = [row for row in split_rows(text, ",") if not row.cells[0].startswith("#")]
+    if not rows:
+        raise UnusablePoints("it holds no points. Place some, and save it again.")
+    # Slicer 3 put the label first and knew only RAS.
+    is_slicer_3 = settings.get("columns", "").startswith("label,")
+    if "coordinatesystem" not in settings and not is_slicer_3:
+        raise UnusablePoints("it does not state its frame. Add the line '# CoordinateSystem = LPS', or RAS.")
+    headings = [heading.strip().lower() for heading in settings.get("columns", _FCSV_COLUMNS).split(",")]
+    if headings[1:4] != ["x", "y", "z"]:
+        raise UnusablePoints(f"its second to fourth columns are not x, y and z. {_SAVE_AGAIN}")
+    names = tuple(name_in_cell(row.cell(headings.index("label") if "label" in headings else 11)) for row in rows)
+    for row, name in zip(rows, names, strict=True):
+        if len(row.cells) < min(len(rows[0].cells), len(headings)):
+            raise UnusablePoints(f"it has fewer cells than the first point. {_SAVE_AGAIN}", row.line)
+        if len(row.cells) == _FCSV_STATUS_COLUMN + 2 and row.cells[_FCSV_STATUS_COLUMN] not in ("", _FCSV_PLACED):
+            raise unplaced_point(repr(name), row.line)
+    return PointList(parse_numbers(rows, (1, 2, 3), ",") * _signs(settings.get("coordinatesystem", "RAS")), names)
+
+
+def format_json(points: PointList) -> str:
+    control_points = [
+        {"id": str(number), "label": name, "position": position, "positionStatus": "defined"}
+        for number, name, position in _numbered(points)
+    ]
+    markup = {"type": "Fiducial", "coordinateSystem": "LPS", "coordinateUnits": "mm", "controlPoints": control_points}
+    return json.dumps({"@schema": _SCHEMA, "markups": [markup]}, indent=2) + "\n"
+
+
+def format_fcsv(points: PointList) -> str:
+    header = f"# Markups fiducial file version = 4.13\n# CoordinateSystem = LPS\n# columns = {_FCSV_COLUMNS}\n"
+    unrotated, visible_selected_unlocked = (0, 0, 0, 1), (1, 1, 0)
+    rows = [
+        (number, *position, *unrotated, *visible_selected_unlocked, cell_for_name(name), "", "")
+        for number, name, position in _numbered(points)
+    ]
+    return header + join_rows(rows, ",")
+
+
+def _parse_markup(markup: dict[str, Any]) -> PointList:
+    names, positions = [], []
+    for number, point in enumerate(markup["controlPoints"], start=1):
+        name, position = str(point.get("label") or ""), point.get("position")
+        described = f"{number} ({name!r})" if name else str(number)
+        if not position or point.get("positionStatus", "defined") != "defined":
+            raise unplaced_point(described)
+        is_three_numbers = len(position) == 3 and all(type(value) in (int, float) for value in position)
+        if not (is_three_numbers and np.isfinite(np.array(position, float)).all()):
+            raise UnusablePoints(f"point {described} is at {position!r:.60}. Give it three finite numbers.")
+        names.append(name)
+        positions.append(position)
+    unit = markup.get("coordinateUnits", "mm")
+    unit = unit[0] if isinstance(unit, list) else unit  # Or a coded term, with the code first.
+    if unit not in _MILLIMETRES_PER:
+        raise UnusablePoints(f"its unit, {unit!r}, is unknown. Save it in millimetres.")
+    factors = _signs(str(markup.get("coordinateSystem", "LPS"))) * _MILLIMETRES_PER[unit]
+    return PointList(np.array(positions, float) * factors, tuple(names))
+
+
+def _signs(frame: str) -> np.ndarray:
+    if frame.upper() not in _TO_LPS:
+        raise UnusablePoints(f"its coordinate system, {frame!r}, is neither LPS nor RAS. {_SAVE_AGAIN}")
+    return np.array(_TO_LPS[frame.upper()])
+
+
+def _numbered(points: PointList) -> list[tuple[int, str, list[float]]]:
+    """Each point's number, name and position in 3D, where a 2D image lies at z = 0."""
+    pairs = zip(points.names, points.coordinates.tolist(), strict=True)
+    return [(number, name, [*position, 0.0][:3]) for number, (name, position) in enumerate(pairs, start=1)]

@@ -1,1 +1,0 @@
-"""DICOM-RT structure sets and doses, and the geometry of contours."""

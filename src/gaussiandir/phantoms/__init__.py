@@ -1,0 +1,1 @@
+"""Generated images whose motion is known."""

@@ -1,0 +1,139 @@
+"""What was registered and how, as named lines. Who was scanned is shown when asked for, and otherwise kept out."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+
+from gaussiandir.io.dicom.series import Series
+from gaussiandir.io.result_members import REG_METHOD, TRANSFORM
+from gaussiandir.results.input_paths import WITHHELD
+from gaussiandir.results.report import described_grid
+from gaussiandir.results.result import is_retina
+from gaussiandir.results.summary import Row, choice_rows, intensity_rows, linear_rows, match_rows
+
+_RARE_LETTERS = 5
+_OUR_WORDS = {"fixed", "moving", "image", "mask", "result", "transform", "registration", "scans", "patients"}
+# Whatever is quoted, a path or a file's name with the rest of its clause (it may hold spaces), and a UID.
+_SUSPECT = re.compile(
+    r"""(?<!\w)'.*?'(?!\w)|".*?"|(?<![\w.<])(?:[A-Za-z]:[\\/]|\\\\|~?/)[^\s/].*?(?=[,;:.](?:\s|$)|$)"""
+    r"|\S+\.(?:nii|nrrd|nhdr|mh[ad]|dcm|tiff?|zarr|h5|tfm|csv|json|png|jpe?g)\b(?:\.gz)?|\b\d+(?:\.\d+){4,}",
+    re.IGNORECASE,
+)
+_METHODS = {
+    "gaussian": "Gaussian control points",
+    "dense": "Dense deformation network",
+    REG_METHOD: "Read from a DICOM registration object",
+}
+
+
+def identifiers_of(source: object, series: Series | None) -> dict[str, str]:
+    """An image's path and, for a DICOM series, whose it is."""
+    found = {"Path": os.path.abspath(source)} if isinstance(source, str | os.PathLike) else {}  # noqa: PTH100
+    if series is None:
+        return found
+    facts = dict(zip(("Patient ID", "Patient's name", "Date of birth"), series.patient, strict=True))
+    facts |= {
+        "Date": series.date,
+        "Series": series.description,
+        "Series UID": series.uid,
+    }
+    return found | {label: fact for label, fact in facts.items() if fact}
+
+
+def patient_facts(series: Series | None) -> list[str]:
+    return list(series.patient) if series else []
+
+
+def without_patient(text: str, facts: Iterable[str]) -> str:
+    """For a name that a user chose, such as a structure's. `facts` are patients' IDs, names and dates of birth."""
+    words = {word for fact in facts for word in (fact, *re.split(r"[\^=,\s_-]+", fact))}
+    for word in sorted(filter(_is_telling, words), key=len, reverse=True):
+        # Names get joined to other words, as in "PTVSmith", but a short one is part of many a word by chance.
+        is_rare = len(word) >= _RARE_LETTERS and not any(word.casefold() in own for own in _OUR_WORDS)
+        pattern = re.escape(word) if is_rare else rf"(?<![^\W\d_]){re.escape(word)}(?![^\W\d_])"
+        text = re.sub(pattern, WITHHELD, text, flags=re.IGNORECASE)
+    return text
+
+
+def without_files(text: str, report: Mapping[str, Any], paths: Iterable[object] = ()) -> str:
+    """No warning of ours names a file or a patient, but a report.json may come from anywhere."""
+    recorded = [report.get("initial_transform"), report.get("refined"), report.get("registration", {}).get("path")]
+    recorded += recorded[0] if isinstance(recorded[0], list) else []
+    recorded += [report[role].get(key) for role in ("fixed", "moving") for key in ("path", "mask")]
+    known = {os.fspath(path) for path in (*recorded, *paths) if isinstance(path, str | os.PathLike)}
+    names = {name for path in known for name in PureWindowsPath(path).name.split("#")}
+    for secret in sorted(filter(_is_telling, (known | names) - _OUR_WORDS), key=len, reverse=True):
+        text = re.sub(rf"(?<![\w-]){re.escape(secret)}(?!\w)", WITHHELD, text)
+    return _SUSPECT.sub(WITHHELD, text)
+
+
+def _is_telling(word: str) -> bool:
+    """A folder called "10", or an initial, is part of many a harmless sentence."""
+    return bool(re.search(r"[^\W\d_]{3}|\d{4}|[^\0-\u2e7f]{2}", word))
+
+
+def image_rows(report: Mapping[str, Any], role: str, has_mask: bool) -> dict[str, str]:
+    grid = described_grid(report[role])
+    size = " × ".join(map(str, grid.shape[::-1][: grid.dimension]))
+    if is_retina(report):
+        return {"Pixels": size}
+    rows = {
+        "Voxels": size,
+        "Voxel size": " × ".join(f"{side:.3g}" for side in grid.spacing[::-1][: grid.dimension]) + " mm",
+        "Centre (LPS)": ", ".join(f"{place:.4g}" for place in grid.centre[: grid.dimension].round(3) + 0) + " mm",
+    }
+    tilt = np.degrees(np.arccos(np.minimum(np.abs(grid.axes / grid.spacing).max(axis=0), 1))).max()
+    rows["Axes"] = f"oblique by {tilt:.1f}°" if tilt > 0.05 else "the patient's"
+    return rows | ({"Mask": "yes" if has_mask else "none recorded"} if report.get("method") == "gaussian" else {})
+
+
+def method_rows(report: Mapping[str, Any]) -> list[Row]:
+    method = report.get("method", "not recorded")
+    rows = [("Method", f"Fundus photographs, {method}" if is_retina(report) else _METHODS.get(method, method))]
+    if registration := report.get("registration"):
+        rows.append(("Written by", f"{registration['software'] or 'an unnamed system'} ({registration['kind']})"))
+    if preset := report.get("preset"):
+        rows.append(("Preset", preset))
+    rows += choice_rows(report) + linear_rows(report)
+    if model := report.get("model"):
+        rows.append(("Model", f"{model['architecture']}, checksum {model['checksum']}"))
+    history = {
+        "started from an initial transform": report.get("initial_transform"),
+        "a phase of a sequence, started from its neighbour": report.get("started_from"),
+        "refines an earlier result": report.get("refined"),
+        f"guided by {len(report['fixed'].get('guidance', []))} point pairs": report["fixed"].get("guidance"),
+        "the computed inverse of a registration in the other direction": report.get("inverted"),
+        "the reduced preview of a large result": report.get("preview"),
+    }
+    if happened := [text for text, is_so in history.items() if is_so]:
+        rows.append(("Also", "; ".join(happened)))
+    if similarity := report.get("similarity"):
+        measure = f"{similarity['measure'].replace('_', ' ')} in the {similarity['part']}; it has no tolerance"
+        rows.append(("Similarity", "{before:.2f} before, {after:.2f} after".format_map(similarity) + f" ({measure})"))
+    rows += intensity_rows(report["intensity"]) if "intensity" in report else []
+    rows += match_rows(report) if "matches" in report else []
+    if versions := report.get("versions"):
+        rows.append(("Software", ", ".join(f"{name} {version}" for name, version in versions.items())))
+    return rows
+
+
+def checksum_rows(report: Mapping[str, Any], folder: Path | None) -> list[Row]:
+    """What ties a page without names to its result."""
+    file = folder / TRANSFORM if folder else report.get("registration", {}).get("path")
+    if not file or not Path(file).is_file():
+        return []
+    with Path(file).open("rb") as stored:
+        digest = hashlib.file_digest(stored, "sha256").hexdigest()
+    return [("Checksum", f"{digest[:16]}… (SHA-256 of {TRANSFORM if folder else 'the REG file'})")]
+
+
+def settings_line(report: Mapping[str, Any]) -> str:
+    def shown(value: object) -> object:
+        return "auto" if value is None else f"{value:.4g}" if isinstance(value, float) else value
+
+    return ", ".join(f"{name}\N{NO-BREAK SPACE}{shown(value)}" for name, value in report.get("settings", {}).items())

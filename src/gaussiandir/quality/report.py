@@ -1,0 +1,145 @@
+"""The quality report, from a result to its page."""
+
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack
+from datetime import date
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from gaussiandir.compiled.kernels import limited_threads
+from gaussiandir.errors import InputError
+from gaussiandir.io.atomic import check_writable_file, whole_file
+from gaussiandir.io.images.image_files import ImageSource, check_image_output, check_image_suffix, write_image
+from gaussiandir.io.result_members import QUALITY_PAGE, REG_METHOD, is_our_page
+from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
+from gaussiandir.quality import description
+from gaussiandir.quality.description import identifiers_of, without_files, without_patient
+from gaussiandir.quality.figures import drawn
+from gaussiandir.quality.measures import Findings, Truth, measured
+from gaussiandir.quality.region import on_every_voxel
+from gaussiandir.quality.scans import ResultSource, Subject, opened
+from gaussiandir.results.landmarks import PointSource
+from gaussiandir.results.pictures.page import write_page
+from gaussiandir.results.report import ROLES
+from gaussiandir.results.result import Result, files_behind, mapping_of, registered_files
+from gaussiandir.settings import Settings
+
+FilePath = str | os.PathLike[str]
+
+
+def checked_page(
+    result: Result,
+    folder: Path | None,
+    out: str | os.PathLike[str] | None,
+    distrust_map: str | os.PathLike[str] | None,
+    given: Iterable[object],
+    *,
+    overwrite: bool,
+) -> Path:
+    """Where the page goes. `given` are the caller's other arguments, of which the paths are inputs."""
+    if out is None and folder is None:
+        raise InputError("This result has no folder to put the page in. Name one with --out, such as report.html.")
+    page = folder / QUALITY_PAGE if out is None and folder else Path(out or "")
+    if page.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"The report {page} would be a web page. End its name in .html; a browser prints it to PDF.")
+    inputs = [Path(path) for path in given if isinstance(path, str | os.PathLike)]
+    folders = [place for place in (*inputs, folder) if place and place.is_dir()]
+    inputs += [file for place in folders for file in files_behind(result, place) if file.name != QUALITY_PAGE]
+    inputs += registered_files(result.report)
+    if distrust_map is not None:
+        check_image_suffix(distrust_map)
+        check_writable_file(distrust_map, overwrite=overwrite, inputs=inputs)
+    if out is None and page.is_file() and not is_our_page(page):
+        raise InputError(f"{page} is in the way, and GaussianDIR did not write it. Move it, or name a page with --out.")
+    check_writable_file(page, overwrite=overwrite, inputs=inputs)
+    return page
+
+
+def quality_report(
+    result: ResultSource,
+    out: FilePath | None = None,
+    *,
+    fixed: ImageSource | None = None,
+    moving: ImageSource | None = None,
+    fixed_mask: ImageSource | None = None,
+    moving_mask: ImageSource | None = None,
+    fixed_points: PointSource | None = None,
+    moving_points: PointSource | None = None,
+    fixed_labels: ImageSource | None = None,
+    moving_labels: ImageSource | None = None,
+    voxel_indices: bool = False,
+    swapped: ResultSource | None = None,
+    repeats: bool = True,
+    distrust_map: FilePath | None = None,
+    identifiers: bool = False,
+    threads: int | None = None,
+    overwrite: bool = False,
+    progress: ProgressCallback | None = None,
+    cancel: CancelCallback | None = None,
+) -> dict[str, Any]:
+    """Write a page that checks a result against AAPM TG-132's tolerances, and return its measures.
+
+    `result` is a `Result`, its folder or a DICOM REG file. `out` defaults to report.html in that folder. Images and
+    masks default to the registered files. Points and labels are as for `evaluate`; labels may also be RTSTRUCT or
+    .seg.nrrd files. With `repeats`, the images are registered again: with other seeds, and the other way round unless
+    `swapped` is such a result. `distrust_map` is an image file for the disagreement between them all. Paths and
+    patients' names appear only with `identifiers`. Progress, cancelling and errors are as for `register`.
+    """
+    whole = Progress(progress, cancel)
+    whole.part(0, 0, "Reading the images")
+    threads = Settings(threads=threads).threads
+    truth = Truth(fixed_points, moving_points, fixed_labels, moving_labels, voxel_indices)
+    given = [result, swapped, fixed, moving, fixed_mask, moving_mask, *truth.sources]
+    with limited_threads(threads), ExitStack() as outputs:
+        loaded, folder = opened(result, fixed, moving)
+        page = checked_page(loaded, folder, out, distrust_map, given, overwrite=overwrite)
+        subject = Subject.of(loaded, folder, (fixed, moving), (fixed_mask, moving_mask))
+        if distrust_map is not None:
+            check_image_output(distrust_map, mapping_of(subject.drawn, "fixed")[1])
+        named = [identifiers_of(subject.sources[role], subject.series[role]) if identifiers else {} for role in ROLES]
+        found = measured(subject, truth, swapped, repeats, threads, whole.part(0.05, 0.85, "Scoring"))
+        measures = found.measures
+        if not identifiers:
+            _withhold(found, loaded.report, given)
+        if distrust_map is not None:
+            _save_map(found, outputs.enter_context(whole_file(distrust_map, overwrite=overwrite)), whole)
+        drawing = whole.part(0.9, 1, "Drawing the page")
+        sides = [
+            names | description.image_rows(loaded.report, role, subject.masks[role] is not None)
+            for role, names in zip(ROLES, named, strict=True)
+        ]
+        write_page(
+            "report.html",
+            outputs.enter_context(whole_file(page, overwrite=overwrite)),
+            **measures,
+            images={label: [side.get(label, "") for side in sides] for label in sides[0] | sides[1]},
+            how=description.method_rows(loaded.report) + description.checksum_rows(loaded.report, folder),
+            settings=description.settings_line(loaded.report),
+            figures=drawn(found.region, subject.scans, found.comparison, measures),
+            is_reduced=subject.drawn is not loaded,
+            is_judged=loaded.report.get("method") != REG_METHOD,
+            identifiers=identifiers,
+            today=date.today().isoformat(),
+        )
+        drawing.reach(0.99)
+    Progress(progress).part(1, 1, "Done")
+    return measures
+
+
+def _withhold(found: Findings, report: dict[str, Any], given: list[Any]) -> None:
+    measures, hidden = found.measures, partial(without_patient, facts=found.patients)
+    measures["warnings"] = [hidden(without_files(text, report, given)) for text in measures["warnings"]]
+    measures["unpaired_structures"] = list(map(hidden, measures["unpaired_structures"]))
+    for rows, key in ((measures["structures"], "name"), (measures["checks"], "structure")):
+        for row in rows:
+            row[key] = row[key] and hidden(row[key])
+
+
+def _save_map(found: Findings, path: Path, whole: Progress) -> None:
+    if not found.measures["disagreement"]:
+        raise InputError(f"There is no distrust map to save. {found.reason} Or leave --distrust-map out.")
+    saving = whole.part(0.85, 0.9, "Saving the distrust map")
+    grid, tolerance = found.region.geometry.fixed, found.measures["tolerance"] or 0
+    write_image(on_every_voxel(found.comparison.disagreement, grid, tolerance, saving.reach), path)

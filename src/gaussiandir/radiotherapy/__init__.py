@@ -1,0 +1,1 @@
+"""Carrying contours and dose from one scan to the other."""

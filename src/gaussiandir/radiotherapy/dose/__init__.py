@@ -1,0 +1,1 @@
+"""Dose: its files, its sum and its histograms."""

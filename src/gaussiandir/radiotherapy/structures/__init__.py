@@ -1,0 +1,1 @@
+"""Structure sets: their files, their geometry, and carrying one structure."""

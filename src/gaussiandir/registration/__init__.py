@@ -1,0 +1,1 @@
+"""Registering two scans with the Gaussian engine."""

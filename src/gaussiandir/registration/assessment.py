@@ -1,0 +1,160 @@
+"""What the engine chose and what its fit is worth, as the report tells it."""
+
+import platform
+import sys
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+
+from gaussiandir.gaussian.agreement import agreement
+from gaussiandir.gaussian.engine import Fit
+from gaussiandir.gaussian.preparation import Prepared
+from gaussiandir.gaussian.survey.survey import Survey
+from gaussiandir.geometry.jacobian import jacobian_determinants, jacobian_summary
+from gaussiandir.geometry.transform import Transform, linear_motion
+from gaussiandir.registration.verdict import Evidence, Expectation, Poses, judge
+from gaussiandir.version import __version__
+
+_PROBES = 20_000
+_USUAL_LEAST_JACOBIAN = 0.1
+_MODALITIES = {"ct": "CT", "mr": "MR", "pet": "PET", "mask": "a mask", "other": "MR or another kind"}
+_SEARCHES = {
+    "nothing": "as the headers place them",
+    "headers": "from the headers, which fit well",
+    "square turns": "after trying every shift and every quarter turn",
+    "sizes": "after making both subjects one size",
+    "all turns": "after trying every shift and every turn",
+}
+
+
+def versions(*libraries: str) -> dict[str, str]:
+    """Ours, and those of libraries that have been imported."""
+    basics = {
+        "gaussiandir": __version__,
+        "python": platform.python_version(),
+        "SimpleITK": sitk.Version.VersionString(),
+    }
+    return basics | {name: str(sys.modules[name].__version__) for name in libraries}
+
+
+def _poses(prepared: Prepared) -> Poses | None:
+    alignment, pair = prepared.alignment, prepared.pair
+    if alignment.searched == "nothing":
+        return None
+    best, runner_up, words = alignment.best, alignment.runner_up, ""
+    if runner_up:
+        apart = linear_motion(np.linalg.inv(best.rigid.affine) @ runner_up.rigid.affine, pair.fixed.grid.centre)
+        words = f"{np.linalg.norm(apart.shift):.3g} mm away and turned by {apart.whole_turn:.0f}°"
+    scores = [each.score if each else 0.0 for each in (runner_up, alignment.mirrored)]
+    handedness = np.linalg.det(pair.fixed.grid.axes @ pair.moving.grid.axes)
+    return Poses(best.score, scores[0], words, scores[1], bool(handedness < 0 and pair.fixed.grid.free_axes.all()))
+
+
+def _expectation(prepared: Prepared) -> Expectation:
+    plan, surveys = prepared.plan, (prepared.pair.fixed, prepared.pair.moving)
+    return Expectation(
+        subjects=plan.subjects,
+        across_contrasts=plan.measure.across_contrasts,
+        is_linear=plan.transform != "deformable",
+        is_drawn=any(survey.modality == "mask" for survey in surveys),
+        is_noisy=any(survey.is_cone_beam for survey in surveys),
+        is_functional=any(survey.modality == "pet" for survey in surveys),
+        # Plans that allow unusual compression, as for heart chambers or two people's ventricles, expect it too.
+        may_compress=plan.min_jacobian < _USUAL_LEAST_JACOBIAN,
+        may_fold=not plan.min_jacobian,
+        contrasts_differ=not prepared.one_contrast,
+    )
+
+
+def assess(
+    prepared: Prepared, fit: Fit, transform: Transform, cautions: list[str], jacobian: dict[str, float] | None = None
+) -> dict[str, Any]:
+    """`transform` is the fit's own, followed by the initial transform if there was one.
+
+    `jacobian` is its summary, if that has been measured on a finer grid than the fixed one.
+    """
+    fixed = prepared.pair.fixed.source
+    main = fit.parts[0]
+    unmoved = Transform.linear(np.eye(4), fixed)
+    parts = {
+        part.name: {"before": agreement(fit.uncut or part, unmoved), "after": agreement(part, fit.fixed_to_moving)}
+        for part in fit.parts
+    }
+    measured_on = fixed.lattice((0, 0, 0), 1, np.minimum(fixed.shape, 2)) if transform.is_linear else fixed
+    determinants = jacobian_determinants(transform, measured_on)
+    jacobian = jacobian or jacobian_summary(determinants)
+    probes = np.clip(np.rint(fixed.world_to_index(main.probes(_PROBES))), 0, np.array(measured_on.shape) - 1)
+    free = np.linalg.qr(fixed.axes[:, fixed.free_axes])[0]
+    poses = _poses(prepared)
+    before, after = (parts[main.name][when]["local_correlation"] for when in ("before", "after"))
+    evidence = Evidence(
+        {name: part["after"] for name, part in parts.items()},
+        np.linalg.svd(fit.fixed_to_moving.affine[:3, :3] @ free, compute_uv=False),
+        determinants.array[*probes.astype(int).T] / np.linalg.det(transform.affine),
+        jacobian["folded_percent"],
+        poses,
+        fit.unmatched,
+        before,
+    )
+    verdict = judge(evidence, _expectation(prepared))
+    verdict.cautions.extend(cautions)
+    search = {name: getattr(poses, name) for name in ("best", "runner_up", "mirrored")} if poses else {}
+    return {
+        "status": verdict.status,
+        "warnings": verdict.failures + verdict.cautions,
+        "similarity": {
+            "measure": "local_correlation",
+            "part": main.name,
+            "before": before,
+            "after": after,
+            "parts": parts,
+        },
+        "search": {"tried": prepared.alignment.searched, **search},
+        "jacobian": jacobian,
+        "largest_motion": transform.largest_motion(fixed),
+    }
+
+
+def _scan(survey: Survey) -> str:
+    return "cone-beam CT" if survey.is_cone_beam else _MODALITIES[survey.given_modality]
+
+
+def _compared(prepared: Prepared, fit: Fit) -> str:
+    plan = fit.parts[0].plan
+    words = f"by {plan.measure.words}"
+    if plan.intensity_min is not None and plan.intensity_max is not None:
+        unit = " HU" * (prepared.pair.fixed.modality == "ct")
+        words += f", from {plan.intensity_min:g} to {plan.intensity_max:g}{unit}"
+    return words + (f", with the {prepared.evened} scan's brightness evened out" if prepared.evened else "")
+
+
+def _motion(prepared: Prepared, fit: Fit) -> str:
+    plan = prepared.plan
+    linear = (
+        "no linear stage" if plan.prealign == "none" else f"{plan.prealign}, {_SEARCHES[prepared.alignment.searched]}"
+    )
+    if plan.transform != "deformable":
+        return linear
+    if fit.fixed_to_moving.is_linear:
+        return f"{linear}; the images show no deformation"
+    kept = ["soft tissue its volume"] * bool(plan.volume_stiffness and prepared.pair.fixed.grid.free_axes.all())
+    kept += ["bone its shape"] * any(part.bone for part in fit.parts)
+    words = f"{linear}; then a field with Gaussians {fit.parts[0].plan.spacing:.3g} mm apart"
+    return words + (f", in which {' and '.join(kept).replace(' its', ' keeps its', 1)}" if kept else "")
+
+
+def described_choices(prepared: Prepared, fit: Fit) -> dict[str, str]:
+    surveys = {"fixed": prepared.pair.fixed, "moving": prepared.pair.moving}
+    contrast = "one contrast" if prepared.one_contrast else "two contrasts"
+    whose = "one patient" if prepared.plan.subjects == "same" else "two subjects"
+    left_out = [f"{role}: {', '.join(survey.left_out)}" for role, survey in surveys.items() if survey.left_out]
+    left_out += [f"{fit.unmatched:.1%} of the tissue, which is in one scan only"] * (fit.unmatched > 0)
+    choices = {
+        "scans": f"fixed {_scan(surveys['fixed'])}, moving {_scan(surveys['moving'])}; {contrast}, {whose}",
+        "anatomy": fit.anatomy.words,
+        "left_out": "; ".join(left_out),
+        "compared": _compared(prepared, fit),
+        "motion": _motion(prepared, fit),
+    }
+    return {name: words for name, words in choices.items() if words}

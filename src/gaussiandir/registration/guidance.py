@@ -1,0 +1,99 @@
+"""A user's guidance points, the earlier result that they refine, and whether a result follows them."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from gaussiandir.errors import InputError
+from gaussiandir.gaussian.guidance import PointPairs
+from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.geometry.transform import Transform
+from gaussiandir.io.transforms import TransformSource
+from gaussiandir.results.landmarks import PointSource, both_or_neither, read_pairs
+from gaussiandir.results.registered_scans import is_registered
+from gaussiandir.results.report import described_grid
+from gaussiandir.results.result import REPORT, TRANSFORM, Result, load
+
+_MOST_PAIRS = 500
+
+
+def _in_space(points: np.ndarray) -> np.ndarray:
+    return np.pad(points, [(0, 0), (0, 3 - points.shape[1])])
+
+
+def read_guidance(
+    fixed: PointSource | None, moving: PointSource | None, grids: tuple[Grid, Grid], earlier: Mapping[str, Any] | None
+) -> PointPairs | None:
+    """`earlier` is the report of a result that is being refined. Its pairs stay, unless new ones replace them."""
+    if not both_or_neither(fixed, moving, "guidance points"):
+        return None
+    assert fixed is not None and moving is not None
+    lists = [_in_space(points) for points in read_pairs(fixed, moving, grids)]
+    for role, points, grid, source in zip(("fixed", "moving"), lists, grids, (fixed, moving), strict=True):
+        if len(outside := np.flatnonzero(~grid.contains(points))):
+            where = f" of {source}" if isinstance(source, str | os.PathLike) else ""
+            raise InputError(
+                f"Guidance point {outside[0] + 1}{where} lies outside the {role} image. Check that the points belong "
+                "to it, and are in LPS millimetres rather than RAS or voxel indices."
+            )
+    if earlier and earlier["fixed"].get("guidance"):
+        old = [np.array(earlier[role]["guidance"]) for role in ("fixed", "moving")]
+        offsets = grids[0].world_to_index(old[0])[:, None] - grids[0].world_to_index(lists[0])
+        kept = np.linalg.norm(offsets, axis=2).min(axis=1) > 1
+        lists = [np.concatenate([new, before[kept]]) for new, before in zip(lists, old, strict=True)]
+    if len(lists[0]) > _MOST_PAIRS:
+        raise InputError(f"There are {len(lists[0])} guidance pairs. Give at most {_MOST_PAIRS}.")
+    return PointPairs(lists[0], lists[1])
+
+
+def missed_guidance(pairs: PointPairs, transform: Transform, moving: Grid) -> list[str]:
+    """A caution, if the transform misses a pair by more than a voxel."""
+    misses = transform.map_points(pairs.fixed) - pairs.moving
+    voxels = np.linalg.norm((misses @ np.linalg.inv(moving.axes).T)[:, moving.free_axes], axis=1)
+    worst = int(np.argmax(voxels))
+    cause = (
+        "a linear transform cannot follow it" if transform.is_linear else "the field would have to fold to follow it"
+    )
+    return [
+        f"Guidance pair {worst + 1} is missed by {np.linalg.norm(misses[worst]):.2g} mm, because {cause}. "
+        "Check that both lists hold the same places in the same order."
+    ] * bool(voxels[worst] > 1)
+
+
+@dataclass(frozen=True)
+class Earlier:
+    transform: TransformSource
+    report: dict[str, Any] | None  # None for a bare transform
+
+    @classmethod
+    def of(cls, source: Result | TransformSource, initial_transform: object, *guidance: object) -> Self:
+        if initial_transform is not None:
+            raise InputError("A refinement starts from the result that it refines. Leave the initial transform out.")
+        if all(points is None for points in guidance):
+            raise InputError("A refinement works around guidance points. Give them for the fixed and the moving image.")
+        if isinstance(source, str | os.PathLike):
+            path = Path(source)
+            # A result's own transform brings its report, so that its guidance points are still known.
+            folder = path.parent if path.name == TRANSFORM and (path.parent / REPORT).exists() else path
+            source = load(folder) if folder.is_dir() else path
+        return cls(source.transform, source.report) if isinstance(source, Result) else cls(source, None)
+
+    @property
+    def cautions(self) -> list[str]:
+        failed = self.report is not None and self.report["status"] == "failed"
+        return [
+            "The refined result had failed, and away from the guidance points it is unchanged. Check all of it."
+        ] * failed
+
+    def check_scans(self, fixed: Volume, moving: Volume) -> None:
+        if self.report is None:
+            return
+        for role, scan in (("fixed", fixed), ("moving", moving)):
+            if not (described_grid(self.report[role]).matches(scan.grid) and is_registered(self.report, role, scan)):
+                raise InputError(
+                    f"The result to refine was made for another {role} image. Give the same images, in the same order."
+                )

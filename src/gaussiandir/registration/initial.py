@@ -1,0 +1,91 @@
+"""Starting from a transform that the user already has: the moving image is put through it first."""
+
+from dataclasses import replace
+
+import numpy as np
+import SimpleITK as sitk
+
+from gaussiandir.errors import InputError
+from gaussiandir.gaussian.guidance import PointPairs
+from gaussiandir.gaussian.plan import Plan
+from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.geometry.resample import values_at
+from gaussiandir.geometry.transform import Transform, apply, slabs
+from gaussiandir.geometry.unfold import covering_lattice, unfolded
+from gaussiandir.io.transforms import TransformChain, itk_displacements, linear_matrix, read_itk_transform, to_itk
+from gaussiandir.registration.inputs import Inputs
+
+
+class InitialTransform:
+    """Any ITK transform from fixed points to moving points."""
+
+    def __init__(self, source: TransformChain, dimension: int, kind: str) -> None:
+        self._transform = read_itk_transform(source, "initial transform")
+        if self._transform.GetDimension() != dimension:
+            raise InputError(
+                f"The images are {dimension}D, but the initial transform is not. Give one for these images."
+            )
+        self._matrix = linear_matrix(self._transform) if self._transform.IsLinear() else None
+        if self._matrix is None and kind != "deformable":
+            raise InputError(
+                f"The initial transform is not linear, so the result could not be {kind}. Give a linear one, or ask "
+                "for a deformable transform."
+            )
+        if self._matrix is not None and not (np.isfinite(self._matrix).all() and np.linalg.det(self._matrix) > 1e-9):
+            raise InputError("The initial transform mirrors or flattens the image. Give one that does not.")
+        if self._matrix is not None and kind == "rigid" and np.ptp([1, *np.linalg.svd(self._matrix[:3, :3])[1]]) > 1e-3:
+            raise InputError(
+                "The initial transform scales or shears, so the result could not be rigid. Give a rigid one."
+            )
+
+    def applied(self, inputs: Inputs) -> Inputs:
+        moving, mask = inputs.moving, inputs.moving_mask
+        if self._matrix is not None:
+            grid = moving.grid.moved(np.linalg.inv(self._matrix))
+            return replace(inputs, moving=Volume(moving.array, grid), moving_mask=mask and Volume(mask.array, grid))
+        pulled = self._pulled(moving, inputs.fixed.grid)
+        if np.isnan(pulled.array).all():
+            raise InputError(
+                "The initial transform leaves the images without overlap. Check that it maps fixed to moving."
+            )
+        mask = mask and Volume(self._pulled(mask, pulled.grid).array >= 0.5, pulled.grid)
+        return replace(inputs, moving=pulled, moving_mask=mask)
+
+    def undone(self, pairs: PointPairs) -> PointPairs:
+        """The pairs with their moving points where `applied` puts them."""
+        from scipy.optimize import least_squares
+
+        size, moving = self._transform.GetDimension(), pairs.fixed.copy()
+        for found, target in zip(moving[:, :size], pairs.moving[:, :size], strict=True):
+            found[:] = least_squares(self._miss, found, args=(target,)).x
+        return replace(pairs, moving=moving)
+
+    def _miss(self, point: np.ndarray, target: np.ndarray) -> np.ndarray:
+        return np.subtract(self._transform.TransformPoint(point.tolist()), target)
+
+    def after(self, found: Transform, fixed: Grid, plan: Plan) -> Transform:
+        """One transform that does `found`, and then this one."""
+        if self._matrix is not None:
+            return Transform(self._matrix @ found.affine, found.field)
+        nodes = covering_lattice(fixed, plan.field_spacing)
+        points = nodes.points()
+        moved = points + itk_displacements(sitk.CompositeTransform([self._transform, to_itk(found)]), nodes)
+        # What is linear goes into the affine part, so that the field has little to fade out at its border.
+        offsets, motion = (points - nodes.centre).reshape(-1, 3), (moved - points).reshape(-1, 3)
+        affine = np.eye(4)
+        affine[:3, :3] += np.linalg.lstsq(offsets, motion, rcond=1e-6)[0].T
+        affine[:3, 3] = nodes.centre + motion.mean(axis=0) - apply(affine, nodes.centre)
+        if np.linalg.det(affine) > 1e-9:
+            vectors = (nodes.moved(affine).world_to_index(moved) - nodes.world_to_index(points)) * nodes.free_axes
+            joined = Transform(affine, unfolded(Volume(vectors.astype(np.float32), nodes), plan.min_jacobian))
+            if np.median(np.linalg.norm(joined.map_grid(nodes) - moved, axis=-1)) < 0.05 * plan.field_spacing:
+                return joined
+        raise InputError("The initial transform folds too much to build on. Use a smoother one, or none.")
+
+    def _pulled(self, volume: Volume, onto: Grid) -> Volume:
+        """NaN, which the engine leaves out, wherever the volume does not reach."""
+        source, out = np.ascontiguousarray(volume.array, np.float32), np.empty(onto.shape, np.float32)
+        for where, piece, _ in slabs(onto):
+            moved = piece.points() + itk_displacements(self._transform, piece)
+            out[where] = values_at(source, volume.grid.world_to_index(moved), np.nan)
+        return Volume(out, onto)

@@ -1,0 +1,112 @@
+"""Reading the images of a registration, and refusing those that cannot be registered."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gaussiandir.errors import InputError
+from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.geometry.resample import mask_on
+from gaussiandir.io.images.image_files import ImageSource, read_image
+from gaussiandir.io.images.nifti_forms import onto_scan
+from gaussiandir.results.registered_scans import signature_of
+from gaussiandir.results.report import describe_grid
+
+_LEAST_VOXELS_ACROSS = 8
+_LEAST_MASK_VOXELS = 64
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Masks are boolean, and on their image's grid."""
+
+    fixed: Volume
+    moving: Volume
+    fixed_mask: Volume | None
+    moving_mask: Volume | None
+
+
+def path_of(source: object) -> str | None:
+    return os.path.abspath(source) if isinstance(source, str | os.PathLike) else None  # noqa: PTH100
+
+
+def described_scan(source: object, scan: Volume) -> dict[str, Any]:
+    """What a report needs to find the scan again, and to know it."""
+    return {"path": path_of(source), "signature": signature_of(scan), **describe_grid(scan.grid)}
+
+
+def _size(grid: Grid) -> str:
+    return "×".join(map(str, grid.shape[::-1][: grid.dimension]))
+
+
+def _read_scan(source: ImageSource, role: str) -> Volume:
+    return check_scan(read_image(source, f"{role} image"), role)
+
+
+def check_scan(volume: Volume, role: str) -> Volume:
+    if sorted(volume.grid.shape)[1] < _LEAST_VOXELS_ACROSS:
+        raise InputError(
+            f"The {role} image has only {_size(volume.grid)} voxels. "
+            f"Give one with at least {_LEAST_VOXELS_ACROSS} along two axes."
+        )
+    values = volume.array
+    if values.dtype.kind == "f" and not (known := np.isfinite(values)).all():
+        values = values[known]
+    if not values.size or values.min() == values.max():
+        content = f"every voxel is {values.flat[0]:g}" if values.size else "no voxel is a number"
+        raise InputError(
+            f"The {role} image is blank: {content}. Check that it is the right file, and was exported whole."
+        )
+    return volume
+
+
+def _read_mask(source: ImageSource | None, image: Volume, role: str) -> Volume | None:
+    if source is None:
+        return None
+    mask = read_image(source, f"{role} mask")
+    if mask.grid.dimension != image.grid.dimension:
+        raise InputError(f"The {role} mask is {mask.grid.dimension}D, but its image is not. Give a mask of that image.")
+    marked = mask.array > 0
+    if not marked.any():
+        raise InputError(
+            f"The {role} mask is empty. Mark the region to register with values above 0, or leave the mask out."
+        )
+    marked = mask_on(Volume(marked, onto_scan(mask.grid, image.grid)), image.grid)
+    if (count := np.count_nonzero(marked)) < _LEAST_MASK_VOXELS:
+        raise InputError(
+            f"The {role} mask covers {count} voxels of the {role} image, and at least {_LEAST_MASK_VOXELS} are needed. "
+            "Check that it belongs to that image, or draw a larger one."
+        )
+    return Volume(marked, image.grid)
+
+
+def _check_comparable(fixed: Grid, moving: Grid) -> None:
+    kinds = ["3D" if grid.free_axes.all() else "2D" for grid in (fixed, moving)]
+    if kinds[0] != kinds[1]:
+        raise InputError(
+            f"The fixed image is {kinds[0]} ({_size(fixed)}) but the moving image is {kinds[1]} ({_size(moving)}). "
+            "Give two volumes or two slices."
+        )
+    if fixed.dimension != moving.dimension or (fixed.free_axes != moving.free_axes).any():
+        raise InputError(
+            f"The two slices are stored differently ({_size(fixed)} and {_size(moving)}). "
+            "Save both as 2D images, or both as one slice along the same axis."
+        )
+
+
+def read_inputs(
+    fixed: ImageSource,
+    moving: ImageSource,
+    fixed_mask: ImageSource | None,
+    moving_mask: ImageSource | None,
+    threads: int,
+) -> Inputs:
+    with ThreadPoolExecutor(min(threads, 2)) as pool:
+        images = list(pool.map(_read_scan, (fixed, moving), ("fixed", "moving")))
+    _check_comparable(images[0].grid, images[1].grid)
+    return Inputs(
+        images[0], images[1], _read_mask(fixed_mask, images[0], "fixed"), _read_mask(moving_mask, images[1], "moving")
+    )

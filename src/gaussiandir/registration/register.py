@@ -1,0 +1,198 @@
+"""Registering two images, from the files to the result."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from gaussiandir.compiled.kernels import limited_threads, on_compilation
+from gaussiandir.errors import InputError, RegistrationWarning
+from gaussiandir.gaussian import engine
+from gaussiandir.gaussian.backends.choice import choose_backend
+from gaussiandir.gaussian.field import GaussianField
+from gaussiandir.gaussian.model import frame_to_world
+from gaussiandir.gaussian.preparation import Input, prepare
+from gaussiandir.geometry.grid import Volume
+from gaussiandir.geometry.transform import apply
+from gaussiandir.io.dicom.series import Series
+from gaussiandir.io.images.image_files import ImageSource
+from gaussiandir.io.settings_file import SettingsSource, configured, used_settings
+from gaussiandir.io.transforms import TransformChain, TransformSource
+from gaussiandir.progress import CancelCallback, Progress, ProgressCallback, Stopwatch
+from gaussiandir.registration.assessment import assess, described_choices, versions
+from gaussiandir.registration.guidance import Earlier, missed_guidance, read_guidance
+from gaussiandir.registration.initial import InitialTransform
+from gaussiandir.registration.inputs import described_scan, path_of, read_inputs
+from gaussiandir.results import report as report_file
+from gaussiandir.results.control_points import ControlPoints
+from gaussiandir.results.dicom.series import patient_warning, series_behind, survey_tags
+from gaussiandir.results.landmarks import PointSource
+from gaussiandir.results.result import Result
+from gaussiandir.results.warp import warped_content
+from gaussiandir.settings import Settings
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `register`, with the settings joined."""
+
+    fixed: ImageSource
+    moving: ImageSource
+    preset: str | None
+    settings: Settings
+    fixed_mask: ImageSource | None = None
+    moving_mask: ImageSource | None = None
+    initial_transform: TransformChain | None = None
+    fixed_guidance: PointSource | None = None
+    moving_guidance: PointSource | None = None
+    earlier: Earlier | None = None
+    # Of a sequence: the fields of the phase before, and the phase least like the fixed one.
+    neighbour: Mapping[str, GaussianField] = field(default_factory=dict)
+    farthest: Volume | None = None
+    series: tuple[Series | None, Series | None] | None = None  # behind images that have been read already
+
+
+def _control_points(fit: engine.Fit, affine: np.ndarray) -> ControlPoints:
+    columns = [(np.empty((0, 3)), np.empty((0, 3)), np.empty((0, 3, 3)), np.empty((0, 3, 3)))]
+    for part, own in zip(fit.parts, fit.fields, strict=False):
+        each, to_world = own.gaussians, frame_to_world(part.fixed.image.grid) / [*own.stretch, 1]
+        linear = to_world[:3, :3]
+        turned = linear @ each.rotations @ np.linalg.inv(linear)
+        columns.append((apply(to_world, each.centres), each.translations @ linear.T, linear @ each.axes, turned))
+    centres, translations, axes, rotations = map(np.concatenate, zip(*columns, strict=True))
+    parts = np.repeat([part.name for part in fit.parts], [len(own.gaussians) for own in fit.fields] or 0)
+    return ControlPoints(centres, np.cbrt(np.abs(np.linalg.det(axes))), translations, parts, affine, axes, rotations)
+
+
+def _described(
+    image: ImageSource, series: Series | None, mask: ImageSource | None, guidance: list[Any], scan: Volume
+) -> dict[str, Any]:
+    entry = described_scan(image, scan) | {"mask": path_of(mask), "guidance": guidance}
+    return entry | ({"series": series.key} if series else {})
+
+
+def _named(start: TransformChain | None) -> list[str | None] | str | bool:
+    paths = [path_of(each) for each in start] if isinstance(start, list | tuple) else [path_of(start)]
+    return paths if len(paths) > 1 else paths[0] or start is not None
+
+
+def register(
+    fixed: ImageSource,
+    moving: ImageSource,
+    *,
+    preset: str | None = None,
+    settings: SettingsSource | None = None,
+    fixed_mask: ImageSource | None = None,
+    moving_mask: ImageSource | None = None,
+    initial_transform: TransformChain | None = None,
+    fixed_guidance: PointSource | None = None,
+    moving_guidance: PointSource | None = None,
+    refine: Result | TransformSource | None = None,
+    progress: ProgressCallback | None = None,
+    cancel: CancelCallback | None = None,
+    **changes: Any,
+) -> Result:
+    """Find the transform from `fixed` points to `moving` points. Images are paths or SimpleITK images.
+
+    What is not set is chosen from the images. `transform="rigid"` or `"affine"` stops after the linear stage.
+    `settings` (a file, a dict or a `Settings`) overrides the preset, and keywords such as `steps=400` override both.
+    `initial_transform` (an ITK file or object, a displacement field's file, or a list that fixed points pass through
+    in turn) is where the fit starts; the result includes it.
+    `fixed_guidance` and `moving_guidance` (files or arrays) are point pairs that the transform has to carry.
+    `refine` (a result, its folder or a transform) is kept, and fitted again around those points only.
+    `progress(fraction, stage)` is called as the work goes on. Once `cancel()` is true, `Cancelled` is raised.
+    Bad input raises `InputError`; a result that should not be trusted comes with a `RegistrationWarning`.
+    """
+    earlier = None if refine is None else Earlier.of(refine, initial_transform, fixed_guidance, moving_guidance)
+    if earlier and earlier.report and preset is None and settings is None:
+        settings = {"preset": earlier.report["preset"], **used_settings(earlier.report), "transform": "deformable"}
+    preset, chosen = configured(preset, settings, changes)
+    if earlier and chosen.transform != "deformable":
+        raise InputError(f"A refinement bends the result, so it cannot be {chosen.transform}. Make it deformable.")
+    given = fixed_mask, moving_mask, initial_transform, fixed_guidance, moving_guidance
+    result, _ = registered(Request(fixed, moving, preset, chosen, *given, earlier), progress, cancel)
+    result.report["refined"] = path_of(refine) or refine is not None
+    for message in result.warnings:
+        warnings.warn(message, RegistrationWarning, stacklevel=2)
+    return result
+
+
+def registered(
+    request: Request, progress: ProgressCallback | None, cancel: CancelCallback | None
+) -> tuple[Result, dict[str, GaussianField]]:
+    """The result, and each part's field."""
+    settings, earlier = request.settings, request.earlier
+    fallbacks: list[str] = []
+    backend, stopwatch = choose_backend(settings, fallbacks.append), Stopwatch(progress, cancel)
+    whole = Progress(stopwatch, cancel)
+    with limited_threads(settings.threads) as threads, on_compilation(stopwatch.announce_compiling):
+        whole.part(0, 0.05, "Reading the images")
+        inputs = read_inputs(request.fixed, request.moving, request.fixed_mask, request.moving_mask, threads)
+        grids = inputs.fixed.grid, inputs.moving.grid
+        scans = request.series or (
+            series_behind(request.fixed, "fixed image"),
+            series_behind(request.moving, "moving image"),
+        )
+        if earlier:
+            earlier.check_scans(inputs.fixed, inputs.moving)
+        pairs = read_guidance(
+            request.fixed_guidance, request.moving_guidance, grids, earlier.report if earlier else None
+        )
+        start = earlier.transform if earlier else request.initial_transform
+        initial = None if start is None else InitialTransform(start, grids[0].dimension, settings.transform)
+        placed = initial.applied(inputs) if initial else inputs
+        guides = replace(initial.undone(pairs), local=bool(earlier)) if pairs and initial else pairs
+        prepared = prepare(
+            Input(placed.fixed, placed.fixed_mask, survey_tags(scans[0])),
+            Input(placed.moving, placed.moving_mask, survey_tags(scans[1], scans[0])),
+            replace(settings, prealign="none", discrete_search="off") if earlier else settings,
+            whole.part(0.05, 0.2, "Preparing the images"),
+            guides,
+            request.farthest,
+        )
+        plan, fitting = prepared.plan, whole.part(0.2, 0.9, "Preparing the images")
+        fit = engine.fit(prepared, engine.Context(backend, fitting, guides, request.neighbour))
+        whole.part(0.9, 0.95, "Checking the result")
+        transform = initial.after(fit.fixed_to_moving, grids[0], plan) if initial else fit.fixed_to_moving
+        cautions = missed_guidance(pairs, transform, grids[1]) if pairs else []
+        measured = assess(prepared, fit, transform, cautions + (earlier.cautions if earlier else []))
+        gaussians, choices = _control_points(fit, transform.affine), described_choices(prepared, fit)
+        fields = {part.name: own for part, own in zip(fit.parts, fit.fields, strict=False)}
+        del fit, placed, prepared
+        whole.part(0.95, 1, "Warping the image")
+        warped = warped_content(inputs.moving, grids[0], transform, must_overlap=False, backend=backend)
+        whole.part(1, 1, "Done")
+    guidance = (pairs.fixed.tolist(), pairs.moving.tolist()) if pairs else ([], [])
+    used = asdict(plan) | (
+        {"prealign": settings.prealign, "discrete_search": settings.discrete_search} if earlier else {}
+    )
+    report = {
+        "format_version": report_file.FORMAT_VERSION,
+        **measured,
+        "warnings": patient_warning(*scans) + measured["warnings"] + fallbacks,
+        "method": "gaussian",
+        "choices": choices,
+        "linear": report_file.described_linear_part(transform, grids[0]),
+        "gaussians": len(gaussians),
+        "fixed": _described(request.fixed, scans[0], request.fixed_mask, guidance[0], inputs.fixed),
+        "moving": _described(request.moving, scans[1], request.moving_mask, guidance[1], inputs.moving),
+        "initial_transform": _named(request.initial_transform),
+        "refined": False,
+        "preset": request.preset,
+        "settings": used,
+        "seed": plan.seed,
+        "backend": backend.name,
+        "device": backend.device,
+        "threads": threads,
+        "versions": versions("numpy", "numba", *(["torch"] if backend.name == "triton" else []), backend.name),
+        "timings": stopwatch.timings(),
+    }
+    if warped.content.kind == "labels":
+        report["moving"]["content"] = "labels"
+    fixed_image = inputs.fixed
+    result = Result(
+        transform, report, gaussians, lambda: warped, lambda: warped_content(fixed_image, grids[1], transform.inverse())
+    )
+    return result, fields

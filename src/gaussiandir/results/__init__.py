@@ -1,0 +1,1 @@
+"""The result of any registration, and what can be done with one."""

@@ -1,0 +1,1 @@
+"""Results whose field and warped image stay on disk."""

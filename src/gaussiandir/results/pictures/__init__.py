@@ -1,0 +1,1 @@
+"""What the features' pictures and pages share."""

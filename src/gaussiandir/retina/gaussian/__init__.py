@@ -1,1 +1,0 @@
-"""Our own pipeline: keypoints, a model of the curved retina, then Gaussian control points."""

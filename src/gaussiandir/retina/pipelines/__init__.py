@@ -1,0 +1,1 @@
+"""The four retinal pipelines and what they share, on arrays alone."""

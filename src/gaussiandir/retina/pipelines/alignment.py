@@ -1,0 +1,72 @@
+"""What every pipeline takes and gives, and choosing one."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from gaussiandir import extras
+from gaussiandir.errors import InputError
+from gaussiandir.progress import Progress
+from gaussiandir.retina.pipelines.photograph import Photograph
+from gaussiandir.retina.settings import RetinaSettings
+
+# From points shaped (..., 2) to points of the same shape.
+PointMap = Callable[[np.ndarray], np.ndarray]
+ModelSource = str | os.PathLike[str] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    """Points that pair up by row, each shaped (n, 2)."""
+
+    fixed: np.ndarray
+    moving: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.fixed)
+
+    def __getitem__(self, chosen: np.ndarray | slice) -> "Matches":
+        return Matches(self.fixed[chosen], self.moving[chosen])
+
+    def misses(self, fixed_to_moving: PointMap) -> np.ndarray:
+        return np.linalg.norm(fixed_to_moving(self.fixed) - self.moving, axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    """In the photographs' own pixels. `matches` are those that were kept, and `details` go into the report as JSON."""
+
+    fixed_to_moving: PointMap
+    matches: Matches
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+# From the fixed and the moving photograph. It raises NoReliableMatch if it finds too little to fit.
+Pipeline = Callable[[Photograph, Photograph, Progress], Alignment]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """`model` replaces a method's own network, and `matcher` is SuperPoint with LightGlue for eyeliner."""
+
+    settings: RetinaSettings
+    model: ModelSource = None
+    matcher: ModelSource = None
+
+    def __post_init__(self) -> None:
+        if self.model is not None and self.settings.method == "gaussian":
+            raise InputError("The gaussian method uses no model. Leave the model out, or choose another method.")
+        if self.matcher is not None and self.settings.method != "eyeliner":
+            raise InputError("Only the eyeliner method takes a matcher. Leave the matcher out, or choose that method.")
+
+
+def load_pipeline(choice: Choice) -> Pipeline:
+    method = choice.settings.method
+    if method == "gaussian":
+        return import_module("gaussiandir.retina.pipelines.gaussian").load(choice)
+    extras.require("retina-networks", f"The {method} method")
+    return import_module(f"gaussiandir.retina.pipelines.{method}.pipeline").load(choice)

@@ -1,0 +1,114 @@
+"""Running any pipeline to a fold-free transform in pixels, and refusing that unless the vessels bear it out."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from gaussiandir.errors import NoReliableMatch
+from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.geometry.transform import Transform
+from gaussiandir.geometry.unfold import covering_lattice, unfolded
+from gaussiandir.progress import Progress
+from gaussiandir.retina.pipelines.alignment import Matches, Pipeline, PointMap
+from gaussiandir.retina.pipelines.check import CHECK_SIZE, Overlay, check_vessels
+from gaussiandir.retina.pipelines.models import Homography
+from gaussiandir.retina.pipelines.photograph import Photograph, shows_vessels
+
+_NODES_ACROSS = 200
+_RIM_NODES = 4
+_LEAST_SHARED = 0.01
+_LOPSIDED, _MOST_MAGNIFIED = 1.4, 4
+_LEAST_JACOBIAN = 0.2
+_AXES = np.array([[0, 0, 1.0], [0, 1, 0], [1, 0, 0]])
+__all__ = ["Registration", "pixel_grid", "registered"]
+
+
+def pixel_grid(shape: tuple[int, ...]) -> Grid:
+    return Grid((1, *shape[:2]), _AXES, np.zeros(3), 2)
+
+
+def point_map(transform: Transform) -> PointMap:
+    return lambda points: transform.map_points(np.pad(points.reshape(-1, 2), [(0, 0), (0, 1)]))[:, :2].reshape(
+        points.shape
+    )
+
+
+def _require_plausible(affine: Homography, fixed: Photograph, moving: Photograph) -> None:
+    linear = affine.matrix[:2, :2] * fixed.diameter / moving.diameter
+    most, least = np.linalg.svd(linear, compute_uv=False)
+    if np.linalg.det(linear) <= 0:
+        raise NoReliableMatch("the best fit mirrors the photograph, as between a left and a right eye")
+    if most > _LOPSIDED * least or most > _MOST_MAGNIFIED or least < 1 / _MOST_MAGNIFIED:
+        raise NoReliableMatch(f"the best fit scales the photograph by {most:.2f} one way and {least:.2f} another")
+
+
+def as_transform(fixed: Photograph, moving: Photograph, fixed_to_moving: PointMap) -> Transform:
+    """The map itself in the overlap. Beyond it, where a cubic or a spline would run wild, the rim's motion is held.
+
+    The field covers both photographs' frames, so that either can be warped whole.
+    """
+    step, box = max(fixed.diameter / _NODES_ACROSS, 1), np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
+    own = covering_lattice(pixel_grid(fixed.shape), step)
+    points = own.points()[0, ..., :2]
+    lit, places = fixed.shows(points), np.full_like(points, np.nan)
+    near = ndimage.binary_dilation(lit, iterations=_RIM_NODES)
+    places[near] = fixed_to_moving(points[near])
+    shared = lit & moving.shows(places)
+    if shared.sum() < _LEAST_SHARED * lit.sum():
+        raise NoReliableMatch("the photographs overlap too little, or not at all")
+    affine = Homography.affine(Matches(points[shared], places[shared]))
+    _require_plausible(affine, fixed, moving)
+
+    back = affine.inverse()
+    beyond = own.world_to_index(np.pad(back(box * moving.shape[::-1]), [(0, 0), (0, 1)]))[:, 1:]
+    margins = np.ceil(np.column_stack([-beyond.min(axis=0), beyond.max(axis=0) - lit.shape]).clip(0) + 1).astype(int)
+    known = np.pad(ndimage.binary_dilation(shared, iterations=_RIM_NODES) & np.isfinite(places).all(axis=-1), margins)
+    motion = np.pad((back(places) - points)[..., ::-1] / step, [*margins, (1, 0)]).astype(np.float32)
+    motion = motion[tuple(ndimage.distance_transform_edt(~known, return_distances=False, return_indices=True))]
+    motion = np.where(known[..., None], motion, ndimage.gaussian_filter(motion, (2, 2, 0), mode="nearest"))
+    nodes = own.lattice((0, *-margins[:, 0]), 1, (1, *known.shape))
+    matrix = np.eye(4)
+    matrix[:2, [0, 1, 3]] = affine.matrix[:2]
+    return Transform(matrix, unfolded(Volume(motion[None], nodes), _LEAST_JACOBIAN))
+
+
+@dataclass(frozen=True)
+class Registration:
+    """`measures` are for the report."""
+
+    fixed_to_moving: Transform
+    matches: Matches
+    cautions: list[str]
+    measures: dict[str, Any]
+
+
+def registered(pipeline: Pipeline, fixed: Photograph, moving: Photograph, progress: Progress) -> Registration:
+    progress.part(0, 0.05, "Finding the vessels")
+    views = fixed.view(CHECK_SIZE), moving.view(CHECK_SIZE)
+    for role, view in zip(("fixed", "moving"), views, strict=True):
+        if not shows_vessels(view):
+            raise NoReliableMatch(f"the {role} photograph is blank, or shows no vessels")
+    alignment = pipeline(fixed, moving, progress.part(0.05, 0.92, "Matching"))
+    progress.part(0.92, 1, "Checking the result")
+    transform = as_transform(fixed, moving, alignment.fixed_to_moving)
+    check = check_vessels(fixed, moving, point_map(transform))
+    check.require_match()
+    before, after = Overlay(*views, lambda points: points), Overlay(*views, point_map(transform))
+    measures = {
+        "similarity": {
+            "measure": "vessel_correlation",
+            "part": "overlap",
+            "before": before.correlation(),
+            "after": after.correlation(),
+        },
+        "overlap": float(after.shared.sum() / views[0].mask.sum()),
+        "vessel_check": {
+            "patches": check.patches,
+            "agreeing": check.agreeing,
+            "median_miss": float(np.median(check.misses)),
+        },
+        "details": alignment.details,
+    }
+    return Registration(transform, alignment.matches, check.cautions(), measures)

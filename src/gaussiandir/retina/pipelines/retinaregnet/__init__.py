@@ -1,0 +1,1 @@
+"""RetinaRegNet: matching deep features."""

@@ -1,0 +1,1 @@
+"""4DCT and cine MRI: every phase registered to one of them."""

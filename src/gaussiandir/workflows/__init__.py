@@ -1,1 +1,0 @@
-"""Whole jobs, as every front end runs them."""

@@ -1,1 +1,0 @@
-"""Many pairs, from a manifest to a folder of results."""

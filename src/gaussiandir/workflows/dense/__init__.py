@@ -1,1 +1,0 @@
-"""Registering and training with the dense network, from the files to the result."""

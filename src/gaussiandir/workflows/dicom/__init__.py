@@ -1,1 +1,0 @@
-"""DICOM series and registration objects, in and out."""

@@ -1,1 +1,0 @@
-"""Jobs and results that are too large for memory."""

@@ -1,1 +1,0 @@
-"""Carrying contours and dose between two registered scans."""

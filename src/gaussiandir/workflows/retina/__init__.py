@@ -1,1 +1,0 @@
-"""Fundus photographs, from the files to the result."""

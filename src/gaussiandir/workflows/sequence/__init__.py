@@ -1,1 +1,0 @@
-"""Registering every phase of a 4D scan to one of them."""
