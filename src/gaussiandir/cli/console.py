@@ -1,17 +1,24 @@
 """What the commands print. Results go to standard output; progress, warnings and errors to standard error."""
 
+import shlex
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
+from gaussiandir.errors import Option, worded
 from gaussiandir.progress import ProgressCallback
 
 BAD_INPUT, DID_NOT_WORK, INTERRUPTED = 2, 3, 130
 
 
+def as_flag(option: Option) -> str:
+    flag = "--" + option.name.replace("_", "-")
+    return flag if option.value is None or option.value is True else f"{flag} {shlex.quote(str(option.value))}"
+
+
 def say(message: str) -> None:
     with suppress(OSError):  # The terminal may be gone.
-        print(message, file=sys.stderr)
+        print(worded(message, as_flag), file=sys.stderr)
 
 
 @contextmanager
@@ -46,7 +53,7 @@ def progress_bar(quiet: bool) -> Iterator[ProgressCallback | None]:
 
 def show_rows(rows: Iterable[tuple[str, str]]) -> None:
     for name, value in rows:
-        print(f"{name:<15} {value}")
+        print(f"{name:<15} {worded(value, as_flag)}")
 
 
 def show_warnings(status: str, warnings: Iterable[str]) -> int:

@@ -148,7 +148,7 @@ def _connect(address: str, security: Security) -> Client:
         doubt = "that it takes these TLS credentials" if address.startswith("tls") else "whether it needs TLS"
         raise InputError(
             f"No Dask scheduler answers at {address} ({cause}). Check the address, and {doubt} ({FLAGS}), "
-            "or leave out --scheduler to work on this machine."
+            "or leave out `scheduler` to work on this machine."
         ) from error
 
 
@@ -161,7 +161,7 @@ def _result(future: Future, may_die: bool) -> Any:
             return None
         raise InputError(
             "One task killed every worker that tried it, most likely by running out of memory. "
-            "Lower --memory, or close other programs, and run again."
+            "Lower `memory`, or close other programs, and run again."
         ) from error
     except CancelledError as error:
         raise _connection_lost() from error

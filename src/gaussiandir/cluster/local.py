@@ -87,7 +87,7 @@ class LocalProcesses(Cluster):
         for place, process in enumerate(self._processes):
             if process.poll() == _COULD_NOT_START:
                 cause = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
-                raise InputError(f"A worker could not start ({cause}). Pass --workers 0 to work without them.")
+                raise InputError(f"A worker could not start ({cause}). Use `workers=0` to work without them.")
             if process.returncode is not None:
                 self._processes[place] = self._launch()
         return super()._running_workers()

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from gaussiandir.cluster.client import Cluster
 
 CredentialFile = str | os.PathLike[str] | None
-FLAGS = "--tls-ca-file, --tls-cert and --tls-key"
+FLAGS = "`tls_ca_file`, `tls_cert` and `tls_key`"
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def chosen_scheduler(
     address: str | None, ca_file: CredentialFile, cert: CredentialFile, key: CredentialFile
 ) -> Scheduler | None:
     if address is None and (ca_file or cert or key):
-        raise InputError("TLS credentials are for a cluster of your own. Give its --scheduler, or leave them out.")
+        raise InputError("TLS credentials are for a cluster of your own. Give its `scheduler`, or leave them out.")
     return None if address is None else Scheduler(address, ca_file, cert, key)
 
 

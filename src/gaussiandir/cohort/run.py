@@ -127,7 +127,7 @@ def run_cohort(
     workers, budget = _WORKERS.checked("workers", workers), None if memory is None else parse_memory(memory)
     cluster = chosen_scheduler(scheduler, tls_ca_file, tls_cert, tls_key)
     if scheduler is not None and (workers, memory) != (None, None):
-        raise InputError("A scheduler has its own workers and memory. Leave out --workers and --memory.")
+        raise InputError("A scheduler has its own workers and memory. Leave out `workers` and `memory`.")
     manifest = Path(manifest, MANIFEST if os.path.isdir(manifest) else "").absolute()  # noqa: PTH112
     rows = read_manifest(manifest, reserved=SUMMARY_FILES)
     needed = chosen

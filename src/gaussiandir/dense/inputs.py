@@ -44,7 +44,7 @@ def open_volume(source: ImageSource, role: str, voxel_size: VoxelSize | None, sp
     ):
         raise InputError(
             f"The {role} has to be read whole, which takes up to {in_units(needed)}: more than the memory allows. "
-            "Raise --memory, or save it as OME-Zarr or TIFF, which are read in parts."
+            "Raise `memory`, or save it as OME-Zarr or TIFF, which are read in parts."
         )
     volume = open_image(source, role, voxel_size)
     if min(volume.grid.shape) < _LEAST_VOXELS_ACROSS:

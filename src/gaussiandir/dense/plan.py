@@ -65,7 +65,7 @@ def planned(shape: tuple[int, ...], halo: int, settings: DenseSettings, memory: 
     )
     if task_bytes < _LEAST_TASK_BYTES:
         least = PROCESS_BYTES + max(workers, 1) * _LEAST_TASK_BYTES + (not remote) * workers * PROCESS_BYTES
-        remedy = "Raise --memory, or use fewer workers." if workers and not remote else "Raise --memory."
+        remedy = "Raise `memory`, or use fewer workers." if workers and not remote else "Raise `memory`."
         raise InputError(f"A memory of {in_units(memory)} is too little: this needs {in_units(least)}. {remedy}")
     most_voxels, patch, unit = task_bytes // _TILE_BYTES_PER_VOXEL, None, _TILE_UNIT
     side = settings.tile and settings.tile // unit * unit
@@ -76,13 +76,13 @@ def planned(shape: tuple[int, ...], halo: int, settings: DenseSettings, memory: 
     if (needed := _haloed(tile, halo, shape)) > most_voxels:
         raise InputError(
             f"One tile needs {in_units(needed * _TILE_BYTES_PER_VOXEL)}, and {in_units(task_bytes)} is left for it. "
-            "Raise --memory, or use a smaller tile."
+            "Raise `memory`, or use a smaller tile."
         )
     fits = voxels * _RESULT_BYTES_PER_VOXEL <= spare
     if settings.storage == "files" and not fits:
         raise InputError(
             f"The result needs about {in_units(PROCESS_BYTES + voxels * _RESULT_BYTES_PER_VOXEL)} of memory as "
-            "ordinary files. Raise --memory, or store it as ome-zarr."
+            "ordinary files. Raise `memory`, or store it as ome-zarr."
         )
     return Plan(workers, task_bytes, tile, halo, patch, settings.storage == "ome-zarr" or not fits)
 

@@ -128,7 +128,7 @@ def _check_may_restart(checkpoint: Path, overwrite: bool) -> None:
     if not overwrite:
         raise InputError(
             f"{checkpoint} is damaged, or comes from other volumes or settings. Repeat that training's command to "
-            "resume it, or pass --overwrite to start again."
+            "resume it, or use `overwrite=True` to start again."
         )
 
 

@@ -65,7 +65,7 @@ def check_writable_file(path: str | os.PathLike[str], *, overwrite: bool, inputs
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is a folder or a device. Give the name of a file to write.")
         if path.exists() and not overwrite:
-            raise InputError(f"{path} already exists. Pass --overwrite to replace it, or choose another name.")
+            raise InputError(f"{path} already exists. Use `overwrite=True` to replace it, or choose another name.")
         _check_can_write_in(_followed(path).parent, path)
 
 
@@ -99,7 +99,7 @@ def check_writable_folder(
         if present and not overwrite:
             raise InputError(
                 f"{path} already holds a result ({', '.join(present)}). "
-                "Pass --overwrite to replace it, or choose another folder."
+                "Use `overwrite=True` to replace it, or choose another folder."
             )
 
 
@@ -112,7 +112,7 @@ def check_writable_ome_zarr(path: str | os.PathLike[str], *, overwrite: bool, in
             if not is_our_ome_zarr(path):
                 raise InputError(f"{path} exists, and GaussianDIR did not write it. Delete it, or choose another name.")
             if not overwrite:
-                raise InputError(f"{path} already exists. Pass --overwrite to replace it, or choose another name.")
+                raise InputError(f"{path} already exists. Use `overwrite=True` to replace it, or choose another name.")
             _check_nothing_foreign(path)
         _check_can_write_in(_followed(path).parent, path)
 

@@ -64,7 +64,7 @@ def read_itk_transform(source: TransformChain, role: str) -> sitk.Transform:
     if "more than one" in log.text:
         raise InputError(
             f"The {role} {source} holds several transforms, and does not say in which order they apply. Save them as "
-            "one composite transform, or each in a file of its own, and give --initial-transform for each."
+            "one composite transform, or each in a file of its own, and give `initial_transform` for each."
         )
     return transform
 

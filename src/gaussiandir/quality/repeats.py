@@ -23,7 +23,7 @@ from gaussiandir.quality.scans import Scan
 from gaussiandir.results.report import ROLES, described_grid, is_linear
 from gaussiandir.results.result import Result, is_retina, mapping_of
 
-SUPPLY = "Give a registration in the other direction with --swapped."
+SUPPLY = "Give a registration in the other direction with `swapped`."
 _SEEDS = 2
 _SAME_SIMILARITY = 1e-3
 # Of a voxel: no second registration comes this close at half of the points. Two matrices agree far better than fields.
@@ -70,9 +70,9 @@ def repeated(
         return Repeats(reason=f"{reason} {SUPPLY}")
     for role in ROLES:
         if scans[role] is None:
-            return Repeats(reason=f"The {role} image is missing. Give it with --{role}.")
+            return Repeats(reason=f"The {role} image is missing. Give it with `{role}`.")
         if (report[role].get("mask") or report[role].get("masked")) and masks[role] is None:
-            return Repeats(reason=f"The {role} mask is missing. Give it with --{role}-mask.")
+            return Repeats(reason=f"The {role} mask is missing. Give it with `{role}_mask`.")
     # An inverted result is repeated by registering as its source was, and inverting that too.
     is_inverted = bool(report.get("inverted"))
     roles = ROLES[::-1] if is_inverted else ROLES

@@ -40,7 +40,7 @@ def checked_page(
 ) -> Path:
     """Where the page goes. `given` are the caller's other arguments, of which the paths are inputs."""
     if out is None and folder is None:
-        raise InputError("This result has no folder to put the page in. Name one with --out, such as report.html.")
+        raise InputError("This result has no folder to put the page in. Name one with `out`, such as report.html.")
     page = folder / QUALITY_PAGE if out is None and folder else Path(out or "")
     if page.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The report {page} would be a web page. End its name in .html; a browser prints it to PDF.")
@@ -52,7 +52,7 @@ def checked_page(
         check_image_suffix(distrust_map)
         check_writable_file(distrust_map, overwrite=overwrite, inputs=inputs)
     if out is None and page.is_file() and not is_our_page(page):
-        raise InputError(f"{page} is in the way, and GaussianDIR did not write it. Move it, or name a page with --out.")
+        raise InputError(f"{page} is in the way, and GaussianDIR did not write it. Move it, or name a page with `out`.")
     check_writable_file(page, overwrite=overwrite, inputs=inputs)
     return page
 
@@ -139,7 +139,7 @@ def _withhold(found: Findings, report: dict[str, Any], given: list[Any]) -> None
 
 def _save_map(found: Findings, path: Path, whole: Progress) -> None:
     if not found.measures["disagreement"]:
-        raise InputError(f"There is no distrust map to save. {found.reason} Or leave --distrust-map out.")
+        raise InputError(f"There is no distrust map to save. {found.reason} Or leave `distrust_map` out.")
     saving = whole.part(0.85, 0.9, "Saving the distrust map")
     grid, tolerance = found.region.geometry.fixed, found.measures["tolerance"] or 0
     write_image(on_every_voxel(found.comparison.disagreement, grid, tolerance, saving.reach), path)

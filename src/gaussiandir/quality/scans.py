@@ -65,12 +65,12 @@ def find_scan(
     recorded = result.report[role].get("path")
     if not recorded or not (file := split_series(split_channel(recorded)[0])[0]).exists():
         lost = "is no longer where it was registered from" if recorded else "has no known place on this computer"
-        notes.append(f"The {role} image {lost}, so the images could not be compared. Give it with --{role}.")
+        notes.append(f"The {role} image {lost}, so the images could not be compared. Give it with `{role}`.")
         return None
     try:
         scan = _checked_scan(result, role, recorded_source(result.report, role))
     except InputError:
-        notes.append(f"The {role} image has changed since it was registered, and is left out. Give it with --{role}.")
+        notes.append(f"The {role} image has changed since it was registered, and is left out. Give it with `{role}`.")
         return None
     # A moving volume has been compared with its saved warp. A folder's time changes with whatever is put beside it.
     is_unverified = "signature" not in result.report[role] and (role == "fixed" or is_retina(result.report))
@@ -80,7 +80,7 @@ def find_scan(
         and folder
         and file.stat().st_mtime > (folder / REPORT).stat().st_mtime + _CLOCK_SLACK
     ):
-        notes.append(f"The {role} image was modified after the result was saved. If it is the same, give --{role}.")
+        notes.append(f"The {role} image was modified after the result was saved. If it is the same, give `{role}`.")
     return scan
 
 
@@ -102,12 +102,12 @@ def _checked_scan(result: Result, role: str, source: ImageSource) -> Scan:
     # A TIFF may have no voxel size but the one that it was registered with.
     stored = open_image(source, f"{role} image", grid.spacing[::-1] * 1000)
     if not (placed := as_registered(stored.grid, source, result.report[role])).matches(grid):
-        raise InputError(f"The {role} image is not on the grid that was registered. Give the right one with --{role}.")
+        raise InputError(f"The {role} image is not on the grid that was registered. Give the right one with `{role}`.")
     series = registered_series(result.report, role, source)
     image = Volume(np.ascontiguousarray(stored.read().array, np.float32), placed)
     check_voxels(result.report, role, image)
     if role == "moving" and result.report.get("method") != REG_METHOD and not _gives_the_saved_warp(result, image):
-        raise InputError("The moving image is not the one that was registered. Give the right one with --moving.")
+        raise InputError("The moving image is not the one that was registered. Give the right one with `moving`.")
     return Scan(source, image, _anatomy(image), series)
 
 
@@ -167,7 +167,7 @@ def opened(source: ResultSource, fixed: ImageSource | None, moving: ImageSource 
         raise InputError(f"A result must be a Result or a path, not a {type(source).__name__}.")
     if is_registration_file(Path(source)):
         if fixed is None or moving is None:
-            raise InputError("A REG file holds no images. Give its two scans with --fixed and --moving.")
+            raise InputError("A REG file holds no images. Give its two scans with `fixed` and `moving`.")
         return load(source, fixed=fixed, moving=moving), None
     return load(source), Path(source)
 

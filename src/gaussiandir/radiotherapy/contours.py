@@ -50,8 +50,8 @@ def carry_contours(
         structures_claim(found),
         pair,
         to and OTHER[to],
-        "Say where it goes, with --to fixed or --to moving",
-        f"It cannot be carried to the {to} scan, so check --to",
+        "Say where it goes, with `to='fixed'` or `to='moving'`",
+        f"It cannot be carried to the {to} scan, so check `to`",
     )
     drawn, left_out = drawn_on(found, pair.scans[source], only, needs_all=True)
     record = Record([pair], OTHER[source], notes + left_out)
@@ -67,7 +67,7 @@ def carry_contours(
         carried.append(each.structure)
         record.notes.extend(each.warnings)
     if not any(each.outlines or len(each.points) for each in carried):
-        raise InputError(f"No structure lands within the {record.to} scan. Check the registration, and --to.")
+        raise InputError(f"No structure lands within the {record.to} scan. Check the registration, and `to`.")
     job.part(0.9, 1, "Writing")
     with whole_folder(out, overwrite=overwrite, owned=_OWNED) as staging:
         if record.target.series and record.target.can_be_referred_to:

@@ -79,7 +79,7 @@ def _why_unclear(claim: Claim, pair: Pair) -> str:
     if not claim.frames:
         return "it states no frame of reference"
     if unknown := [space for space, scan in pair.scans.items() if not scan.frame]:
-        return f"the {unknown[0]} scan has no DICOM frame of reference (give its DICOM folder with --{unknown[0]})"
+        return f"the {unknown[0]} scan has no DICOM frame of reference (give its DICOM folder with `{unknown[0]}`)"
     if claim.series and not any(map(claim.names, pair.scans.values())):
         return "they share one frame of reference and it was drawn on a third series, perhaps another phase"
     return "they share one frame of reference"
@@ -122,7 +122,7 @@ def drawn_on(
         if needs_all:
             raise InputError(
                 f"{structure.name} of {found.path} cannot be carried, as {cause}. "
-                "Choose the other structures with --only, or export the set without it."
+                "Choose the other structures with `only`, or export the set without it."
             )
         notes.append(f"{structure.name} is left out, as {cause}.")
 

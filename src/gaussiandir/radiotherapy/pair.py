@@ -118,7 +118,7 @@ def open_pair(registration: Registration, fixed: ImageSource | None, moving: Ima
 
 def _scan(result: Result, role: str, given: ImageSource | None) -> Scan:
     if (grid := scan_grid(result.report, role)) is None:
-        raise InputError("A REG file does not hold its scans. Give both, with --fixed and --moving.")
+        raise InputError("A REG file does not hold its scans. Give both, with `fixed` and `moving`.")
     if grid.dimension != 3 or not grid.free_axes.all():
         raise InputError("This is a registration of 2D images. Contours and doses need one of two volumes.")
     if series := registered_series(result.report, role, given):
@@ -173,7 +173,7 @@ class Record:
     def note_no_dicom(self, kind: str) -> None:
         self.notes.append(
             f"No {kind} is written, as the {self.to} scan is not a DICOM series with its UIDs. "
-            f"Give its DICOM folder with --{self.to}."
+            f"Give its DICOM folder with `{self.to}`."
         )
 
     def write(self, path: Path, files: dict[str, str], **content: Any) -> dict[str, Any]:

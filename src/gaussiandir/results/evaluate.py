@@ -111,7 +111,7 @@ def _image_to_draw(result: Result, source: ImageSource, role: str, grid: Grid) -
     # A TIFF may have no voxel size but the one that it was registered with.
     image = open_image(source, f"{role} image", grid.spacing[::-1] * 1000)
     if not image.grid.matches(grid):
-        raise InputError(f"The {role} image is not on the grid that was registered. Give the right one with --{role}.")
+        raise InputError(f"The {role} image is not on the grid that was registered. Give the right one with `{role}`.")
     check_voxels(result.report, role, volume := image.read())
     return volume
 
@@ -128,15 +128,15 @@ def draw_result(
 
     if result.report.get("storage") == LARGE_STORAGE:
         raise InputError(
-            f"A large result is not drawn again. Look at its {OVERLAY}, or draw its {PREVIEW} folder with --fixed and "
-            "--moving set to the images in there."
+            f"A large result is not drawn again. Look at its {OVERLAY}, or draw its {PREVIEW} folder with `fixed` and "
+            "`moving` set to the images in there."
         )
     geometry, volumes = geometry_of(result), []
     for role, source, grid in (("fixed", fixed, geometry.fixed), ("moving", moving, geometry.moving)):
         recorded = recorded_source(result.report, role) if source is None else None
         if source is None and not (recorded and split_series(split_channel(recorded)[0])[0].exists()):
             raise InputError(
-                f"The picture needs the {role} image, which has moved, or was registered elsewhere. Give --{role}."
+                f"The picture needs the {role} image, which has moved, or was registered elsewhere. Give `{role}`."
             )
         volumes.append(_image_to_draw(result, recorded if source is None else source, role, grid))
     before, after = (

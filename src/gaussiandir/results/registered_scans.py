@@ -51,7 +51,7 @@ def signatures_differ(first: Mapping[str, Any], second: Mapping[str, Any]) -> bo
 
 def check_voxels(report: Mapping[str, Any], role: str, scan: Volume) -> None:
     if not is_registered(report, role, scan):
-        raise InputError(f"The {role} image is not the one that was registered. Give the right one with --{role}.")
+        raise InputError(f"The {role} image is not the one that was registered. Give the right one with `{role}`.")
 
 
 def as_registered(grid: Grid, source: object, entry: dict[str, Any], *, trust_voxel_size: bool = False) -> Grid:
@@ -97,7 +97,7 @@ def _stack_beside(scan: Grid, grid: Grid, source: str | os.PathLike[str], trust_
         own, other = (",".join(f"{size * 1000:g}" for size in each.spacing[::-1]) for each in (grid, scan))
         raise InputError(
             f"{source} has as many voxels as the registered scan, but they measure {own} µm and not {other}. "
-            "Say which is right with --voxel-size, or correct the file."
+            "Say which is right with `voxel_size`, or correct the file."
         )
     is_turned = not np.allclose(grid.axes / grid.spacing, scan.axes / scan.spacing, atol=1e-3)
     if has_same_voxels and (not stack.states_origin or np.allclose(grid.origin, scan.origin)):

@@ -298,7 +298,7 @@ def files_behind(result: Result, folder: Path) -> list[Path]:
 
 def check_scans_apply(folder: Path, fixed: object, moving: object) -> None:
     if (fixed or moving) and folder.is_dir():
-        raise InputError("--fixed and --moving are for a DICOM REG file; a result knows its scans. Leave them out.")
+        raise InputError("`fixed` and `moving` are for a DICOM REG file; a result knows its scans. Leave them out.")
 
 
 def _check_not_above_results(folder: Path) -> None:

@@ -130,7 +130,7 @@ def check_warp(
     if must_overlap and not _overlaps(source, onto, transform):
         raise InputError(
             "No part of this image lands on the target grid. Check that it belongs with the image it is warped from, "
-            "and the direction (--to)."
+            "and the direction (`to`)."
         )
     if fill is not None and dtype.kind != "f" and not (np.iinfo(dtype).min <= fill <= np.iinfo(dtype).max):
         raise InputError(f"The image's type, {dtype}, cannot hold the fill value {fill:g}. Choose another.")
@@ -155,12 +155,12 @@ def decided_content(volume: BlockVolume, stated: Content, told: str | None = Non
     if told == "vectors" and not can_turn:
         raise InputError(
             f"Vectors need {volume.grid.dimension} signed numbers in each voxel, but this image has {count} of type "
-            f"{volume.voxels.dtype}. Leave --content out."
+            f"{volume.voxels.dtype}. Leave `content` out."
         )
     if told is None and stated.kind == "tensors":
         raise InputError(
             "This image holds tensors, which cannot be turned with the tissue here. Warp a measure such as FA, or "
-            "give --content image to carry each component unturned."
+            "give `content='image'` to carry each component unturned."
         )
     if told or (stated.kind == "vectors" and can_turn):
         kind, reason = told or "vectors", "" if told else "its header says so"

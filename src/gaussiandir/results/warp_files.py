@@ -120,16 +120,16 @@ def warp_image_file(
     how = Warping(request.to, reference, content, fill, upright=image_files.is_nifti_name(request.out))
     if request.is_of_photographs:
         if voxel_size is not None:
-            raise InputError("--voxel-size does not apply to photographs, which are in pixels. Leave it out.")
+            raise InputError("`voxel_size` does not apply to photographs, which are in pixels. Leave it out.")
         return _warp_photograph(request, how)
     if (is_reg := is_registration_file(request.result)) and voxel_size is not None:
-        raise InputError("--voxel-size does not apply to a DICOM registration. Leave it out.")
+        raise InputError("`voxel_size` does not apply to a DICOM registration. Leave it out.")
     if to_ome_zarr := is_ome_zarr_name(request.out) and not is_reg:
         extras.require("large", "Writing OME-Zarr")
     else:
         image_files.check_image_suffix(request.out)
     if voxel_size is not None and request.input.exists() and not is_stack(request.input):
-        raise InputError(f"--voxel-size applies to TIFF and OME-Zarr; {request.input} has its own. Leave it out.")
+        raise InputError(f"`voxel_size` applies to TIFF and OME-Zarr; {request.input} has its own. Leave it out.")
     result = request.loaded_result(reference)
     transform, grid = mapping_of(result, request.to)
     asked = open_grid(reference, "reference image") if reference else grid
@@ -166,5 +166,5 @@ def _voxel_size_warning(given: Grid, registered: Grid, role: str) -> list[str]:
     own, other = (",".join(f"{size * 1000:g}" for size in grid.spacing[::-1]) for grid in (given, registered))
     return [
         f"This image has as many voxels as the {role} image, but they measure {own} µm and not {other}. "
-        "If it is another channel of that image, give the same --voxel-size."
+        "If it is another channel of that image, give the same `voxel_size`."
     ]

@@ -86,7 +86,7 @@ def warped_source(geometry: Geometry, source: PhotographSource, how: Warping) ->
 def check_pixel_output(out: Path, content: str | None) -> None:
     if content == "labels" and out.suffix.lower() in JPEG_SUFFIXES:
         raise InputError(
-            f"Cannot write {out}: JPEG would blur the labels. End the name in .png or .tif, or give --content image."
+            f"Cannot write {out}: JPEG would blur the labels. End the name in .png or .tif, or give `content='image'`."
         )
     if not has_photograph_suffix(out):
         if not has_image_suffix(out):

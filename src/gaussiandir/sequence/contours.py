@@ -83,7 +83,7 @@ def _check_drawn_on(path: str | os.PathLike[str], reference: Phase, phases: list
     if owners and reference not in owners:
         raise InputError(
             f"The structure set {path} was drawn on phase {owners[0].name}, but the reference is {reference.name}. "
-            f"Pass --reference {owners[0].name}."
+            f"Use `reference={owners[0].name!r}`."
         )
     if not owners and (found.series or found.images):
         raise InputError(

@@ -126,14 +126,14 @@ def read_cycle(sources: list[ImageSource], slices_are_phases: bool, progress: Pr
     cycle = _from_one(sources[0], progress) if len(sources) == 1 else _from_several(sources, progress)
     if slices_are_phases:
         if len(cycle.phases) != 1:
-            raise InputError("Slices can be phases only in one 3D image. Leave --slices-are-phases out.")
+            raise InputError("Slices can be phases only in one 3D image. Leave `slices_are_phases` out.")
         frames = slices_as_frames(cycle.phases[0].volume)
         _check_size(len(frames), frames[0])
         cycle = Cycle([Phase(str(number), frame) for number, frame in enumerate(frames)])
     if len(cycle.phases) < 2:
         raise InputError(
             f"A sequence needs at least two phases, but this has {len(cycle.phases)}. Give a 4D file, a folder with "
-            "all phases, or each phase by itself. If the slices of one image are frames, pass --slices-are-phases."
+            "all phases, or each phase by itself. If the slices of one image are frames, use `slices_are_phases=True`."
         )
     return cycle
 

@@ -69,7 +69,7 @@ class Fallback:
             self._opened, failed = None, self._candidates.pop(0)
             self._warn(
                 f"The backend {failed} failed ({cause}), so {self._candidates[0]} took over. "
-                "Run `gaussiandir doctor --device cuda` to look into it, or use --device cpu."
+                "Run `gaussiandir doctor --device cuda` to look into it, or use `device='cpu'`."
             )
 
     @property
@@ -169,12 +169,12 @@ def _finds_gpu(settings: Settings) -> bool:
         need = "The cuda device needs a GPU and torch" if needs_gpu else "The torch backend needs torch"
         raise InputError(
             f'{need}, which is {absence_of("torch", error)}. Run pip install ".[torch]" in the GaussianDIR checkout, '
-            "or use --device cpu with the default backend."
+            "or use `device='cpu'` with the default backend."
         ) from error
     has_gpu = settings.device != "cpu" and torch.cuda.is_available()
     if needs_gpu and not has_gpu:
         raise InputError(
-            f"torch {torch.__version__} finds no CUDA GPU. Use --device cpu with the default backend, "
+            f"torch {torch.__version__} finds no CUDA GPU. Use `device='cpu'` with the default backend, "
             "or install a CUDA build of torch on a machine with an NVIDIA GPU."
         )
     return has_gpu
@@ -191,7 +191,7 @@ def plan_backends(settings: Settings) -> Plan:
     if settings.backend == "numba":
         return Plan([_NUMBA], "Numba was asked for.")
     if settings.backend == "auto" and settings.device != "cuda" and not is_rich:
-        return Plan([_NUMBA], "Numba is the fastest backend on the CPU, and a GPU is used only with --device cuda.")
+        return Plan([_NUMBA], "Numba is the fastest backend on the CPU, and a GPU is used only with `device='cuda'`.")
     why_torch = "Only torch has Gaussians of this shape and motion" if is_rich else "torch was asked for"
     torch_on_cpu = Candidate("torch", "cpu", lambda: _torch_on("cpu"))
     if not _finds_gpu(settings):

@@ -47,7 +47,7 @@ def parse_voxel_size(given: VoxelSize) -> tuple[float, float, float]:
     except (TypeError, ValueError) as error:
         raise InputError(
             f"The voxel size {given!r} is not understood. Give three positive numbers for x, y and z, in micrometres "
-            'unless you name one unit: --voxel-size 6.45,6.45,10 or --voxel-size "0.05x0.05x0.1 mm".'
+            'unless you name one unit: `voxel_size="6.45,6.45,10"` or `voxel_size="0.05x0.05x0.1 mm"`.'
         ) from error
     x, y, z = (float(f"{size:.12g}") for size in sizes)
     return x, y, z
@@ -93,7 +93,7 @@ class Stack:
         if np.isnan(steps).any():
             lacking = "its voxel size" if np.isnan(steps[:2]).any() else "the distance between its slices"
             raise UnusableImage(
-                f"does not state {lacking}. Give x, y and z in micrometres, as in --voxel-size 6.45,6.45,10; "
+                f"does not state {lacking}. Give x, y and z in micrometres, as in `voxel_size='6.45,6.45,10'`; "
                 "for a command without that flag, save the image with its voxel size."
             )
         check_spacing(steps)

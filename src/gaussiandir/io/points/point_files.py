@@ -117,7 +117,7 @@ def _parse(text: str, suffix: str, grid: Grid | None, voxel_indices: bool, pixel
     is_fcsv = suffix == ".fcsv" or text.startswith("# Markups fiducial file")
     elastix_kind = kind_of(text)
     if voxel_indices and (is_json or is_fcsv or elastix_kind == "point"):
-        raise UnusablePoints("this format holds millimetres, not voxel indices. Leave out --voxel-indices.")
+        raise UnusablePoints("this format holds millimetres, not voxel indices. Leave out `voxel_indices`.")
     if is_json:
         return markups.parse_json(text)
     if is_fcsv:

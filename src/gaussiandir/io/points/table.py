@@ -96,12 +96,12 @@ def _unit_factor(header: Row, column: int, voxel_indices: bool, pixels: bool) ->
 def _indices_not_announced(heading: str, line: int, pixels: bool) -> UnusablePoints:
     wanted = "pixels from 0, headed x, y" if pixels else "millimetres"
     return UnusablePoints(
-        f"{heading!r} suggests voxel indices. Give {wanted}, or pass --voxel-indices if they count from 1.", line
+        f"{heading!r} suggests voxel indices. Give {wanted}, or use `voxel_indices=True` if they count from 1.", line
     )
 
 
 def _not_indices(heading: str, line: int) -> UnusablePoints:
-    return UnusablePoints(f"{heading!r} means positions, not voxel indices. Leave out --voxel-indices.", line)
+    return UnusablePoints(f"{heading!r} means positions, not voxel indices. Leave out `voxel_indices`.", line)
 
 
 def parse_table(text: str, *, voxel_indices: bool, pixels: bool = False) -> tuple[PointList, list[int]]:

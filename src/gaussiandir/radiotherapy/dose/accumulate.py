@@ -60,7 +60,7 @@ def accumulate_dose(
     for space in filter(None, (to, structures_on)):
         check_space(space)
     if structures is None and (only or structures_on):
-        raise InputError("--only and --structures-on are about a structure set. Give one with --structures.")
+        raise InputError("`only` and `structures_on` are about a structure set. Give one with `structures`.")
     job = Progress(progress, cancel).part(0, 1, "Reading")
     scans = {"fixed": fixed, "moving": moving}
     terms, record = read_terms(_listed(result), _listed(doses), _listed(add), weights, to, scans)
@@ -101,8 +101,8 @@ def _listed(given: object) -> list[Any]:
 def _stacks(
     found: StructureSet, record: Record, said: str | None, only: Sequence[str] | None
 ) -> tuple[str, list[tuple[str, ContourStack]]]:
-    how = "Say which it was drawn on, with --structures-on fixed or --structures-on moving"
-    space, doubts = owner(structures_claim(found), record.pairs[0], said, how, "Check --structures-on")
+    how = "Say which it was drawn on, with `structures_on='fixed'` or `structures_on='moving'`"
+    space, doubts = owner(structures_claim(found), record.pairs[0], said, how, "Check `structures_on`")
     drawn, left_out = drawn_on(found, record.pairs[0].scans[space], only)
     record.notes.extend(doubts + left_out)
     record.inherit("The structure set", found.header)

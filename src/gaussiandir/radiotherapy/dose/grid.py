@@ -23,7 +23,7 @@ MOST_VOXELS = 2**27
 def sum_grid(terms: Sequence[Term], record: Record, given: File | None) -> Grid:
     grid = _covering(terms, record) if given is None else _given(Path(given))
     if math.prod(grid.shape) > MOST_VOXELS:
-        raise InputError(f"The sum would have more than {MOST_VOXELS:,} voxels. Give a smaller grid with --grid.")
+        raise InputError(f"The sum would have more than {MOST_VOXELS:,} voxels. Give a smaller grid with `grid`.")
     return grid
 
 
@@ -33,7 +33,7 @@ def _given(path: Path) -> Grid:
     grid = read_grid(path, "image that gives the grid")
     directions = grid.axes / grid.spacing
     if not grid.free_axes.all() or not np.allclose(directions.T @ directions, np.eye(3), atol=1e-3):
-        raise InputError(f"{path} is flat or sheared, so a dose cannot have its grid. Give another with --grid.")
+        raise InputError(f"{path} is flat or sheared, so a dose cannot have its grid. Give another with `grid`.")
     is_right_handed = np.cross(directions[:, 2], directions[:, 1]) @ directions[:, 0] > 0
     return grid if is_right_handed else grid.lattice((grid.shape[0] - 1, 0, 0), (-1, 1, 1), grid.shape)
 
@@ -80,7 +80,7 @@ def warped_dose(term: Term, grid: Grid, to: str, progress: Progress) -> Volume:
     if not is_reached:
         raise InputError(
             f"No part of the dose {term.dose.path} lands on the sum's grid. "
-            "Check that it belongs with its scan, and check --to and --grid."
+            "Check that it belongs with its scan, and check `to` and `grid`."
         )
     return Volume(values, grid)
 

@@ -72,7 +72,7 @@ def write_histograms(
         if histograms:
             curves[name] = [(*key, each.percent_at_least(levels)) for key, each in histograms.items()]
     if len(curves) > MOST_PANELS:
-        notes.append(f"The picture shows the first {MOST_PANELS} structures, and the table all. Choose with --only.")
+        notes.append(f"The picture shows the first {MOST_PANELS} structures, and the table all. Choose with `only`.")
     if curves:
         table = {f"dose ({unit})": levels.tolist()} | {
             f"{name}: {f'dose {number} ' if number else ''}{stage} (%)": percents.round(4).tolist()

@@ -168,7 +168,7 @@ def sum_warnings(
                 if not is_weighted:
                     raise InputError(
                         f"{first.dose.path} and {second.dose.path} {doubt}, so it would be counted twice. "
-                        "Give it once, or say with --weights how much of each was delivered."
+                        "Give it once, or say with `weights` how much of each was delivered."
                     )
                 notes.append(f"Doses {first.term + 1} and {second.term + 1} {doubt}. Check their weights.")
     return list(dict.fromkeys(notes))
@@ -215,6 +215,6 @@ def _doubt(first: _Entry, second: _Entry, all_related: Sequence[Contribution]) -
 
 def _twice(cause: str) -> InputError:
     return InputError(
-        f"{cause}, so it would be counted twice. Give it once, with --weights for a multiple of it; "
+        f"{cause}, so it would be counted twice. Give it once, with `weights` for a multiple of it; "
         "or give weights that add up to 1."
     )

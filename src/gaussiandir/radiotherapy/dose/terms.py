@@ -59,12 +59,12 @@ def read_terms(
     claims = [dose_claim(dose, number) for number, dose in enumerate(read, 1)]
     for claim, pair in zip(claims, ways, strict=True):
         if pair:
-            remedy = f"All doses go to the {to} scan, so check --to, or give one that is there already with --add"
-            how = "Say where it goes, with --to fixed or --to moving"
+            remedy = f"All doses go to the {to} scan, so check `to`, or give one that is there already with `add`"
+            how = "Say where it goes, with `to='fixed'` or `to='moving'`"
             source, doubts = owner(claim, pair, to and OTHER[to], how, remedy)
             to = OTHER[source]
         else:
-            remedy = f"--add is for doses that are on the {to} scan already"
+            remedy = f"`add` is for doses that are on the {to} scan already"
             doubts = owner(claim, pairs[0], to, "", remedy)[1]
         notes += doubts
     assert to
@@ -94,8 +94,8 @@ def _pairs(results: Sequence[Registration], scans: dict[str, ImageSource | None]
     distinct = dict(zip(keys, results, strict=True))
     if len(distinct) > 1 and all(scan is not None for scan in scans.values()):
         raise InputError(
-            "--fixed and --moving together fit only one registration. Give just the scan that all share; "
-            "carry doses through REG files one at a time, and give the earlier outputs with --add."
+            "`fixed` and `moving` together fit only one registration. Give just the scan that all share; "
+            "carry doses through REG files one at a time, and give the earlier outputs with `add`."
         )
     opened = {key: open_pair(result, scans["fixed"], scans["moving"]) for key, result in distinct.items()}
     return [opened[key] for key in keys]

@@ -83,7 +83,7 @@ def scans_of(result: Result, fixed: ImageSource | None, moving: ImageSource | No
     for role, given in (("fixed", fixed), ("moving", moving)):
         series = registered_series(result.report, role, given)
         if series is None and given is None:
-            raise InputError(f"The {role} image is not a DICOM series. Name the {role} DICOM series with --{role}.")
+            raise InputError(f"The {role} image is not a DICOM series. Name the {role} DICOM series with `{role}`.")
         scans.append(exportable_series(series.source if series else given, role))
     return scans[0], scans[1]
 

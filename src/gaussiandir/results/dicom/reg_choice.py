@@ -27,7 +27,7 @@ def chosen_item(registration: Registration, fixed: Series | None, moving: Series
     if moving and not fitting:
         raise _swapped() if moving.frame_of_reference == own else _foreign("moving")
     if len(fitting) > 1:
-        remedy = "Export the one that you need by itself" if moving else "Give the moving DICOM series with --moving"
+        remedy = "Export the one that you need by itself" if moving else "Give the moving DICOM series with `moving`"
         raise InputError(f"This REG file holds {len(fitting)} registrations that could be meant. {remedy}.")
     item = fitting[0]
     if item.frame in (own, "") and not item.is_identity:
@@ -45,7 +45,7 @@ def _is_for(item: Item, scan: Series) -> bool:
 
 def _through_the_registered_frame(start: Item, end: Item) -> Item:
     if start.offsets or end.offsets:
-        raise InputError("This REG file joins each of these scans to a third one. Give that one with --fixed.")
+        raise InputError("This REG file joins each of these scans to a third one. Give that one with `fixed`.")
     return replace(end, affine=end.affine @ np.linalg.inv(start.affine))
 
 
@@ -83,7 +83,7 @@ def _doubts(
 def _swapped() -> InputError:
     return InputError(
         "This REG file runs the other way: its fixed scan is given as moving, or its moving scan as fixed. "
-        "Swap the two scans, with their points and labels; for `warp`, check --to."
+        "Swap the two scans, with their points and labels; in a warp, check `to`."
     )
 
 

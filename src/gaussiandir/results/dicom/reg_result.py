@@ -99,7 +99,7 @@ class RegResult(Result):
     def _grid_of(self, space: str) -> Grid:
         check_space(space)
         if self.report[space]["grid_from"] is None:
-            raise InputError(f"A REG file does not hold the {space} scan's grid. Give that scan with --{space}.")
+            raise InputError(f"A REG file does not hold the {space} scan's grid. Give that scan with `{space}`.")
         return self._geometry.starting_from(space)[1]
 
     def _jacobian_summary(self) -> dict[str, float]:
@@ -112,7 +112,7 @@ class RegResult(Result):
         for image, name, space in ((source, role, other), (reference, "reference image", to)):
             series = series_behind(image, name)
             if series and len({self._frames[space], series.frame_of_reference} - {""}) > 1:
-                raise InputError(f"The {name} is not in the {space} scan's frame of reference. Check it, and --to.")
+                raise InputError(f"The {name} is not in the {space} scan's frame of reference. Check it, and `to`.")
         grid = self._grid_of(to) if reference is None else read_grid(reference, "reference image")
         onto, volume = how.target(grid, self.report), how.read(source, self.report)
         warped = warped_content(volume, onto, transform, told=how.content, fill=how.fill)

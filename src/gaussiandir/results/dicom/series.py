@@ -84,7 +84,7 @@ def registered_series(report: Mapping[str, Any], role: str, given: ImageSource |
         series = series_behind(source, f"{role} image")
     except InputError as error:
         if given is None:
-            raise InputError(f"{error}\nName the {role} DICOM series with --{role}.") from error
+            raise InputError(f"{error}\nName the {role} DICOM series with `{role}`.") from error
         raise
     if series:
         check_registered(report, role, series.grid, series)
@@ -92,7 +92,7 @@ def registered_series(report: Mapping[str, Any], role: str, given: ImageSource |
             check_voxels(report, role, series.read())
     elif given is None and "series" in report[role]:
         lost = f"is no longer at {source}" if source else "has no known place on this computer"
-        raise InputError(f"The {role} DICOM series {lost}. Say where it is with --{role}.")
+        raise InputError(f"The {role} DICOM series {lost}. Say where it is with `{role}`.")
     return series
 
 
@@ -100,7 +100,7 @@ def check_registered(report: Mapping[str, Any], role: str, grid: Grid, series: S
     is_another = series and report[role].get("series", series.key) != series.key
     if is_another or not same_place(grid, described_grid(report[role])):
         kind = "series" if series else "scan"
-        raise InputError(f"The {role} {kind} is not the one that was registered. Give that one with --{role}.")
+        raise InputError(f"The {role} {kind} is not the one that was registered. Give that one with `{role}`.")
 
 
 def same_place(scan: Grid, registered: Grid) -> bool:

@@ -105,7 +105,7 @@ class LargeResult(Result):
         return super().jacobian()
 
     def inverse(self) -> Result:
-        check_fits("The inverse", self._starting_from("moving")[1], 32, "Use `--to moving`, or moving_to_fixed.")
+        check_fits("The inverse", self._starting_from("moving")[1], 32, "Use `to='moving'`, or moving_to_fixed.")
         inverse = super().inverse()
         del inverse.report["storage"]
         return inverse

@@ -169,7 +169,7 @@ def _choices(
     if not chosen:
         raise InputError(f"No method was given. Choose from: {', '.join(files.METHODS)}.")
     if model is not None and len(chosen.keys() - {"gaussian"}) != 1:
-        raise InputError("A model belongs to one method. Choose just that one with --method, and gaussian if you like.")
+        raise InputError("A model belongs to one method. Choose just that one with `method`, and gaussian if you like.")
     if matcher is not None and "eyeliner" not in chosen:
         raise InputError("Only the eyeliner method takes a matcher. Leave the matcher out, or add that method.")
     return [
@@ -182,7 +182,7 @@ def _loaded(choice: Choice, cancel: CancelCallback | None, identifiers: bool) ->
     try:
         return Contender(choice, load_pipeline(choice), cancel, identifiers)
     except InputError as error:
-        raise InputError(f"{error}\nTo go without {choice.settings.method}, name the others with --method.") from error
+        raise InputError(f"{error}\nTo go without {choice.settings.method}, name the others with `method`.") from error
 
 
 def _outcomes(pair: Pair, contenders: list[Contender], folder: Path, progress: Progress) -> Iterator[Outcome]:
