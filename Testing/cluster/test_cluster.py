@@ -14,7 +14,6 @@ from distributed import Security, rpc
 
 from gaussiandir import Cancelled, InputError
 from gaussiandir.cluster import client
-from gaussiandir.cluster import local as cluster_local
 from gaussiandir.cluster.job import open_job
 from gaussiandir.cluster.workers import Scheduler, open_workers
 from gaussiandir.progress import Progress
@@ -104,7 +103,7 @@ def answers(address, security):
 
 
 def test_a_task_that_kills_every_worker_is_given_up(monkeypatch):
-    monkeypatch.setitem(cluster_local._CONFIG, "distributed.scheduler.allowed-failures", 1)
+    monkeypatch.setitem(client._CONFIG, "distributed.scheduler.allowed-failures", 1)
     with local(1) as workers, pytest.raises(InputError, match="killed every worker"):
         mapped(workers, lambda _: os.kill(os.getpid(), signal.SIGKILL), [1])
 
@@ -120,7 +119,7 @@ def test_cancelling_ends_a_running_task(tmp_path):
 
 
 def test_a_worker_that_cannot_start_says_why(monkeypatch):
-    monkeypatch.setattr(cluster_local, "_SERVE", cluster_local._SERVE.replace("from gaussiandir", "from absent"))
+    monkeypatch.setattr(client, "_SERVE", client._SERVE.replace("from gaussiandir", "from absent"))
     with local(1) as workers, pytest.raises(InputError, match=r"could not start .*absent"):
         mapped(workers, abs, [1])
 

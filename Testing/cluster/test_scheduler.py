@@ -47,7 +47,7 @@ def test_credentials_come_from_files_or_from_dasks_configuration(secured):
 @pytest.mark.parametrize(
     ("scheme", "files", "message"),
     [
-        ("tls", (), "needs the certificate of its authority. Give --tls-ca-file"),
+        ("tls", (), "needs the certificate of its authority. Give `tls_ca_file`"),
         ("tls", ("cert",), "needs your certificate"),
         ("tls", ("cert", "cert"), "key is missing"),
         ("tls", ("cert", "cert", "other-key"), "does not belong"),
@@ -68,7 +68,7 @@ def test_missing_or_wrong_credentials_are_explained(secured, monkeypatch, scheme
 
 
 def test_credentials_without_a_scheduler_are_refused():
-    with pytest.raises(InputError, match="Give its --scheduler"):
+    with pytest.raises(InputError, match="Give its `scheduler`"):
         chosen_scheduler(None, None, "cert.pem", None)
 
 

@@ -1,8 +1,10 @@
+import ast
 import errno
 import os
 import pickle
 import subprocess
 import sys
+from functools import cache as remembered
 from pathlib import Path
 
 import numba
@@ -12,6 +14,7 @@ from gaussiandir.compiled import cache
 from gaussiandir.compiled.kernels import on_compilation, serial_kernel
 
 needs_permissions = pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions")
+PACKAGE = Path(cache.__file__).parents[1]
 
 
 def tripled(value):
@@ -58,6 +61,69 @@ def test_a_kernel_of_other_sources_is_replaced(tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "_shared_sources", lambda: b"an update")
     assert [compiles(), compiles()] == [True, False]
     assert len(list(tmp_path.glob("*/*/*"))) == 1
+
+
+@remembered
+def definitions(file):
+    """What gives each of a module's names its meaning: a statement, or the file and the name that it is taken from."""
+    found = {}
+    for node in ast.parse(file.read_text("utf-8")).body:
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("gaussiandir"):
+            place = PACKAGE.joinpath(*node.module.split(".")[1:])
+            for alias in node.names:
+                source = (
+                    (place / f"{alias.name}.py", None) if place.is_dir() else (place.with_suffix(".py"), alias.name)
+                )
+                found[alias.asname or alias.name] = source
+        elif isinstance(node, ast.FunctionDef | ast.ClassDef):
+            found[node.name] = node
+        elif isinstance(node, ast.Assign | ast.AnnAssign):
+            found |= dict.fromkeys(names_in(node, ast.Store), node)
+    return found
+
+
+def names_in(node, use=ast.Load):
+    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, use)}
+
+
+def files_behind(file, name):
+    """Every file with code or constants that this name leads to. A whole module leads wherever its names do."""
+    seen, waiting = set(), [(file, name)]
+    while waiting:
+        file, name = entry = waiting.pop()
+        if entry in seen or not file.is_file():
+            continue
+        seen.add(entry)
+        if name is None:
+            waiting += [(file, each) for each in definitions(file)]
+        elif isinstance(meaning := definitions(file).get(name), tuple):
+            waiting.append(meaning)
+        elif meaning:
+            waiting += [(file, each) for each in names_in(meaning)]
+    return {file for file, _ in seen}
+
+
+def test_the_seal_covers_every_file_that_a_kernel_is_compiled_from():
+    decorators = [(PACKAGE / "compiled/kernels.py", name) for name in ("kernel", "serial_kernel")]
+    borrowed = {}
+    for file in PACKAGE.rglob("*.py"):
+        for name, node in definitions(file).items():
+            used = {each for decorator in getattr(node, "decorator_list", ()) for each in names_in(decorator)}
+            if any(definitions(file).get(each) in decorators for each in used):
+                borrowed |= dict.fromkeys(files_behind(file, name) - {file}, name)  # Its own file is sealed anyway.
+    folders = {file.relative_to(PACKAGE).parts[0]: kernel for file, kernel in borrowed.items()}
+    assert folders.keys() == set(cache._SHARED_FOLDERS), folders
+
+
+@pytest.mark.parametrize("folder", cache._SHARED_FOLDERS)
+def test_an_edit_at_any_depth_of_those_folders_breaks_the_seal(tmp_path, monkeypatch, folder):
+    monkeypatch.setattr(cache, "_PACKAGE", tmp_path)
+    monkeypatch.setattr(cache, "_shared_sources", cache._shared_sources.__wrapped__)
+    (source := tmp_path / folder / "inner/piece.py").parent.mkdir(parents=True)
+    source.write_text("WIDTH = 16")
+    assert [compiles(), compiles()] == [True, False]
+    source.write_text("WIDTH = 32")
+    assert compiles()
 
 
 @pytest.mark.parametrize("number", [errno.EROFS, errno.ENOSPC])

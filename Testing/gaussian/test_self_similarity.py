@@ -5,7 +5,7 @@ from support import oblique_grid
 from synthetic import QUICK, KnownPair, rigid
 
 import gaussiandir
-from gaussiandir.gaussian.similarity.self_similarity import descriptors
+from gaussiandir.gaussian.similarity.measures import descriptors
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.images.itk import image_of, volume_of
 

@@ -60,7 +60,7 @@ def test_messages_name_the_file_asked_for(tmp_path):
 
 
 def test_file_that_appears_meanwhile_is_kept(tmp_path):
-    with pytest.raises(InputError, match="--overwrite"), whole_file(tmp_path / "a", overwrite=False) as partial:
+    with pytest.raises(InputError, match="`overwrite=True`"), whole_file(tmp_path / "a", overwrite=False) as partial:
         partial.write_text("ours")
         fill(tmp_path, {"a": "theirs"})
     assert contents(tmp_path) == {"a": "theirs"}
@@ -77,7 +77,7 @@ def test_file_is_written_through_a_link(tmp_path):
 def test_early_refusals(tmp_path, monkeypatch):
     fill(tmp_path, OLD)
     (tmp_path / "alias").symlink_to("transform.h5")
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="`overwrite=True`"):
         check_writable_file(tmp_path / "notes.txt", overwrite=False)
     with pytest.raises(InputError, match="also an input"):
         check_writable_file(tmp_path / "transform.h5", overwrite=True, inputs=[tmp_path / "gone", tmp_path / "alias"])
@@ -85,7 +85,7 @@ def test_early_refusals(tmp_path, monkeypatch):
         check_writable_file(tmp_path, overwrite=True)
     with pytest.raises(InputError, match=r"notes\.txt is not a folder"):
         check_writable_file(tmp_path / "notes.txt" / "a" / "b.csv", overwrite=True)
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="`overwrite=True`"):
         check_writable_folder(tmp_path, overwrite=False, owned=OWNED)
     with pytest.raises(InputError, match="also an input"):
         check_writable_folder(tmp_path, overwrite=True, owned=OWNED, inputs=iter([tmp_path / "alias"]))
@@ -167,7 +167,7 @@ def test_what_we_did_not_write_is_kept_and_overwrite_is_not_advised(tmp_path, th
     fill(tmp_path, theirs)
     with pytest.raises(InputError, match="Move") as refusal:
         save_result(tmp_path, overwrite)
-    assert "--overwrite" not in str(refusal.value) and "holds a result" not in str(refusal.value)
+    assert "`overwrite" not in str(refusal.value) and "holds a result" not in str(refusal.value)
     assert contents(tmp_path) == theirs
 
 

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from support import oblique_grid
 
-from gaussiandir.gaussian.backends.interface import HostWork
 from gaussiandir.gaussian.backends.numba_backend import NumbaBackend
 from gaussiandir.gaussian.model import Gaussians
 from gaussiandir.geometry.grid import Volume
@@ -56,14 +55,14 @@ def test_positions_that_are_not_numbers_are_refused(backend):
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize(("blur", "dtype"), [(0, np.float32), (0.5, np.int16), (4, np.float32)])
 def test_the_pyramid_is_the_host_s(backend, shape, blur, dtype):
-    ours, expected = (each.coarsened(noise(shape, dtype), blur) for each in (backend, HostWork()))
+    ours, expected = (each.coarsened(noise(shape, dtype), blur) for each in (backend, NumbaBackend()))
     assert ours.grid.matches(expected.grid) and ours.array.dtype == np.float32
     np.testing.assert_allclose(ours.array, expected.array, atol=1e-3)
 
 
 def test_a_mask_is_blurred_into_shares(backend):
     mask = Volume(noise(SHAPES[0]).array > 100, oblique_grid(SHAPES[0]))
-    np.testing.assert_allclose(backend.coarsened(mask, 3).array, HostWork().coarsened(mask, 3).array, atol=1e-5)
+    np.testing.assert_allclose(backend.coarsened(mask, 3).array, NumbaBackend().coarsened(mask, 3).array, atol=1e-5)
 
 
 @pytest.mark.parametrize(("shape", "dtype"), [(SHAPES[0], np.float64), (SHAPES[0], np.uint16), (SHAPES[1], np.int16)])
@@ -76,7 +75,9 @@ def test_the_warp_is_the_host_s(backend, shape, dtype):
     affine = np.eye(4)
     affine[:3, 3] = grid.axes @ (0.8 * free)
     field = Volume((random.normal(0, 0.2, (*nodes.shape, 3)) * free).astype(np.float32), nodes)
-    ours, expected = (each.warped(image, onto, Transform(affine, field), 999).array for each in (backend, HostWork()))
+    ours, expected = (
+        each.warped(image, onto, Transform(affine, field), 999).array for each in (backend, NumbaBackend())
+    )
     assert ours.dtype == dtype and 0.1 < (expected == 999).mean() < 0.9
     difference = np.abs(ours.astype(float) - expected)
     assert difference.mean() < 1e-3 and difference.max() <= (1e-2 if dtype is np.float64 else 1)
@@ -86,15 +87,16 @@ def test_the_warp_by_a_linear_transform_is_the_host_s(backend):
     image, affine = noise(SHAPES[0]), np.eye(4)
     affine[:3] += np.random.default_rng(2).normal(0, 0.02, (3, 4))
     arguments = image, image.grid, Transform.linear(affine, image.grid), 999
-    np.testing.assert_allclose(backend.warped(*arguments).array, HostWork().warped(*arguments).array, atol=1e-2)
+    np.testing.assert_allclose(backend.warped(*arguments).array, NumbaBackend().warped(*arguments).array, atol=1e-2)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_samples_fill_the_host_s_cells_and_repeat_with_the_seed(backend, shape):
     fine = noise(shape)
-    image, region = HostWork().coarsened(fine, 3), Volume(np.indices(shape).sum(axis=0) % 7 > 1, fine.grid)
+    image, region = NumbaBackend().coarsened(fine, 3), Volume(np.indices(shape).sum(axis=0) % 7 > 1, fine.grid)
     ours, again, expected = (
-        each.draw_samples(image, region, 7.0, 500, np.random.default_rng(5)) for each in (backend, backend, HostWork())
+        each.draw_samples(image, region, 7.0, 500, np.random.default_rng(5))
+        for each in (backend, backend, NumbaBackend())
     )
     np.testing.assert_array_equal(ours.bundles, again.bundles)
     np.testing.assert_array_equal(ours.cells, expected.cells)

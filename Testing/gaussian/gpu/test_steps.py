@@ -6,14 +6,11 @@ import pytest
 torch = pytest.importorskip("torch")
 pytest.importorskip("triton")
 from gaussiandir.gaussian.backends import self_check  # noqa: E402
-from gaussiandir.gaussian.backends.gpu import descent  # noqa: E402
+from gaussiandir.gaussian.backends.gpu import backend as triton_backend  # noqa: E402
 from gaussiandir.gaussian.backends.gpu.backend import TritonBackend  # noqa: E402
 from gaussiandir.gaussian.backends.gpu.device import Device  # noqa: E402
-from gaussiandir.gaussian.backends.interface import (  # noqa: E402
-    AdamState,
-    HostWork,
-    Steps,
-)
+from gaussiandir.gaussian.backends.interface import AdamState, Steps  # noqa: E402
+from gaussiandir.gaussian.backends.numba_backend import NumbaBackend  # noqa: E402
 from gaussiandir.gaussian.backends.torch_backend import TorchBackend  # noqa: E402
 from gaussiandir.settings import Settings  # noqa: E402
 
@@ -75,13 +72,13 @@ def test_with_a_gpu_s_tiles_the_order_of_the_bundles_changes_no_bit(device):
 
 
 def test_buffers_and_graphs_follow_the_gaussians_as_they_are_pruned_and_cloned(device, monkeypatch):
-    monkeypatch.setattr(descent, "STEPS_IN_A_GRAPH", 2)
+    monkeypatch.setattr(triton_backend, "STEPS_IN_A_GRAPH", 2)
     backend, problem = TritonBackend(replace(device, elements=512)), self_check.trial(Settings())
     state, random = problem.state, np.random.default_rng(3)
     # Fewer Gaussians, more in the same buffers, then more than the buffers hold.
     for count, length in ((75, 4), (40, 1), (90, 3), (400, 3)):
         state = AdamState(*(np.resize(array, (count, 8)) for array in state))
-        neighbours = HostWork().nearest(state.rows[:, :3], problem.samples.cell_centres, 24)
+        neighbours = NumbaBackend().nearest(state.rows[:, :3], problem.samples.cell_centres, 24)
         batches, factors = problem.samples.batches(length, 37 * 16, random), random.random(length, np.float32)
         arguments = problem.objective, state, Steps(neighbours, batches, factors, 0.01)
         given, ours, expected = np.array(state), backend.descend(*arguments), TorchBackend("cpu").descend(*arguments)

@@ -10,7 +10,8 @@ from stack_support import noise, write_ome_zarr
 
 from gaussiandir import InputError
 from gaussiandir.io.images.image_files import read_grid, read_image
-from gaussiandir.io.images.large import fingerprint, open_image, parse_voxel_size
+from gaussiandir.io.images.large import fingerprint, open_image
+from gaussiandir.io.images.stacks import parse_voxel_size
 
 VOXELS = noise()
 BOX = np.s_[1:5, 9:35, 3:40]
@@ -49,7 +50,7 @@ def test_one_number_is_a_cube(given):
     "given", ["", "5,10 um", "6,45,6,45,10", "1,1,0", "1,1,-1", "1,1,nan", "5 px", "1um 1um 1mm", []]
 )
 def test_unclear_voxel_size_is_refused(given):
-    with pytest.raises(InputError, match="--voxel-size"):
+    with pytest.raises(InputError, match="`voxel_size="):
         parse_voxel_size(given)
 
 
@@ -69,7 +70,7 @@ def test_unclear_voxel_size_is_refused(given):
 )
 def test_stack_without_a_voxel_size_asks_for_one(tmp_path, options):
     tifffile.imwrite(path := tmp_path / "brain.TIF", VOXELS, **options)
-    with pytest.raises(InputError, match=r"fixed image .*brain.TIF does not state.*--voxel-size"):
+    with pytest.raises(InputError, match=r"fixed image .*brain.TIF does not state.*`voxel_size="):
         open_image(path, "fixed image")
     check(open_image(path, "image", "4,5,10"))
 
@@ -189,7 +190,7 @@ def test_ome_zarr(tmp_path, version):
 
 def test_ome_zarr_in_another_order_without_units(tmp_path):
     path = write_ome_zarr(tmp_path / "a.zarr", VOXELS.T.astype(">u2"), "xyz", unit=None)
-    with pytest.raises(InputError, match="--voxel-size"):
+    with pytest.raises(InputError, match="`voxel_size="):
         open_image(path, "image")
     check(open_image(path, "image", "4,5,10"))
 

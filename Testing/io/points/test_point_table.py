@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from gaussiandir.errors import InputError
 from gaussiandir.io.points.point_files import read_points
-from gaussiandir.io.points.point_list import UnusablePoints
 from gaussiandir.io.points.table import parse_table
+from gaussiandir.io.tables import UnusableText
 
 EXPECTED = [[1.5, -2, 30.25], [4, 5.5, -6]]
 
@@ -102,8 +102,8 @@ def test_decimal_and_thousands_marks(tmp_path, text, expected):
         ("depth,height,width\n1,2,3\n", "line 1: .* which column is which"),
         ("x1,y1,z1,x2,y2,z2\n1,2,3,4,5,6\n", "Put a header"),
         ("fixed x,fixed y,moving x,moving y\n1,2,3,4\n", "'fixed x' and 'moving x' could each be x"),
-        ("i,j,k\n1,2,3\n", "--voxel-indices"),
-        ("x (voxels),y (voxels)\n1,2\n", "--voxel-indices"),
+        ("i,j,k\n1,2,3\n", "`voxel_indices=True`"),
+        ("x (voxels),y (voxels)\n1,2\n", "`voxel_indices=True`"),
         ("x (in),y (in)\n1,2\n", "unit in 'x \\(in\\)' is unknown"),
         ("x,y\ncm,cm\n1,2\n", "line 2: 'cm' is not a number"),
         ("# frame: RAS\nx,y,z\n1,2,3\n", "line 1: it mentions RAS"),
@@ -123,6 +123,6 @@ def test_doubtful_tables_are_refused(tmp_path, text, message):
 def test_any_text_gives_finite_points_or_a_message(pieces):
     try:
         points, lines = parse_table("".join(pieces), voxel_indices=False)
-    except UnusablePoints:
+    except UnusableText:
         return
     assert points.coordinates.shape in ((len(lines), 2), (len(lines), 3)) and np.isfinite(points.coordinates).all()

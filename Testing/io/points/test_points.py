@@ -71,8 +71,8 @@ def test_indices_on_a_2d_image(tmp_path):
         ("1 1 1\n0 1 1\n", r"line 2: voxel \(0, 1, 1\) is outside the 31×26×20 image.*counted from 1"),
         ("1 1 21\n", "outside"),
         ("1 1\n", "image is 3D"),
-        ("x (mm),y (mm),z (mm)\n1,1,1\n", "Leave out --voxel-indices"),
-        ("point\n1\n1 1 1\n", "Leave out --voxel-indices"),
+        ("x (mm),y (mm),z (mm)\n1,1,1\n", "Leave out `voxel_indices`"),
+        ("point\n1\n1 1 1\n", "Leave out `voxel_indices`"),
     ],
 )
 def test_things_that_are_not_indices_of_this_image(tmp_path, text, message):

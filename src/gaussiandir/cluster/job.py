@@ -12,22 +12,22 @@ import pickle
 import shutil
 import socket
 import stat
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gaussiandir.cluster.watched_input import Reading, WatchedVoxels, noting_readings
+from gaussiandir.cluster.watched_input import Reading, WatchedVoxels, noted_readings
 from gaussiandir.cluster.workers import Workers
 from gaussiandir.errors import InputError
 from gaussiandir.extras import require
 from gaussiandir.io.atomic import write_failure
 from gaussiandir.io.durable import write_durably
 from gaussiandir.io.images.zarr_voxels import before_writing
-from gaussiandir.io.result_members import JOB_LOCK, JOB_RECIPE, LITTER, UNFINISHED
+from gaussiandir.io.result_members import JOB_LOCK, JOB_RECIPE, LITTER, UNFINISHED, checksum_of
 from gaussiandir.progress import Progress
 from gaussiandir.version import __version__
 
@@ -55,14 +55,16 @@ def _attempt(task: Callable[[Any], Any], mark: Path, item: Any) -> _Outcome:
             raise InputError(f"{mark.parent} was emptied while the work went on. Run the command again.")
         files.update(chunks)
 
-    with before_writing(note), noting_readings() as readings:
-        try:
-            result = task(item)
-        except InputError:
-            if all(reading.checksum is not None for reading in readings):
-                raise
-            result = None  # Only the job can tell whether the input or the worker is at fault.
-    written = {Path(file).relative_to(mark.parent).as_posix(): _checksum(Path(file)) for file in sorted(files)}
+    context, readings = copy_context(), list[Reading]()
+    context.run(before_writing.set, note)
+    context.run(noted_readings.set, readings)
+    try:
+        result = context.run(task, item)
+    except InputError:
+        if all(reading.checksum is not None for reading in readings):
+            raise
+        result = None  # Only the job can tell whether the input or the worker is at fault.
+    written = {Path(file).relative_to(mark.parent).as_posix(): checksum_of(Path(file)) for file in sorted(files)}
     return _Outcome(result, written, readings, socket.gethostname())
 
 
@@ -242,10 +244,6 @@ def _finished_work(folder: Path, is_intact: Callable[[Path, int], bool], progres
 
 def _is_intact(file: Path, checksum: int) -> bool:
     try:
-        return _checksum(file) == checksum
+        return checksum_of(file) == checksum
     except OSError:
         return False
-
-
-def _checksum(file: Path) -> int:
-    return zlib.crc32(file.read_bytes())

@@ -7,7 +7,6 @@ import hashlib
 import os
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,17 +35,7 @@ class Reading:
     checksum: int | None
 
 
-_readings: ContextVar[list[Reading]] = ContextVar("readings")
-
-
-@contextmanager
-def noting_readings() -> Iterator[list[Reading]]:
-    readings: list[Reading] = []
-    token = _readings.set(readings)
-    try:
-        yield readings
-    finally:
-        _readings.reset(token)
+noted_readings: ContextVar[list[Reading]] = ContextVar("noted_readings")
 
 
 class WatchedVoxels:
@@ -79,7 +68,8 @@ class WatchedVoxels:
         finally:
             dates = before if before == _digest(map(_dates, files)) else None
             if self._known is None:
-                _readings.get().append(Reading(self.role, box, dates, None if values is None else _checksum(values)))
+                checksum = None if values is None else _checksum(values)
+                noted_readings.get().append(Reading(self.role, box, dates, checksum))
             elif dates != self._known_dates(files):
                 raise InputError(
                     f"The {self.role} {self._source} has changed, or its disk has gone, since the work began. "

@@ -15,11 +15,10 @@ from gaussiandir.progress import Progress
 if TYPE_CHECKING:
     from distributed import Security
 
-if TYPE_CHECKING:
     from gaussiandir.cluster.client import Cluster
 
 CredentialFile = str | os.PathLike[str] | None
-FLAGS = "`tls_ca_file`, `tls_cert` and `tls_key`"
+TLS_OPTIONS = "`tls_ca_file`, `tls_cert` and `tls_key`"
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ def _check_credentials(security: "Security") -> None:
     if not (ca_file and cert):
         raise InputError(
             f"A tls:// scheduler needs {'your certificate' if ca_file else 'the certificate of its authority'}. "
-            f"Give {FLAGS}, or set distributed.comm.tls in Dask's configuration."
+            f"Give {TLS_OPTIONS}, or set distributed.comm.tls in Dask's configuration."
         )
     named = {"authority's certificate": ca_file, "certificate": cert, "key": key}
     # Dask's configuration may hold the text itself, which no message must show.
@@ -101,7 +100,7 @@ def _check_credentials(security: "Security") -> None:
         security.get_connection_args("client")
     except ssl.SSLError as error:
         raise InputError(
-            f"The TLS key is missing, is not in PEM format, or does not belong to the certificate. Check {FLAGS}."
+            f"The TLS key is missing, is not in PEM format, or does not belong to the certificate. Check {TLS_OPTIONS}."
         ) from error
 
 
@@ -190,8 +189,7 @@ def open_workers(
     """
 
     def connect() -> "Cluster":
-        from gaussiandir.cluster.client import UsersCluster
-        from gaussiandir.cluster.local import LocalProcesses
+        from gaussiandir.cluster.client import LocalProcesses, UsersCluster
 
         if scheduler is None:
             return LocalProcesses(count, threads, memory, retry, temporary)

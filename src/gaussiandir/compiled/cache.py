@@ -21,6 +21,7 @@ from numba.core.runtime import rtsys
 from numba.misc.appdirs import AppDirs
 
 _PACKAGE = Path(__file__).parents[1]
+_SHARED_FOLDERS = "compiled", "gaussian", "geometry"  # A kernel anywhere may hold code or constants from these.
 _SUFFIX = ".nbi"  # One of Numba's, so that whatever clears its caches clears this one.
 _SEAL_BYTES = hashlib.sha256().digest_size
 _OTHERS_WRITE = stat.S_IWGRP | stat.S_IWOTH
@@ -122,7 +123,5 @@ def _source(file: str) -> bytes:
 
 @cache
 def _shared_sources() -> bytes:
-    """A kernel holds inlined code from any of these."""
-    folders = "compiled", "gaussian", "geometry"
-    files = sorted(file for folder in folders for file in (_PACKAGE / folder).rglob("*.py"))
+    files = sorted(file for folder in _SHARED_FOLDERS for file in (_PACKAGE / folder).rglob("*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).digest()

@@ -74,7 +74,6 @@ def limited_threads(count: int | None) -> Iterator[int]:
 @contextmanager
 def on_compilation(notify: Callable[[], None]) -> Iterator[None]:
     """Call `notify` whenever a kernel has to be compiled because the disk cache lacks it."""
-
     caller = threading.current_thread()
 
     class Listener(event.Listener):

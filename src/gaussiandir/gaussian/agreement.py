@@ -26,7 +26,7 @@ class _Cells:
 
 
 def _compared(part: Part, fixed_to_moving: Transform) -> _Cells:
-    (points, fixed), moving = part.held_out, part.alike[1]
+    (points, fixed), moving = part.held_out, part.comparable[1]
     indices = moving.image.grid.world_to_index(fixed_to_moving.map_points(points)).reshape(-1, BUNDLE, 3)
     values = values_at(moving.image.array, indices, np.nan)
     counts = ~np.isnan(values)
@@ -50,9 +50,9 @@ def agreement(part: Part, fixed_to_moving: Transform) -> dict[str, float]:
     return {"correlation": cells.overall, "local_correlation": local, "overlap": cells.overlap}
 
 
-def improves_on(part: Part, bent: Transform, linear: Transform, times: float = 1) -> bool:
+def improves_on(part: Part, deformable: Transform, linear: Transform, times: float = 1) -> bool:
     """Whether a field explains more than noise and interpolation: a little everywhere, or a lot in some place."""
-    after, before = _compared(part, bent), _compared(part, linear)
+    after, before = _compared(part, deformable), _compared(part, linear)
     weights, gains = np.minimum(after.weights, before.weights), after.local - before.local
     marked = weights @ (gains > 0.25) - weights @ (gains < -0.25)
     left = weights @ (1 - before.local)

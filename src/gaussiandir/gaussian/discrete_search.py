@@ -6,7 +6,7 @@ from gaussiandir.compiled import lanes
 from gaussiandir.compiled.kernels import kernel, prange
 from gaussiandir.gaussian.intensities import Scan, coarsened_scan
 from gaussiandir.gaussian.model import Gaussians
-from gaussiandir.gaussian.similarity.self_similarity import descriptors, laid_on
+from gaussiandir.gaussian.similarity.measures import descriptors, laid_on
 from gaussiandir.geometry.filters import blurred
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.resample import mask_on, resampled

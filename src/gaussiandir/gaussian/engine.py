@@ -13,8 +13,8 @@ from gaussiandir.gaussian.anatomy.sliding import LungsAlone, SlidingLungs
 from gaussiandir.gaussian.backends.interface import Backend
 from gaussiandir.gaussian.discrete_search import searched_motion
 from gaussiandir.gaussian.field import GaussianField
-from gaussiandir.gaussian.guidance import Guidance, PointPairs
-from gaussiandir.gaussian.linear.polish import polished
+from gaussiandir.gaussian.guidance import GuidedMotion, PointPairs
+from gaussiandir.gaussian.linear.refinement import polished
 from gaussiandir.gaussian.model import frame_to_world
 from gaussiandir.gaussian.plan import Plan, levels, with_effort
 from gaussiandir.gaussian.preparation import Prepared
@@ -27,7 +27,7 @@ from gaussiandir.geometry.unfold import covering_lattice, unfolded
 from gaussiandir.progress import Progress
 
 
-def anatomy_of(plan: Plan, *, is_masked: bool, is_refining: bool) -> Anatomy:
+def _anatomy_of(plan: Plan, *, is_masked: bool, is_refining: bool) -> Anatomy:
     """A mask takes the place of a region. The heart is found by its motion, and a refinement has none left to find."""
     if plan.sliding == "lungs":
         return SlidingLungs()
@@ -106,15 +106,15 @@ def _searched_start(pair: Pair, part: Part, affine: np.ndarray, backend: Backend
     return Start(GaussianField(gaussians, 16, backend), skipped=skipped)
 
 
-def _bent(pair: Pair, plan: Plan, anatomy: Anatomy, parts: list[Part], affine: np.ndarray, context: Context) -> Fit:
+def _deformed(pair: Pair, plan: Plan, anatomy: Anatomy, parts: list[Part], affine: np.ndarray, context: Context) -> Fit:
     progress, pairs, grid, random = context.progress, context.pairs, pair.fixed.grid, np.random.default_rng(plan.seed)
-    guidance = Guidance.of(pairs, frame_to_world(grid), affine, grid.free_axes) if pairs else None
+    guidance = GuidedMotion.of(pairs, frame_to_world(grid), affine, grid.free_axes) if pairs else None
     fields: list[GaussianField] = []
     for number, part in enumerate(parts):
         ends = 0.85 * np.array([number, number + 1]) / len(parts)
         stage = progress.part(ends[0], ends[1], f"Fitting the {part.name}")
         if before := context.neighbour.get(part.name):
-            start = Start(neighbour=before)
+            start = Start(previous_phase=before)
         elif part.plan.discrete_search == "on" and not fields and not plan.lattice:
             start = _searched_start(pair, part, affine, context.backend)
         else:
@@ -134,7 +134,7 @@ def _bent(pair: Pair, plan: Plan, anatomy: Anatomy, parts: list[Part], affine: n
 
 def fit(prepared: Prepared, context: Context) -> Fit:
     pair, plan, progress, pairs = prepared.pair, with_effort(prepared.plan), context.progress, context.pairs
-    anatomy = anatomy_of(plan, is_masked=pair.fixed.mask is not None, is_refining=bool(pairs and pairs.local))
+    anatomy = _anatomy_of(plan, is_masked=pair.fixed.mask is not None, is_refining=bool(pairs and pairs.local))
     parts = anatomy.parts(pair, plan)
     if not all(part.region.array.any() for part in parts):
         raise InputError(
@@ -148,13 +148,13 @@ def fit(prepared: Prepared, context: Context) -> Fit:
     has_organ = plan.sliding != "none" or plan.region != "all"
     may_refit = not has_organ and prepared.shows_changes and not pairs
     start = _start_of_field(parts[-1], affine, prepared.alignment.headers) if has_organ else affine
-    found = _bent(
+    found = _deformed(
         pair, plan, anatomy, parts, start, replace(context, progress=progress.part(0, 0.7 if may_refit else 1))
     )
     if may_refit and (patches := unexplained(parts[0], found.fixed_to_moving)):
         part = without_patches(parts[0], patches, affine)
         again = replace(context, progress=progress.part(0.7, 1))
-        found = replace(_bent(pair, plan, anatomy, [part], start, again), uncut=parts[0])
+        found = replace(_deformed(pair, plan, anatomy, [part], start, again), uncut=parts[0])
     if plan.subjects == "same" and plan.prealign == "rigid" and not pairs:
         linear = Transform.linear(affine, pair.fixed.source)
         # A first look at the rough pose spares most pairs the work of a sharper one.

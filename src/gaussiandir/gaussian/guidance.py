@@ -42,7 +42,7 @@ class PointPairs:
 
 
 @dataclass(frozen=True)
-class Guidance:
+class GuidedMotion:
     """The displacement that is wanted at each point, in the engine's frame."""
 
     points: np.ndarray
@@ -53,8 +53,8 @@ class Guidance:
         points = apply(np.linalg.inv(frame_to_world), pairs.fixed) * free_axes
         return cls(points, apply(np.linalg.inv(affine @ frame_to_world), pairs.moving) * free_axes - points)
 
-    def only(self, chosen: np.ndarray) -> "Guidance | None":
-        return Guidance(self.points[chosen], self.motion[chosen]) if chosen.any() else None
+    def only(self, chosen: np.ndarray) -> "GuidedMotion | None":
+        return GuidedMotion(self.points[chosen], self.motion[chosen]) if chosen.any() else None
 
     def correction(self, field: Callable[[np.ndarray], np.ndarray], places: np.ndarray, spacing: float) -> np.ndarray:
         """A smooth motion at `places` that makes up what the field misses at the points."""

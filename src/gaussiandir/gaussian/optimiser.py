@@ -5,7 +5,7 @@ import numpy as np
 from gaussiandir.errors import InputError
 from gaussiandir.gaussian.backends.interface import MOMENTUM_DECAY, VARIANCE_DECAY, AdamState, Backend, Objective, Steps
 from gaussiandir.gaussian.field import GaussianField
-from gaussiandir.gaussian.guidance import Guidance
+from gaussiandir.gaussian.guidance import GuidedMotion
 from gaussiandir.gaussian.model import (
     CENTRE,
     ORIENTATION,
@@ -115,7 +115,7 @@ def optimise(
     backend: Backend,
     random: np.random.Generator,
     progress: Progress,
-    guidance: Guidance | None,
+    guidance: GuidedMotion | None,
 ) -> Gaussians:
     """Both sets of Gaussians, after fitting the `learning` ones."""
     state = _initial_state(learning, resting, level.spacing, plan, free_axes)

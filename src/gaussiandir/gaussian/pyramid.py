@@ -10,7 +10,7 @@ from gaussiandir.compiled.vectors import with_wide_rows
 from gaussiandir.gaussian.anatomy.parts import Part
 from gaussiandir.gaussian.backends.interface import Backend, Objective
 from gaussiandir.gaussian.field import Detail, GaussianField
-from gaussiandir.gaussian.guidance import Guidance
+from gaussiandir.gaussian.guidance import GuidedMotion
 from gaussiandir.gaussian.intensities import Scan
 from gaussiandir.gaussian.model import TRANSLATION, Gaussians, frame_to_world
 from gaussiandir.gaussian.optimiser import left_uncovered, nodes_near, optimise, seeded
@@ -53,9 +53,9 @@ class Start:
 
     field: GaussianField | None = None
     # Fitted on the same levels to a similar moving image. Each level begins with what this one added there.
-    neighbour: GaussianField | None = None
+    previous_phase: GaussianField | None = None
     skipped: int = 0  # coarsest levels that are left out
-    guidance: Guidance | None = None
+    guidance: GuidedMotion | None = None
 
 
 def objective_of(
@@ -94,9 +94,10 @@ def fit_field(
     moving, to_world = plan.measure.placed(part.moving, fixed.grid, affine), frame_to_world(fixed.grid)
     if plan.lattice:
         lattice = LatticeStart.over(region, plan.lattice)
-        fixed, region, start = lattice.stretched(fixed), lattice.stretched(region), Start(neighbour=start.neighbour)
+        fixed, region = lattice.stretched(fixed), lattice.stretched(region)
+        start = Start(previous_phase=start.previous_phase)
         to_world, plan = to_world / [*lattice.stretch, 1], replace(plan, spacing=lattice.spacing)
-        guidance = guidance and Guidance(guidance.points * lattice.stretch, guidance.motion * lattice.stretch)
+        guidance = guidance and GuidedMotion(guidance.points * lattice.stretch, guidance.motion * lattice.stretch)
     ladder, field, details = levels(plan)[start.skipped :], None, []
     ends = np.cumsum([0, *(level.steps for level in ladder)]) / sum(level.steps for level in ladder)
     for number, level in enumerate(ladder):
@@ -113,8 +114,8 @@ def fit_field(
         centres = lattice.centres if lattice and level is ladder[-1] else nodes_near(samples, level.spacing)
         inherited = seeded(centres, level.spacing, plan, field or start.field)
         learning = Gaussians(inherited.rows.copy())
-        if start.neighbour:
-            learning.rows[:, TRANSLATION] += start.neighbour.details[number].at(learning.centres, level.spacing)
+        if start.previous_phase:
+            learning.rows[:, TRANSLATION] += start.previous_phase.details[number].at(learning.centres, level.spacing)
         resting = left_uncovered(field.gaussians, learning, level.spacing) if field else Gaussians(learning.rows[:0])
         gaussians = optimise(
             learning, resting, objective, samples, level, plan, fixed.grid.free_axes, backend, random, stage, guidance

@@ -32,7 +32,7 @@ class Grid:
     axes: np.ndarray
     origin: np.ndarray
     dimension: int = 3
-    nifti_forms: dict[str, Any] | None = None  # where other readers put this world; see io/nifti_forms.py
+    nifti_forms: dict[str, Any] | None = None  # where other readers put this world; see io/images/nifti_forms.py
 
     @property
     def spacing(self) -> np.ndarray:

@@ -71,6 +71,13 @@ def resampled(
     return Volume(out, onto)
 
 
+def points_within(mask: Volume, most: int) -> np.ndarray:
+    """The world points of at most so many of a mask's voxels, spread over all of it."""
+    voxels = np.flatnonzero(mask.array)
+    chosen = np.unravel_index(voxels[:: len(voxels) // most + 1], mask.grid.shape)
+    return mask.grid.index_to_world(np.column_stack(chosen))
+
+
 def mask_on(mask: Volume, grid: Grid) -> np.ndarray:
     """A boolean mask's voxels on another grid."""
     return (

@@ -17,8 +17,8 @@ _ATTEMPTS = 30
 _VISITS_PER_NODE, _SMALL = 15, 300_000
 # Mending aims this much above the limit, or neighbouring cells would hand a fold back and forth for long.
 _OVERSHOOT = 1.5
+_LEAST_JACOBIAN = 0.01  # of an inverse
 Cell = tuple[int, int, int]
-_LEAST_JACOBIAN = 0.01
 
 
 @inlined

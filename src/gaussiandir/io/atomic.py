@@ -60,7 +60,7 @@ def copy_access(earlier: Path, successor: Path) -> None:
 def check_writable_file(path: str | os.PathLike[str], *, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
     """Refuse, before any work is done, an output file that cannot or must not be written."""
     path = Path(path)
-    with _explaining_failures(path):
+    with writing(path):
         _check_not_an_input(path, inputs)
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is a folder or a device. Give the name of a file to write.")
@@ -78,7 +78,7 @@ def check_writable_folder(
     result as far as that is still as it was written. Any other file in the folder is the user's.
     """
     path, inputs = Path(path), list(inputs)
-    with _explaining_failures(path):
+    with writing(path):
         _check_can_write_in(_followed(path), path)
         ours = our_members(path, owned)
         present = sorted(name for name in _replaced(path, owned) if os.path.lexists(path / name))
@@ -106,7 +106,7 @@ def check_writable_folder(
 def check_writable_ome_zarr(path: str | os.PathLike[str], *, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
     """As `check_writable_file`. Of existing folders, only an empty one or an image of our own may be replaced."""
     path = Path(path)
-    with _explaining_failures(path):
+    with writing(path):
         _check_not_an_input(path, inputs)
         if path.exists() and (not path.is_dir() or any(path.iterdir())):
             if not is_our_ome_zarr(path):
@@ -123,8 +123,8 @@ def whole_ome_zarr(path: str | os.PathLike[str], *, overwrite: bool) -> Iterator
     path = Path(path)
     check_writable_ome_zarr(path, overwrite=overwrite)
     target = _followed(path)
-    with _explaining_failures(path), _parents_made(target), scratch_folder(target.parent) as staging:
-        with _explaining_failures(path, staging / target.name):
+    with writing(path), _parents_made(target), scratch_folder(target.parent) as staging:
+        with writing(path, staging / target.name):
             yield staging / target.name
         check_writable_ome_zarr(path, overwrite=overwrite)  # Another run may have finished meanwhile.
         _swap(target.parent, [target.name], staging, [target.name])
@@ -136,9 +136,9 @@ def whole_file(path: str | os.PathLike[str], *, overwrite: bool) -> Iterator[Pat
     path = Path(path)
     check_writable_file(path, overwrite=overwrite)
     target = _followed(path)
-    with _explaining_failures(path), _parents_made(target), scratch_folder(target.parent) as staging:
+    with writing(path), _parents_made(target), scratch_folder(target.parent) as staging:
         partial = staging / path.name
-        with _explaining_failures(path, partial):
+        with writing(path, partial):
             yield partial
         check_writable_file(path, overwrite=overwrite)  # Another run may have finished meanwhile.
         if target.exists():
@@ -155,8 +155,8 @@ def whole_folder(path: str | os.PathLike[str], *, overwrite: bool, owned: Collec
     remove_abandoned(target.parent)
     # An existing folder may be a mount point, or the only writable place, so staging goes inside it.
     parent = target if (is_there := target.is_dir()) else target.parent
-    with _explaining_failures(path), _parents_made(target), scratch_folder(parent, private=is_there) as staging:
-        with _explaining_failures(path, staging):
+    with writing(path), _parents_made(target), scratch_folder(parent, private=is_there) as staging:
+        with writing(path, staging):
             yield staging
         check_writable_folder(path, overwrite=overwrite, owned=owned)  # Another run may have finished meanwhile.
         if target.is_dir():
@@ -170,7 +170,7 @@ def move_result(
 ) -> None:
     """End as `whole_folder` does, with a staging folder of the caller's on the same disk, which a failure keeps."""
     check_writable_folder(path, overwrite=overwrite, owned=owned, inputs=inputs)
-    with _explaining_failures(Path(path)):
+    with writing(path):
         Path(path).mkdir(parents=True, exist_ok=True)
         _swap_members(staging, _followed(Path(path)), owned)
 
@@ -261,7 +261,7 @@ def _parents_made(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _explaining_failures(path: Path, temporary: Path | None = None) -> Iterator[None]:
+def writing(path: str | os.PathLike[str], temporary: Path | None = None) -> Iterator[None]:
     """Report failures as InputError, under the name that the user gave and not the temporary one."""
     try:
         yield
@@ -273,6 +273,6 @@ def _explaining_failures(path: Path, temporary: Path | None = None) -> Iterator[
         raise
 
 
-def write_failure(path: Path, error: OSError) -> InputError:
+def write_failure(path: str | os.PathLike[str], error: OSError) -> InputError:
     cause = error.strerror or error
     return InputError(f"Cannot write {path}: {cause}. Check the free space and permissions, or choose another place.")

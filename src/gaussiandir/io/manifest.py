@@ -6,13 +6,13 @@ import sys
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import dropwhile
 from pathlib import Path, PureWindowsPath
 
 from gaussiandir.errors import InputError
 from gaussiandir.io.dicom.series import split_series
 from gaussiandir.io.images.stacks import split_channel
-from gaussiandir.io.points.point_list import UnusablePoints
-from gaussiandir.io.tables import Row, name_in_cell, split_rows
+from gaussiandir.io.tables import Row, UnusableText, heading_words, name_in_cell, opened_text, split_table
 
 MANIFEST = "pairs.csv"
 _FILE_COLUMN = re.compile(r"(fixed|moving)(_points|_labels|_mask)?")
@@ -42,16 +42,9 @@ def read_manifest(
 ) -> list[ManifestRow]:
     """Every row, good or bad. Each needs a name, not a `reserved` one, both images, and the `required` columns."""
     path, needed = Path(path), ("name", "fixed", "moving", *required)
-    try:
-        header, *body = _table(path.read_text(encoding="utf-8-sig"))
+    with opened_text(path, str(path)) as text:
+        header, *body = _table(text)
         headings = _checked_headings(header, needed)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"Cannot read {path}: it is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
-    except UnusablePoints as error:
-        raise InputError(f"Cannot read {path}{f', line {error.line}' if error.line else ''}: {error}") from error
-
     rows: list[ManifestRow] = []
     first_lines: dict[str, int] = {}
     for row in body:
@@ -88,35 +81,30 @@ def split_part(file: Path) -> tuple[Path, str | None]:
 
 def _heading(cell: str) -> str:
     """One spelling: "Fixed Points" gives fixed_points, and "MovingImage" gives moving."""
-    words = "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell).casefold()))
-    return re.sub(r"^(fixed|moving)_image$", r"\1", words)
+    return re.sub(r"^(fixed|moving)_image$", r"\1", "_".join(heading_words(cell)))
 
 
 def _table(text: str) -> list[Row]:
     """The header and the rows below it, under the delimiter that uncovers a header."""
-    failures = []
-    for delimiter in ",;\t| ":
-        try:
-            rows = split_rows(text, delimiter)
-        except UnusablePoints as failure:
-            failures.append(failure)
-            continue
-        for index, row in enumerate(rows):
-            headings = set(map(_heading, row.cells))
-            # Split at spaces, a title could pass for a header.
-            if headings >= {"fixed", "moving"} and (delimiter != " " or "name" in headings):
-                return rows[index:]
-    if failures and "fixed" in text.casefold():
-        raise max(failures, key=lambda failure: failure.line or 0)
-    raise UnusablePoints("it has no header. Put one above the pairs, with the columns name, fixed and moving.")
+    if "fixed" in text.casefold():  # Without a header, quotation marks are not the fault to report.
+        split = split_table(text, ",;\t| ", lambda rows, delimiter: [bool(_from_header(rows, delimiter))])
+        if rows := _from_header(*split):
+            return rows
+    raise UnusableText("it has no header. Put one above the pairs, with the columns name, fixed and moving.")
+
+
+def _from_header(rows: list[Row], delimiter: str) -> list[Row]:
+    # Split at spaces, a title could pass for a header.
+    needed = {"name", "fixed", "moving"} if delimiter == " " else {"fixed", "moving"}
+    return list(dropwhile(lambda row: not needed <= set(map(_heading, row.cells)), rows))
 
 
 def _checked_headings(header: Row, needed: Sequence[str]) -> list[str]:
     headings = list(map(_heading, header.cells))
     if missing := [key for key in needed if key not in headings]:
-        raise UnusablePoints(f"the header lacks {', '.join(missing)}. It needs {', '.join(needed)}.", header.line)
+        raise UnusableText(f"the header lacks {', '.join(missing)}. It needs {', '.join(needed)}.", header.line)
     if repeated := next((key for key in headings if key and headings.count(key) > 1), None):
-        raise UnusablePoints(f"two columns are headed {repeated}. Rename or delete one.", header.line)
+        raise UnusableText(f"two columns are headed {repeated}. Rename or delete one.", header.line)
     return headings
 
 

@@ -7,6 +7,7 @@ proves nothing: a planning system writes a dose.dcm too, and a user may correct 
 import json
 import zlib
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -48,13 +49,10 @@ _BLOCK_BYTES = 2**20
 def listed_members(folder: Path) -> list[str]:
     """The extra members of the result that is in `folder` now."""
     # DICOM and the page come later, so their content marks them. Left behind, they would pass for the next result's.
-    exported = [DICOM] * is_our_dicom(folder / DICOM / REGISTRATION)
+    exported = [DICOM] * _is_our_dicom(folder / DICOM / REGISTRATION)
     exported += [QUALITY_PAGE] * is_our_page(folder / QUALITY_PAGE)
-    try:
-        listed = json.loads((folder / REPORT).read_text(encoding="utf-8-sig"))[MEMBERS_KEY]
-        return [name for name in EXTRA_MEMBERS if name in listed] + exported
-    except (OSError, ValueError, KeyError, TypeError):
-        return exported
+    listed = _json_object(folder / REPORT).get(MEMBERS_KEY)
+    return [name for name in EXTRA_MEMBERS if isinstance(listed, list) and name in listed] + exported
 
 
 def foreign_entry(member: Path) -> Path | None:
@@ -73,7 +71,7 @@ def foreign_entry(member: Path) -> Path | None:
         if member.name == DICOM:
             return name in DICOM_MEMBERS
         if member.name == WARPED_SERIES:
-            return is_our_dicom(member / name)
+            return _is_our_dicom(member / name)
         return name.isdigit()
 
     return next((entry for entry in sorted(member.iterdir()) if not is_ours(entry.name)), None)
@@ -88,7 +86,7 @@ def _foreign_among_phases(phases: Path) -> Path | None:
     return None
 
 
-def is_our_dicom(path: Path) -> bool:
+def _is_our_dicom(path: Path) -> bool:
     return _starts_with_mark(path, _OUR_MANUFACTURER, 2048)
 
 
@@ -97,20 +95,15 @@ def is_our_page(path: Path) -> bool:
 
 
 def _starts_with_mark(path: Path, mark: bytes, within: int) -> bool:
-    try:
-        if not path.is_file():
-            return False
-        with path.open("rb") as file:
-            return mark in file.read(within)
-    except OSError:
-        return False
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return mark in file.read(within)
+    return False
 
 
 def is_our_ome_zarr(path: Path) -> bool:
-    try:
-        return "gaussiandir" in json.loads((path / ".zattrs").read_bytes())
-    except (OSError, ValueError, TypeError):
-        return False
+    return "gaussiandir" in _json_object(path / ".zattrs")
 
 
 def write_record(content: Mapping[str, Any], path: Path) -> dict[str, Any]:
@@ -119,7 +112,9 @@ def write_record(content: Mapping[str, Any], path: Path) -> dict[str, Any]:
     for member in sorted(folder.glob("[!.]*")):
         # A large image has too many chunks to read again, and a mark of its own.
         files = sorted(member.rglob("*")) if member.is_dir() and member.name not in LARGE_FOLDERS else [member]
-        checksums |= {file.relative_to(folder).as_posix(): _checksum(file) for file in files if file.is_file()}
+        checksums |= {
+            file.relative_to(folder).as_posix(): f"{checksum_of(file):08x}" for file in files if file.is_file()
+        }
     record = {**content, CHECKSUMS: {name: value for name, value in checksums.items() if name != path.name}}
     path.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
     return record
@@ -129,7 +124,7 @@ def our_members(folder: Path, owned: Collection[str]) -> set[str]:
     """Of the names that a job owns, and the members of a result, those that an earlier job of its kind wrote here."""
     if set(owned) == set(DICOM_MEMBERS):
         return {
-            *[REGISTRATION] * is_our_dicom(folder / REGISTRATION),
+            *[REGISTRATION] * _is_our_dicom(folder / REGISTRATION),
             *[WARPED_SERIES] * (folder / WARPED_SERIES).is_dir(),
         }
     name, record = _record(folder, owned)
@@ -152,7 +147,7 @@ def changed_file(folder: Path, owned: Collection[str], members: Collection[str])
         file, member = folder / name, name.partition("/")[0]
         # DICOM can be exported again later, so it is known by its content.
         is_checked = member in members and member != DICOM and not file.is_symlink()
-        if is_checked and file.is_file() and file.stat().st_size and _checksum(file) != checksum:
+        if is_checked and file.is_file() and file.stat().st_size and f"{checksum_of(file):08x}" != checksum:
             return file
     return None
 
@@ -160,18 +155,23 @@ def changed_file(folder: Path, owned: Collection[str], members: Collection[str])
 def _record(folder: Path, owned: Collection[str]) -> tuple[str, dict[str, Any]]:
     if not (name := next((name for name in RECORDS if name in owned), "")):  # A DICOM export has none.
         return name, {}
-    try:
-        record = json.loads((folder / name).read_bytes())
-        is_ours = {"format_version", RECORDS[name]} <= record.keys()
-        is_whole = all(isinstance(record.get(key, {}), dict) for key in (CHECKSUMS, "files"))
-    except (OSError, ValueError, AttributeError):
-        return name, {}
+    record = _json_object(folder / name)
+    is_ours = {"format_version", RECORDS[name]} <= record.keys()
+    is_whole = all(isinstance(record.get(key, {}), dict) for key in (CHECKSUMS, "files"))
     return name, record if is_ours and is_whole else {}
 
 
-def _checksum(file: Path) -> str:
+def _json_object(path: Path) -> dict[str, Any]:
+    """Empty if the file is missing, damaged or anything else."""
+    with suppress(OSError, ValueError):
+        if isinstance(content := json.loads(path.read_bytes()), dict):
+            return content
+    return {}
+
+
+def checksum_of(file: Path) -> int:
     value = 0
     with file.open("rb") as opened:
         while block := opened.read(_BLOCK_BYTES):
             value = zlib.crc32(block, value)
-    return f"{value:08x}"
+    return value

@@ -4,19 +4,45 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from gaussiandir.io.points.point_list import UnusablePoints
+from gaussiandir.errors import InputError
 
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d+)*\.?|[.,]\d+)(e[+-]?\d+)?|[+-]?(nan|inf|infinity)", re.IGNORECASE | re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _GROUPED = {".": re.compile(r"[+-]?\d{1,3}(,\d{3})+\.\d+"), ",": re.compile(r"[+-]?\d{1,3}(\.\d{3})+,\d+")}
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]|#N/?[AV]")  # Such as #REF!, in any language.
 _FORMULA = re.compile(r"'*[=+\-@]")
+
+
+class UnusableText(Exception):
+    """A fault in a file and its remedy. `opened_text` puts the file's name in front."""
+
+    def __init__(self, problem: str, line: int | None = None) -> None:
+        super().__init__(problem)
+        self.line = line
+
+
+@contextmanager
+def opened_text(path: Path, subject: str) -> Iterator[str]:
+    """A file's text. What is wrong with it, also in the block, is an InputError that calls the file `subject`."""
+    try:
+        yield path.read_text(encoding="utf-8-sig")
+    except FileNotFoundError as error:
+        raise InputError(f"Cannot read {subject}: it does not exist. Check the path.") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {subject}: {error.strerror}. Check the path and its permissions.") from error
+    except UnicodeDecodeError as error:
+        remedy = "Save it as 'CSV UTF-8', or as plain text in UTF-8."
+        raise InputError(f"Cannot read {subject}: it is not UTF-8 text. {remedy}") from error
+    except UnusableText as error:
+        place = f"{subject}, line {error.line}" if error.line else subject
+        raise InputError(f"Cannot read {place}: {error}") from error.__cause__
 
 
 @dataclass(frozen=True)
@@ -60,32 +86,28 @@ def split_rows(text: str, delimiter: str) -> list[Row]:
             rows.append(Row(line, [cell.strip() for cell in cells], lines[line - 1].lstrip().startswith('"')))
             line = reader.line_num + 1
     except csv.Error as error:
-        raise UnusablePoints(f"cannot split it into cells ({error}). Check its quotation marks.", line) from error
+        raise UnusableText(f"cannot split it into cells ({error}). Check its quotation marks.", line) from error
     return [row for row in rows if row.filled]
 
 
-def split_by_best_delimiter(text: str) -> tuple[list[Row], str]:
-    """The rows under the delimiter that uncovers the most points, and that delimiter."""
+def split_table(text: str, delimiters: str, score: Callable[[list[Row], str], Sequence[int]]) -> tuple[list[Row], str]:
+    """The rows under the first delimiter that scores highest, and that delimiter. A leading 0 means no find."""
     splits, failures = [], []
-    for delimiter in "\t;| ,":
+    for delimiter in delimiters:
         try:
             rows = split_rows(text, delimiter)
-        except UnusablePoints as failure:
+            splits.append((tuple(score(rows, delimiter)), rows, delimiter))
+        except UnusableText as failure:
             failures.append(failure)
-            continue
-        whole = [row for row in rows if not row.is_comment and not _starts_unsplit(row)]
-        counts = [count for row in whole if (count := row.number_count) >= 2]
-        # Spaces and commas also occur inside cells, so the other delimiters win a tie.
-        splits.append(((len(counts), delimiter not in " ,", sum(counts)), rows, delimiter))
-    score, rows, delimiter = max(splits, key=lambda split: split[0], default=((0,), [], ""))
-    if score[0] == 0 and failures:
+    best, rows, delimiter = max(splits, key=lambda split: split[0], default=((0,), [], ""))
+    if not best[0] and failures:
         raise max(failures, key=lambda failure: failure.line or 0)
     return rows, delimiter
 
 
-def _starts_unsplit(row: Row) -> bool:
-    """Whether the first cell still holds several coordinates, so that the row's numbers come from a name."""
-    return not is_number(row.cells[0]) and bool(re.match(r"[+-]?\d+\.\d+[,\t][+-]?\d", row.cells[0]))
+def heading_words(cell: str) -> list[str]:
+    """In lower case, however they are joined: "Fixed points" and "FixedPoints" give the same."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell).casefold())
 
 
 def parse_numbers(rows: Sequence[Row], columns: Sequence[int], delimiter: str) -> np.ndarray:
@@ -94,7 +116,7 @@ def parse_numbers(rows: Sequence[Row], columns: Sequence[int], delimiter: str) -
     for line, cell in cells:
         if not is_number(cell):
             found = f"{cell[:40]!r} is not a number" if cell else "a coordinate is missing"
-            raise UnusablePoints(f"{found}. Correct it, or start the line with # to skip it.", line)
+            raise UnusableText(f"{found}. Correct it, or start the line with # to skip it.", line)
     mark = _decimal_mark(cells, delimiter)
     return np.array([_parse_number(cell, mark, line) for line, cell in cells]).reshape(len(rows), len(columns))
 
@@ -106,7 +128,7 @@ def _decimal_mark(cells: list[tuple[int, str]], delimiter: str) -> str:
         (line, cell), (other_line, other) = (
             (commas[0], points[0]) if len(commas) < len(points) else (points[0], commas[0])
         )
-        raise UnusablePoints(
+        raise UnusableText(
             f"{cell!r} and {other!r} (line {other_line}) have different decimal marks. "
             "Use one throughout, and no thousands separators.",
             line,
@@ -114,7 +136,7 @@ def _decimal_mark(cells: list[tuple[int, str]], delimiter: str) -> str:
     # Spreadsheets separate with semicolons just where the comma is the decimal mark.
     if commas and delimiter != ";" and all(_MAYBE_THOUSANDS.fullmatch(cell) for _, cell in commas):
         line, cell = commas[0]
-        raise UnusablePoints(
+        raise UnusableText(
             f"{cell!r} could mean {cell.replace(',', '.')} or {cell.replace(',', '')}. "
             "Use decimal points, and no thousands separators.",
             line,
@@ -129,7 +151,7 @@ def _parse_number(cell: str, mark: str, line: int) -> float:
     except ValueError:
         value = math.nan
     if not math.isfinite(value):
-        raise UnusablePoints(f"{cell[:40]!r} is not a finite number. Correct it, or remove the point.", line)
+        raise UnusableText(f"{cell[:40]!r} is not a finite number. Correct it, or remove the point.", line)
     return value
 
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from gaussiandir.geometry.components import labelled
-from gaussiandir.geometry.filters import blurred, coarsened
+from gaussiandir.geometry.filters import blurred, coarsened, labelled
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.resample import resampled
 

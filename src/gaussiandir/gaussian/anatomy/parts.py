@@ -11,11 +11,11 @@ from gaussiandir.gaussian.intensities import Scan, merged, sharpened, windowed
 from gaussiandir.gaussian.model import frame_to_world
 from gaussiandir.gaussian.plan import Plan
 from gaussiandir.gaussian.sampling import draw_samples
-from gaussiandir.gaussian.similarity.self_similarity import edge_strength
+from gaussiandir.gaussian.similarity.measures import edge_strength
 from gaussiandir.gaussian.survey.survey import Survey
 from gaussiandir.geometry.filters import coarsened
 from gaussiandir.geometry.grid import Volume
-from gaussiandir.geometry.resample import mask_on
+from gaussiandir.geometry.resample import mask_on, points_within
 from gaussiandir.geometry.transform import apply
 
 _BONE_FROM_HU = 200
@@ -46,7 +46,7 @@ class Part:
     bone: Volume | None = None  # the share of it around each place of the fixed image's world
 
     @cached_property
-    def alike(self) -> tuple[Scan, Scan]:
+    def comparable(self) -> tuple[Scan, Scan]:
         """The fixed and the moving scan in a form that correlates where they match."""
         if not self.plan.measure.across_contrasts:
             return self.fixed, self.moving
@@ -54,16 +54,13 @@ class Part:
 
     @cached_property
     def held_out(self) -> tuple[np.ndarray, np.ndarray]:
-        """World points in small cells that no fit has seen, and the values of the first of `alike` there."""
-        image, random = self.alike[0].image, np.random.default_rng(0)
+        """World points in small cells that no fit has seen, and the values of the first of `comparable` there."""
+        image, random = self.comparable[0].image, np.random.default_rng(0)
         bundles = draw_samples(image, self.region, 0.6 * self.plan.window, _HELD_OUT_CELLS, random).bundles
         return apply(frame_to_world(image.grid), bundles[:, :3].transpose(0, 2, 1).reshape(-1, 3)), bundles[:, 3]
 
     def probes(self, most: int) -> np.ndarray:
-        """World points spread over the region."""
-        voxels = np.flatnonzero(self.region.array)
-        chosen = np.unravel_index(voxels[:: len(voxels) // most + 1], self.region.grid.shape)
-        return self.region.grid.index_to_world(np.column_stack(chosen))
+        return points_within(self.region, most)
 
 
 class Anatomy:

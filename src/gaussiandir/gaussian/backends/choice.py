@@ -19,6 +19,7 @@ from gaussiandir.geometry.transform import Transform
 from gaussiandir.settings import Settings
 
 _Answer = TypeVar("_Answer")
+_passed: set[tuple[object, ...]] = set()  # the self-checks that this process need not repeat
 
 
 class Candidate(NamedTuple):
@@ -28,6 +29,14 @@ class Candidate(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.name} on {self.device}"
+
+
+class BackendChoice(NamedTuple):
+    candidates: list[Candidate]  # each takes over if the one before fails
+    reason: str
+
+
+_NUMBA = Candidate("numba", "cpu", NumbaBackend)
 
 
 def cause_of(error: BaseException) -> str:
@@ -47,7 +56,7 @@ def _finite(values: np.ndarray) -> np.ndarray:
     return values
 
 
-class Fallback:
+class Fallback(Backend):
     """Every call's arguments are on the host, so the next backend repeats only the call that failed."""
 
     def __init__(self, candidates: Sequence[Candidate], warn: Callable[[str], None]) -> None:
@@ -73,11 +82,11 @@ class Fallback:
             )
 
     @property
-    def name(self) -> str:
+    def name(self) -> str:  # type: ignore[override]
         return self._attempt(lambda backend: backend.name)
 
     @property
-    def device(self) -> str:
+    def device(self) -> str:  # type: ignore[override]
         return self._attempt(lambda backend: backend.device)
 
     def coarsened(self, volume: Volume, blur: float) -> Volume:
@@ -100,11 +109,6 @@ class Fallback:
     def warped(self, volume: Volume, onto: Grid, transform: Transform, fill: float) -> Volume:
         return self._attempt(lambda backend: backend.warped(volume, onto, transform, fill))
 
-    def gradient(
-        self, objective: Objective, gaussians: Gaussians, neighbours: np.ndarray, batch: np.ndarray
-    ) -> np.ndarray:
-        return self._attempt(lambda backend: backend.gradient(objective, gaussians, neighbours, batch))
-
     def descend(self, objective: Objective, state: AdamState, steps: Steps) -> AdamState:
         def descend(backend: Backend) -> AdamState:
             after = backend.descend(objective, state, steps)
@@ -115,15 +119,6 @@ class Fallback:
 
     def blend(self, gaussians: Gaussians, count: int, anchors: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         return self._attempt(lambda backend: _finite(backend.blend(gaussians, count, anchors, offsets)))
-
-
-_NUMBA = Candidate("numba", "cpu", NumbaBackend)
-_passed: set[tuple[object, ...]] = set()
-
-
-class Plan(NamedTuple):
-    candidates: list[Candidate]  # each takes over if the one before fails
-    reason: str
 
 
 def _torch_on(device: str) -> Backend:
@@ -180,7 +175,7 @@ def _finds_gpu(settings: Settings) -> bool:
     return has_gpu
 
 
-def plan_backends(settings: Settings) -> Plan:
+def plan_backends(settings: Settings) -> BackendChoice:
     is_rich = needs_rich_rows(settings)
     if is_rich and settings.backend in ("numba", "triton"):
         raise InputError(
@@ -189,32 +184,36 @@ def plan_backends(settings: Settings) -> Plan:
     if settings.similarity == "mi" and settings.backend == "triton":
         raise InputError("The triton backend has no mutual information. Use the auto backend, or another similarity.")
     if settings.backend == "numba":
-        return Plan([_NUMBA], "Numba was asked for.")
+        return BackendChoice([_NUMBA], "Numba was asked for.")
     if settings.backend == "auto" and settings.device != "cuda" and not is_rich:
-        return Plan([_NUMBA], "Numba is the fastest backend on the CPU, and a GPU is used only with `device='cuda'`.")
+        return BackendChoice(
+            [_NUMBA], "Numba is the fastest backend on the CPU, and a GPU is used only with `device='cuda'`."
+        )
     why_torch = "Only torch has Gaussians of this shape and motion" if is_rich else "torch was asked for"
     torch_on_cpu = Candidate("torch", "cpu", lambda: _torch_on("cpu"))
     if not _finds_gpu(settings):
-        return Plan(
+        return BackendChoice(
             [torch_on_cpu], f"{why_torch}{', on the CPU' if settings.device == 'cpu' else '; it finds no GPU'}."
         )
     plain = [_on_gpu("torch", _torch_on, settings), torch_on_cpu if is_rich else _NUMBA]
     if is_rich or settings.backend == "torch":
-        return Plan(plain, f"{why_torch}; it finds a GPU.")
+        return BackendChoice(plain, f"{why_torch}; it finds a GPU.")
     if settings.similarity == "mi":
-        return Plan(plain, "A GPU was asked for, where only torch has mutual information.")
+        return BackendChoice(plain, "A GPU was asked for, where only torch has mutual information.")
     if find_spec("triton") is None:
         lack = "Triton is not installed"
     elif version := outdated_triton():
         lack = f"Triton {version} is older than {OLDEST_TRITON}"
     else:
-        return Plan([_on_gpu("triton", _triton_on, settings), *plain], "A GPU was asked for, and Triton is installed.")
+        return BackendChoice(
+            [_on_gpu("triton", _triton_on, settings), *plain], "A GPU was asked for, and Triton is installed."
+        )
     if settings.backend == "triton":
         raise InputError(
             f"The triton backend cannot run, as {lack}. On Linux, the CUDA builds of torch 2.7.1 and later bring one "
             "that works. Install one, or use the auto backend, which runs plain torch on the GPU without it."
         )
-    return Plan(plain, f"A GPU was asked for, but {lack}.")
+    return BackendChoice(plain, f"A GPU was asked for, but {lack}.")
 
 
 def choose_backend(settings: Settings, warn: Callable[[str], None] = warnings.warn) -> Backend:

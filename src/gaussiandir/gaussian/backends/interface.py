@@ -1,7 +1,8 @@
 """What the optimiser asks of a backend, and the work around the steps, which the CPU does unless one overrides it."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -68,53 +69,31 @@ class Steps:
     epsilon: float
 
 
-class Backend(Protocol):
-    @property
-    def name(self) -> str: ...
+class Backend(ABC):
+    name: str
+    device: str
 
-    @property
-    def device(self) -> str: ...
-
-    def coarsened(self, volume: Volume, blur: float) -> Volume:
-        """As `geometry.filters.coarsened`."""
-
-    def draw_samples(
-        self, image: Volume, region: Volume, window: float, count: int, random: np.random.Generator
-    ) -> Samples:
-        """As `sampling.draw_samples`."""
-
-    def nearest(self, centres: np.ndarray, queries: np.ndarray, count: int) -> np.ndarray:
-        """Each query's `count` nearest centres (all, if there are fewer), as int32."""
-
-    def warped(self, volume: Volume, onto: Grid, transform: Transform, fill: float) -> Volume:
-        """As `geometry.resample.resampled`, linearly."""
-
-    def gradient(
-        self, objective: Objective, gaussians: Gaussians, neighbours: np.ndarray, batch: np.ndarray
-    ) -> np.ndarray:
-        """The gradient of one batch's loss, summed over its bundles, shaped as the Gaussians' rows."""
-
+    @abstractmethod
     def descend(self, objective: Objective, state: AdamState, steps: Steps) -> AdamState:
         """The state after these steps of Adam."""
 
+    @abstractmethod
     def blend(self, gaussians: Gaussians, count: int, anchors: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         """Displacements at each anchor plus each of sixteen offsets, shaped (anchors, 3, 16).
 
         Each point blends its own `count` nearest Gaussians, tapered so that the field is continuous.
         """
 
+    def gradient(
+        self, objective: Objective, gaussians: Gaussians, neighbours: np.ndarray, batch: np.ndarray
+    ) -> np.ndarray:
+        """The gradient of one batch's loss, summed over its bundles, shaped as the Gaussians' rows."""
+        # One step that moves nothing leaves the gradient in the momentum, so this checks the very kernel that is used.
+        rows, zeros = gaussians.rows, np.zeros_like(gaussians.rows)
+        state = AdamState(rows, zeros, rows, rows, zeros, zeros, zeros)
+        state = self.descend(objective, state, Steps(neighbours, batch[None], np.zeros(1, np.float32), 1.0))
+        return state.momentum / (1 - MOMENTUM_DECAY)
 
-def gradient_by_descent(
-    backend: Backend, objective: Objective, gaussians: Gaussians, neighbours: np.ndarray, batch: np.ndarray
-) -> np.ndarray:
-    """One step that moves nothing leaves the gradient in the momentum, so this checks the very kernel that is used."""
-    rows, zeros = gaussians.rows, np.zeros_like(gaussians.rows)
-    state = AdamState(rows, zeros, rows, rows, zeros, zeros, zeros)
-    state = backend.descend(objective, state, Steps(neighbours, batch[None], np.zeros(1, np.float32), 1.0))
-    return state.momentum / (1 - MOMENTUM_DECAY)
-
-
-class HostWork:
     def coarsened(self, volume: Volume, blur: float) -> Volume:
         return coarsened(volume, blur)
 
@@ -124,6 +103,7 @@ class HostWork:
         return draw_samples(image, region, window, count, random)
 
     def nearest(self, centres: np.ndarray, queries: np.ndarray, count: int) -> np.ndarray:
+        """Each query's `count` nearest centres (all, if there are fewer), as int32."""
         return nearest(bucketed(centres), queries, count)[0]
 
     def warped(self, volume: Volume, onto: Grid, transform: Transform, fill: float) -> Volume:

@@ -14,13 +14,18 @@ from gaussiandir.gaussian.backends.interface import (
     TAPER,
     VARIANCE_DECAY,
     AdamState,
-    HostWork,
+    Backend,
     Objective,
     Steps,
-    gradient_by_descent,
 )
-from gaussiandir.gaussian.backends.numba_information import tabulate
-from gaussiandir.gaussian.backends.numba_loss import centre_of, density, linear_terms, translation_of, visit_bundles
+from gaussiandir.gaussian.backends.numba_loss import (
+    centre_of,
+    density,
+    linear_terms,
+    tabulate,
+    translation_of,
+    visit_bundles,
+)
 from gaussiandir.gaussian.model import Gaussians
 from gaussiandir.gaussian.neighbours import Buckets, bucketed, collect_within, nearest
 
@@ -59,7 +64,7 @@ def _tapered_blend(rows: np.ndarray, candidates: np.ndarray, point: Vector, cut_
 
 
 @kernel
-def blend_blocks(
+def _blend_blocks(
     rows: np.ndarray,
     buckets: Buckets,
     count: int,
@@ -143,14 +148,9 @@ def _descend(
             _adam(state, gradients, pairs * part // threads, pairs * (part + 1) // threads, rate_factors[step], epsilon)
 
 
-class NumbaBackend(HostWork):
+class NumbaBackend(Backend):
     name = "numba"
     device = "cpu"
-
-    def gradient(
-        self, objective: Objective, gaussians: Gaussians, neighbours: np.ndarray, batch: np.ndarray
-    ) -> np.ndarray:
-        return gradient_by_descent(self, objective, gaussians, neighbours, batch)
 
     def descend(self, objective: Objective, state: AdamState, steps: Steps) -> AdamState:
         count, threads = len(state.rows), thread_count()
@@ -179,5 +179,5 @@ class NumbaBackend(HostWork):
             nearest(buckets, anchors, count + 1)[1][:, -1] + 2 * float(np.linalg.norm(offsets, axis=1).max())
         )
         out = np.empty((len(anchors), 3, lanes.WIDTH), np.float32)
-        blend_blocks(gaussians.rows, buckets, count, anchors, np.ascontiguousarray(offsets.T, np.float32), radii, out)
+        _blend_blocks(gaussians.rows, buckets, count, anchors, np.ascontiguousarray(offsets.T, np.float32), radii, out)
         return out

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gaussiandir.gaussian.backends.interface import AdamState, Backend, HostWork, Objective, Steps
+from gaussiandir.gaussian.backends.interface import AdamState, Backend, Objective, Steps
 from gaussiandir.gaussian.backends.torch_backend import TorchBackend
 from gaussiandir.gaussian.model import CENTRE, COLUMNS, TRANSLATION, WIDTH, Gaussians, needs_rich_rows
 from gaussiandir.gaussian.sampling import BUNDLE, Samples
@@ -38,7 +38,7 @@ class Trial:
 
 def trial(settings: Settings, shape: tuple[int, int, int] = (12, 17, 19)) -> Trial:
     """A problem with a mask, two channels and some points outside the image, for the kernels that `settings` need."""
-    random, host = np.random.default_rng(0), HostWork()
+    random, host = np.random.default_rng(0), TorchBackend("cpu")
     grid = Grid(shape, np.array([[0.2, -0.3, 1.1], [0.1, 1.3, 0.3], [1.9, -0.1, -0.1]]), np.array([5.0, -7, 11]))
     k, j, i = np.indices(shape)
     image = Volume((np.sin(0.5 * k + 0.3 * i) + np.cos(0.4 * j - 0.2 * k) * np.sin(0.3 * i)).astype(np.float32), grid)
@@ -114,7 +114,7 @@ def check_field(backend: Backend, problem: Trial) -> None:
 
 
 def check_images(backend: Backend, problem: Trial) -> None:
-    image, grid, host = problem.image, problem.image.grid, HostWork()
+    image, grid, host = problem.image, problem.image.grid, TorchBackend("cpu")
     _compare("the pyramid", backend.coarsened(image, 2.5).array, host.coarsened(image, 2.5).array)
     nodes = grid.lattice((0, 0, 0), 3.1, np.array(grid.shape) // 3 + 1)
     vectors = np.random.default_rng(0).normal(0, 0.2, (*nodes.shape, 3)) * grid.free_axes

@@ -26,7 +26,7 @@ from gaussiandir.gaussian.backends.interface import (
     VARIANCE_DECAY,
     VOLUME_YIELD,
     AdamState,
-    HostWork,
+    Backend,
     Objective,
     Steps,
 )
@@ -174,7 +174,7 @@ def _reproducible() -> Iterator[None]:
         torch.use_deterministic_algorithms(deterministic, warn_only=warn_only)
 
 
-class TorchBackend(HostWork):
+class TorchBackend(Backend):
     name = "torch"
 
     def __init__(self, device: str) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gaussiandir.gaussian.guidance import PointPairs
 from gaussiandir.gaussian.intensities import Scan, coarsened_scan, windowed
-from gaussiandir.gaussian.linear.refinement import Candidate, Windows
+from gaussiandir.gaussian.linear.refinement import ScoredAffine, Windows
 from gaussiandir.gaussian.linear.search import ShiftSearch, all_turns, by_headers, square_turns
 from gaussiandir.gaussian.sampling import draw_samples
 from gaussiandir.gaussian.survey.survey import Survey
@@ -34,8 +34,8 @@ _ANOTHER_SIZE = 1.25
 class Pose:
     """One way for the scans to lie: rigidly, and let free to scale and shear."""
 
-    rigid: Candidate
-    stretched: Candidate
+    rigid: ScoredAffine
+    stretched: ScoredAffine
 
     @property
     def score(self) -> float:
@@ -47,7 +47,7 @@ class Pose:
         return bool(np.linalg.det(self.rigid.affine) < 0)
 
     def converted(self, after: np.ndarray, invert: bool) -> "Pose":
-        def convert(candidate: Candidate) -> Candidate:
+        def convert(candidate: ScoredAffine) -> ScoredAffine:
             affine = after @ candidate.affine
             return replace(candidate, affine=np.linalg.inv(affine) if invert else affine)
 
@@ -101,7 +101,7 @@ class Contest:
         [candidate] = self._fine.refined(self.start[None], 0)
         return Pose(candidate, candidate)
 
-    def _distinct(self, candidates: list[Candidate], most: int) -> np.ndarray:
+    def _distinct(self, candidates: list[ScoredAffine], most: int) -> np.ndarray:
         left = np.array([each.affine for each in sorted(candidates, key=lambda each: -each.score)])
         kept: list[np.ndarray] = []
         while len(left) and len(kept) < most:

@@ -55,14 +55,9 @@ def exponential(motions: np.ndarray) -> np.ndarray:
 
 def square_turns(free_axes: np.ndarray) -> np.ndarray:
     """Every way to lay the axes on each other, mirrored or not. The first is the identity."""
-    unit = np.eye(3)
-    turns = np.array(
-        [unit[list(order)] * signs for order in itertools.permutations(range(3)) for signs in _SIGNS],
-    )
+    orders, flips = itertools.permutations(range(3)), itertools.product((1, -1), repeat=3)
+    turns = np.array([np.eye(3)[list(order)] * signs for order, signs in itertools.product(orders, flips)])
     return turns[(turns.diagonal(axis1=1, axis2=2)[:, ~free_axes] == 1).all(axis=1)]
-
-
-_SIGNS = list(itertools.product((1, -1), repeat=3))
 
 
 def all_turns(free_axes: np.ndarray, count: int) -> np.ndarray:

@@ -1,6 +1,7 @@
-"""Each similarity, with all that the engine needs to know of it."""
+"""Each similarity, with all that the engine needs to know of it, and the descriptors that ignore contrast."""
 
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,10 +12,57 @@ from gaussiandir.gaussian.backends.interface import (
     MUTUAL_INFORMATION,
     SQUARED_DIFFERENCES,
 )
-from gaussiandir.gaussian.intensities import Scan
+from gaussiandir.gaussian.intensities import Scan, robust_range, windowed
 from gaussiandir.gaussian.sampling import Samples
-from gaussiandir.gaussian.similarity.self_similarity import described, descriptors, laid_on
+from gaussiandir.geometry.filters import blurred, coarsened
 from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.geometry.resample import values_at
+from gaussiandir.geometry.transform import Transform
+
+_PATCH_VOXELS = 0.8
+# Patch distances below this share of their mean over the image are taken for noise.
+_NOISE = 0.02
+
+
+def descriptors(image: Volume) -> np.ndarray:
+    """MIND-SSC (Heinrich et al., 2013): for pairs of a voxel's nearest neighbours, how alike their patches are.
+
+    Shaped (channels, *shape): twelve channels for a volume, six for a slice.
+    """
+    grid, free = image.grid, image.grid.free_axes.astype(int)
+    padded = np.pad(image.array, free[:, None].repeat(2, axis=1), mode="edge")
+    steps = [sign * axis for axis in np.eye(3, dtype=int)[grid.free_axes] for sign in (1, -1)]
+    pairs = [(a, b) for a, b in itertools.combinations(steps, 2) if (a + b).any() or not free.all()]
+    distances = np.empty((len(pairs), *grid.shape), np.float32)
+    for channel, pair in zip(distances, pairs, strict=True):
+        a, b = (padded[tuple(map(slice, free + step, free + step + grid.shape))] for step in pair)
+        channel[:] = blurred(Volume(np.square(a - b), grid), _PATCH_VOXELS * grid.spacing).array
+    distances -= distances.min(axis=0)
+    typical = distances.mean(axis=0)
+    distances *= -1 / (typical + _NOISE * typical.mean() + np.float32(1e-20))
+    return np.exp(distances, out=distances)
+
+
+def laid_on(moving: Scan, fixed: Grid, affine: np.ndarray) -> Scan:
+    """The scan on the voxels that `affine` takes the fixed ones to. Descriptors compare only along the same axes."""
+    onto, source = fixed.moved(affine), moving.image.grid
+    indices = Transform.linear(np.eye(4), onto).map_grid(onto, source)
+    known = np.ones(source.shape, np.float32) if moving.mask is None else moving.mask.array.astype(np.float32)
+    mask = Volume(values_at(known, indices, 0) > 0.5, onto)
+    # Beyond the scan its border's values go on, or the border would be described as an edge.
+    np.clip(indices, 0, np.array(source.shape) - 1, out=indices)
+    return Scan(Volume(values_at(moving.image.array, indices, 0), onto), mask)
+
+
+def edge_strength(scan: Scan, blur: float) -> Scan:
+    """How steep the image is, from 0 to 1. Unlike its intensity, that correlates between modalities."""
+    image = coarsened(scan.image, blur)
+    grid = image.grid
+    slopes = [np.gradient(image.array, grid.spacing[axis], axis=axis) for axis in np.flatnonzero(grid.free_axes)]
+    # The root of the slope keeps faint inner edges from being outweighed by the outline.
+    strength = np.square(slopes, dtype=np.float32).sum(axis=0) ** np.float32(0.25)
+    edges = windowed(Volume(strength, grid), 0, robust_range(strength)[1] or 1)
+    return Scan(edges, scan.mask and Volume(coarsened(scan.mask, blur).array > 0.5, grid))
 
 
 @dataclass(frozen=True)
@@ -47,7 +95,12 @@ class _SelfSimilarity(Similarity):
         return descriptors(image)
 
     def described(self, samples: Samples, image: Volume) -> Samples:
-        return described(samples, image)
+        """Bundle n holds channel n of the image's descriptors, modulo their number."""
+        bundles, channels = samples.bundles.copy(), descriptors(image)
+        for number, channel in enumerate(channels):
+            own = bundles[number :: len(channels)]
+            own[:, 3] = values_at(channel, own[:, :3].transpose(0, 2, 1) / image.grid.spacing, 1)
+        return replace(samples, bundles=bundles)
 
 
 SIMILARITIES = {

@@ -5,7 +5,7 @@ import numpy as np
 from gaussiandir.gaussian.survey.survey import AIR_HU, Survey
 from gaussiandir.geometry.filters import coarsened
 from gaussiandir.geometry.grid import Volume
-from gaussiandir.geometry.resample import resampled, values_at
+from gaussiandir.geometry.resample import points_within, resampled, values_at
 from gaussiandir.geometry.transform import Transform, apply
 
 _POINTS = 6000
@@ -32,9 +32,7 @@ def _background(survey: Survey, other: Survey) -> float:
 
 def evened(survey: Survey, reference: Survey, to_reference: np.ndarray) -> Volume | None:
     """The image times the smooth gain that makes its tissue as bright as the reference's; None if it already is."""
-    voxels, grid = np.flatnonzero(survey.subject.array), survey.grid
-    chosen = np.unravel_index(voxels[:: len(voxels) // _POINTS + 1], survey.subject.grid.shape)
-    points = survey.subject.grid.index_to_world(np.column_stack(chosen))
+    points, grid = points_within(survey.subject, _POINTS), survey.grid
     own_background, wanted_background = _background(survey, reference), _background(reference, survey)
     own = _values(survey, points) - own_background
     wanted = _values(reference, apply(to_reference, points)) - wanted_background

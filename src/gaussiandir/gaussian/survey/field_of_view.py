@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gaussiandir.gaussian.anatomy.lungs import PURE_AIR_HU, axial_axis
-from gaussiandir.geometry.components import labelled
-from gaussiandir.geometry.filters import blurred
+from gaussiandir.geometry.filters import blurred, labelled
 from gaussiandir.geometry.grid import Grid, Volume
 
 _VOXELS_ACROSS = 96

@@ -1,1 +1,1 @@
-"""DICOM. Reading images (tags, slices, folders, phases, series) works without pydicom; the rest needs it."""
+"""DICOM. Importing tags, names, slices or series does not load pydicom, which waits until a DICOM file is met."""

@@ -18,13 +18,13 @@ from pydicom.uid import UID, ImplicitVRLittleEndian, generate_uid
 from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR, format_number_as_ds
 
 from gaussiandir.errors import InputError
-from gaussiandir.io.atomic import write_failure
+from gaussiandir.io.atomic import writing
 from gaussiandir.io.dicom.headers import mend_text, quietly, text_of
 from gaussiandir.io.dicom.names import Patient, patients_differ, printable
 from gaussiandir.io.dicom.series import Series
 from gaussiandir.io.dicom.slices import Slice
 from gaussiandir.io.dicom.tags import MANUFACTURER, SOP_CLASSES, files_of_kind, is_dicom
-from gaussiandir.io.images.checks import FETCH_AGAIN, UnusableImage, explaining_failures
+from gaussiandir.io.images.checks import UnusableImage, calling_library, explaining_failures
 from gaussiandir.version import __version__
 
 OWN_GROUP = 0x4749  # Of our private attributes.
@@ -45,15 +45,10 @@ def read_dataset(path: str | os.PathLike[str], role: str, *, pixels: bool = Fals
             raise UnusableImage("is a folder. Give one DICOM file.")
         if (Path(path).exists() and not Path(path).is_file()) or not is_dicom(Path(path)):
             raise UnusableImage("is not a DICOM file. Give the file as it was exported.")
-        try:
-            with quietly():
-                dataset = pydicom.dcmread(path, stop_before_pixels=not pixels, force=True)
-                _decode(dataset)
-                dataset.SOPClassUID  # noqa: B018
-        except MemoryError:
-            raise
-        except Exception as error:  # pydicom raises a dozen kinds for damaged bytes.
-            raise UnusableImage(f"is cut off or damaged. {FETCH_AGAIN}") from error
+        with calling_library("is cut off or damaged", with_cause=False), quietly():
+            dataset = pydicom.dcmread(path, stop_before_pixels=not pixels, force=True)
+            _decode(dataset)
+            dataset.SOPClassUID  # noqa: B018
     dataset.file_meta.setdefault("TransferSyntaxUID", ImplicitVRLittleEndian)
     return dataset
 
@@ -92,10 +87,8 @@ def write_dataset(dataset: Dataset, path: str | os.PathLike[str]) -> None:
     # In memory first, as pydicom replaces a full disk's error with one whose message is a traceback.
     with quietly():
         pydicom.dcmwrite(encoded := BytesIO(), dataset, enforce_file_format=True, implicit_vr=True, little_endian=True)
-    try:
+    with writing(path):
         Path(path).write_bytes(encoded.getbuffer())
-    except OSError as error:
-        raise write_failure(Path(path), error) from error
 
 
 def patient_of(dataset: Dataset) -> Patient:

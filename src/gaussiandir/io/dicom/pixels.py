@@ -12,9 +12,8 @@ from pydicom.pixels import get_decoder
 from pydicom.uid import ImplicitVRLittleEndian, SecondaryCaptureImageStorage
 
 from gaussiandir.io.dicom.headers import quietly
-from gaussiandir.io.dicom.tags import damaged_file
 from gaussiandir.io.images import itk
-from gaussiandir.io.images.checks import UnusableImage
+from gaussiandir.io.images.checks import UnusableImage, calling_library
 from gaussiandir.io.scratch import scratch_folder
 
 _WHOLE_TYPES = np.uint8, np.int8, np.uint16, np.int16, np.uint32, np.int32
@@ -111,18 +110,11 @@ def _as_stored(value: int, dataset: Dataset) -> int:
 
 def read_pixels(path: Path, *, is_rescaled: bool) -> np.ndarray:
     """One slice's values. `is_rescaled` is as in `calibrated`."""
-    with path.open("rb") as file, quietly():
-        try:
-            dataset = pydicom.dcmread(file, force=True)
-            if (dataset.get("SamplesPerPixel") or 1) > 1 or dataset.get("PhotometricInterpretation") == "PALETTE COLOR":
-                return _colours(dataset, path)
-            return calibrated(stored_pixels(dataset, path), dataset, path, is_rescaled=is_rescaled)
-        except (UnusableImage, MemoryError):
-            raise
-        except Exception as error:  # pydicom raises a dozen kinds for damaged bytes.
-            if isinstance(error, OSError) and error.errno:
-                raise
-            raise damaged_file(path) from error
+    with calling_library(f"has a file that is cut off or damaged, {path.name}", with_cause=False), quietly():
+        dataset = pydicom.dcmread(path, force=True)
+        if (dataset.get("SamplesPerPixel") or 1) > 1 or dataset.get("PhotometricInterpretation") == "PALETTE COLOR":
+            return _colours(dataset, path)
+        return calibrated(stored_pixels(dataset, path), dataset, path, is_rescaled=is_rescaled)
 
 
 def read_padding(path: Path, *, is_rescaled: bool) -> tuple[float, float] | None:

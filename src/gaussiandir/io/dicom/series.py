@@ -32,7 +32,7 @@ _TELLING_TAGS = (
 _MOST_LISTED = 20
 
 
-def split_phases(slices: list[Slice]) -> list[tuple[str, list[Slice]]]:
+def _split_phases(slices: list[Slice]) -> list[tuple[str, list[Slice]]]:
     """Each volume with what marks it, such as "time point 2". Slices that nothing tells apart stay together."""
     try:
         places = {each: tuple(np.round(each.numbers("position", 3), 2)) for each in slices}
@@ -186,7 +186,7 @@ def _grouped(slices: list[Slice], damaged: list[Path]) -> list[Series]:
 
     found = []
     for uid in sorted(by_uid, key=order):
-        phases = split_phases(by_uid[uid])
+        phases = _split_phases(by_uid[uid])
         for number, (mark, members) in enumerate(phases, 1):
             tags, folders = defaultdict(str, members[0].tags), {each.path.parent for each in members}
             description = ", ".join(filter(None, (tags["description"], mark)))

@@ -91,6 +91,11 @@ def check_components(components: int, *, vectors: bool) -> None:
         )
 
 
+def widened(stored: np.dtype) -> np.dtype:
+    """In this machine's byte order, and a type that ITK and Numba know."""
+    return np.dtype({"bool": "uint8", "float16": "float32"}.get(stored.name, stored.name))
+
+
 def unit_columns(matrix: np.ndarray) -> np.ndarray:
     """`matrix` with its columns scaled to length one; a column of zeros stays."""
     return matrix / np.maximum(np.linalg.norm(matrix, axis=0), 1e-300)
@@ -99,6 +104,22 @@ def unit_columns(matrix: np.ndarray) -> np.ndarray:
 def is_lack_of_memory(error: Exception) -> bool:
     """Libraries in C report it as they report a damaged file, so only the words can tell."""
     return isinstance(error, MemoryError) or bool(_NO_MEMORY.search(str(error)))
+
+
+@contextmanager
+def calling_library(fault: str, *, with_cause: bool = True) -> Iterator[None]:
+    """For damaged bytes, each parser and each codec raises types of its own. They all become `fault`."""
+    try:
+        yield
+    except UnusableImage:
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # The disk's, but for a wild offset.
+            raise
+        if is_lack_of_memory(error):
+            raise MemoryError from error
+        cause = repr(error) if isinstance(error, KeyError) else str(error)
+        raise UnusableImage(f"{fault}{f' ({cause[:120]})' * with_cause}. {FETCH_AGAIN}") from error
 
 
 @contextmanager

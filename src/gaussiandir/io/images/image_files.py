@@ -12,14 +12,14 @@ import SimpleITK as sitk
 
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid, Volume
-from gaussiandir.io.atomic import write_failure
+from gaussiandir.io.atomic import writing
 from gaussiandir.io.dicom import series
 from gaussiandir.io.dicom.tags import SOP_CLASSES, is_dicom, sop_class
 from gaussiandir.io.images import itk, nifti, text_headers
 from gaussiandir.io.images.checks import FETCH_AGAIN, UnusableImage, explaining_failures, spatial_size
+from gaussiandir.io.images.nifti_forms import fits_nifti
 from gaussiandir.io.images.stacks import find_stack
-from gaussiandir.io.images.text_headers import checked_reader
-from gaussiandir.io.images.writer import check_nifti_grid, write_volume
+from gaussiandir.io.images.writer import write_volume
 
 ImageSource: TypeAlias = str | os.PathLike[str] | sitk.Image
 
@@ -35,6 +35,7 @@ _READERS: dict[str, _Reader] = {
     **dict.fromkeys((".nrrd", ".nhdr", ".mha", ".mhd"), text_headers),
 }
 _WRITABLE = (".nii", ".nii.gz", ".nrrd", ".mha")
+_MAX_NIFTI_AXIS = 32767
 
 
 def read_image(source: ImageSource, role: str, *, vectors: bool = False) -> Volume:
@@ -66,14 +67,9 @@ def read_grid(source: ImageSource, role: str) -> Grid:
 
 def write_image(volume: Volume, path: str | os.PathLike[str]) -> None:
     """Write one file, in the format that its suffix names. Equal volumes give equal bytes."""
-    path = Path(path)
-    check_image_suffix(path)
-    try:
-        write_volume(volume, path, _suffix(path))
-    except UnusableImage as error:
-        raise InputError(f"Cannot write {path}: {error}") from error
-    except OSError as error:
-        raise write_failure(path, error) from error
+    check_image_output(path, volume.grid)
+    with writing(path):
+        write_volume(volume, Path(path), _suffix(Path(path)))
 
 
 def check_image_suffix(path: str | os.PathLike[str]) -> None:
@@ -87,11 +83,13 @@ def check_image_suffix(path: str | os.PathLike[str]) -> None:
 def check_image_output(path: str | os.PathLike[str], grid: Grid) -> None:
     """Refuse, before any work is done, a name or a grid that `write_image` would refuse."""
     check_image_suffix(path)
-    try:
-        if is_nifti_name(path):
-            check_nifti_grid(grid)
-    except UnusableImage as error:
-        raise InputError(f"Cannot write {path}: {error}") from error
+    if is_nifti_name(path) and max(grid.shape) > _MAX_NIFTI_AXIS:
+        raise InputError(f"Cannot write {path}: NIfTI holds at most {_MAX_NIFTI_AXIS} voxels along an axis. Use .nrrd.")
+    if is_nifti_name(path) and not fits_nifti(grid):
+        raise InputError(
+            f"Cannot write {path}: its grid is sheared, as from a tilted gantry, and ITK and Slicer would misplace it "
+            "as NIfTI. End the name in .nrrd or .mha."
+        )
 
 
 def is_nifti_name(path: str | os.PathLike[str]) -> bool:
@@ -152,8 +150,8 @@ def read_segments(source: object, role: str) -> Mapping[str, Volume] | None:
     if not isinstance(source, str | os.PathLike) or Path(source).suffix.lower() != ".nrrd":
         return None
     with explaining_failures(source, role):
-        reader = checked_reader(Path(source), whole=False)
-        header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+        reader = text_headers.checked_reader(Path(source), whole=False)
+        header = itk.keys_of(reader)
         places = {}
         for number in takewhile(lambda number: f"Segment{number}_Name" in header, count()):
             name = header[f"Segment{number}_Name"].encode(errors="replace").decode()

@@ -1,7 +1,6 @@
 """Between SimpleITK's images and readers, whose axes run (column, row, slice), and our checked grids and volumes."""
 
 import json
-import math
 import os
 import re
 import threading
@@ -28,7 +27,7 @@ def keys_of(header: sitk.Image | sitk.ImageFileReader) -> dict[str, str]:
     return {name: header.GetMetaData(name) for name in names}
 
 
-def with_keyed_forms(grid: Grid, keys: dict[str, str]) -> Grid:
+def _with_keyed_forms(grid: Grid, keys: dict[str, str]) -> Grid:
     """With the NIfTI placements that `image_of` or ITK's reader has left among an image's keys."""
     with suppress(KeyError, ValueError):
         if _FORMS_KEY in keys:
@@ -48,7 +47,7 @@ def grid_of(image: sitk.Image) -> Grid:
     axes[:dimension, :dimension] = np.reshape(image.GetDirection(), (dimension, dimension)) * image.GetSpacing()
     origin[:dimension] = image.GetOrigin()
     shape = (*image.GetSize(), 1)[2::-1]
-    return with_keyed_forms(Grid(shape, axes[:, ::-1].copy(), origin, dimension), keys_of(image))
+    return _with_keyed_forms(Grid(shape, axes[:, ::-1].copy(), origin, dimension), keys_of(image))
 
 
 def volume_of(image: sitk.Image) -> Volume:
@@ -81,7 +80,7 @@ def checked_grid_of(header: sitk.Image | sitk.ImageFileReader) -> Grid:
     size = header.GetSize()
     direction = np.reshape(header.GetDirection(), (len(size), len(size)))
     grid = checked_grid(size, header.GetSpacing(), direction, header.GetOrigin())
-    return with_keyed_forms(grid, keys_of(header)) if isinstance(header, sitk.Image) else grid
+    return _with_keyed_forms(grid, keys_of(header)) if isinstance(header, sitk.Image) else grid
 
 
 def checked_volume(image: sitk.Image, *, vectors: bool) -> Volume:
@@ -115,10 +114,6 @@ def read_volume(reader: sitk.ImageFileReader, *, vectors: bool) -> Volume:
     with calling_itk("is cut off or damaged"):
         image = reader.Execute()
     return checked_volume(image, vectors=vectors)
-
-
-def voxel_count(reader: sitk.ImageFileReader) -> int:
-    return math.prod(checked_grid_of(reader).shape)
 
 
 def voxel_bytes(reader: sitk.ImageFileReader) -> int:

@@ -14,8 +14,6 @@ from gaussiandir.io.images.checks import explaining_failures
 from gaussiandir.io.images.image_files import ImageSource, check_source, read_grid, read_image
 from gaussiandir.io.images.stacks import VoxelSize, find_stack, is_stack, parse_voxel_size
 
-__all__ = ["VoxelSize", "fingerprint", "open_grid", "open_image", "open_with_content", "parse_voxel_size"]
-
 
 def open_image(source: ImageSource, role: str, voxel_size: VoxelSize | None = None) -> BlockVolume:
     """A TIFF stack, a folder of TIFF slices or an OME-Zarr image, left on disk; or any other image, read whole.

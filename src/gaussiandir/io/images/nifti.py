@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -40,50 +39,21 @@ _UNITS = {1: "meter", 3: "micron"}  # by the low three bits of xyzt_units
 _DAMAGED = f"has a header that is cut off or damaged. {FETCH_AGAIN}"
 
 
-@dataclass(frozen=True)
 class _File:
-    path: Path
-    deflated: bool
-    header: Any
-    blocks: Iterator[bytes]  # from the file's first byte
+    """`counts` are along each axis but that of a voxel's several values. `planes` of those are separate volumes."""
 
-    @property
-    def counts(self) -> list[int]:
-        """Along each axis but that of a voxel's several values."""
-        counts = self.header["dim"][1 : self.header["dim"][0] + 1].tolist()
-        if (axis := self._component_axis) is None:
-            return counts
-        del counts[axis]
-        return counts[:2] if counts[2:] in ([1], [1, 1]) else counts  # as ITK tells a 2D image of vectors
-
-    @property
-    def planes(self) -> int:
-        """How many of a voxel's values are stored as separate volumes."""
-        return 1 if (axis := self._component_axis) is None else int(self.header["dim"][axis + 1])
-
-    @property
-    def colours(self) -> int:
-        return len(self.dtype.names or "1")
-
-    @property
-    def dtype(self) -> np.dtype:
-        try:
-            stored = self.header.get_data_dtype()
-        except KeyError as error:
-            raise UnusableImage(_DAMAGED) from error
-        if stored.kind == "c":
-            raise UnusableImage("has complex voxels. Save their magnitude and give that.")
-        if not (stored.names or stored.kind in "uif") or stored.itemsize > 8:
+    def __init__(self, path: Path, deflated: bool, header: Any, blocks: Iterator[bytes]) -> None:
+        self.path, self.deflated, self.header, self.blocks = path, deflated, header, blocks
+        rank, *dims = header["dim"].tolist()
+        if not 1 <= rank <= 7:
             raise UnusableImage(_DAMAGED)
-        return stored
-
-    @property
-    def _component_axis(self) -> int | None:
-        rank, *counts = self.header["dim"].tolist()
-        if rank >= 5 and counts[4] > 1:
-            return 4
-        is_vector = KIND_OF_INTENT.get(int(self.header["intent_code"])) == "vectors"
-        return 3 if is_vector and rank == 4 and counts[3] in (2, 3) else None
+        self.counts, self.planes, self.dtype = dims[:rank], 1, _stored_type(header)
+        self.colours = len(self.dtype.names or "1")
+        is_vector = KIND_OF_INTENT.get(int(header["intent_code"])) == "vectors"
+        if (rank >= 5 and dims[4] > 1) or (is_vector and rank == 4 and dims[3] in (2, 3)):
+            self.planes = self.counts.pop(min(rank - 1, 4))
+            if self.counts[2:] in ([1], [1, 1]):  # as ITK tells a 2D image of vectors
+                del self.counts[2:]
 
     def checked_span(self, voxels: int) -> tuple[int, int]:
         """The first byte of the voxels and the one after them, if the file is large enough."""
@@ -172,9 +142,19 @@ def _opened(path: Path) -> Iterator[_File]:
         header: Any = order and formats[lengths[order]](start[: lengths[order]], order, check=False)
         if order is None or header["magic"].item() != header.single_magic:
             raise UnusableImage(f"is not a NIfTI file, despite its name. {FETCH_AGAIN}")
-        if not 1 <= header["dim"][0] <= 7:
-            raise UnusableImage(_DAMAGED)
         yield _File(path, deflated, header, itertools.chain([start], blocks))
+
+
+def _stored_type(header: Any) -> np.dtype:
+    try:
+        stored = header.get_data_dtype()
+    except KeyError as error:
+        raise UnusableImage(_DAMAGED) from error
+    if stored.kind == "c":
+        raise UnusableImage("has complex voxels. Save their magnitude and give that.")
+    if not (stored.names or stored.kind in "uif") or stored.itemsize > 8:
+        raise UnusableImage(_DAMAGED)
+    return stored
 
 
 def _grid(header: Any, size: tuple[int, ...]) -> Grid:

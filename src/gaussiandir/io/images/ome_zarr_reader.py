@@ -7,16 +7,16 @@ import numpy as np
 import zarr
 
 from gaussiandir.geometry.grid import Content
-from gaussiandir.io.images.checks import FETCH_AGAIN, UnusableImage
+from gaussiandir.io.images.checks import FETCH_AGAIN, UnusableImage, calling_library
 from gaussiandir.io.images.ome_zarr_writer import FORMAT_VERSION, OWN_KEY
 from gaussiandir.io.images.stacks import Stack, channel_index, millimetres_in, usable_type
-from gaussiandir.io.images.zarr_voxels import ZarrVoxels, calling_zarr, missing_chunk
+from gaussiandir.io.images.zarr_voxels import ZarrVoxels, missing_chunk
 
 _DAMAGED = "has damaged metadata, or is not OME-Zarr 0.4 or 0.5"
 
 
 def attributes_of(path: Path) -> dict[str, Any]:
-    with calling_zarr(_DAMAGED):
+    with calling_library(_DAMAGED):
         attributes: dict[str, Any] = zarr.open(path.absolute(), mode="r").attrs.asdict()
         return attributes | attributes.get("ome", {})
 
@@ -25,7 +25,7 @@ def open_ome_zarr(path: Path, role: str, channel: str | None = None, *, vectors:
     """One channel, or with `vectors` all of them, as a last axis."""
     folder, attributes = _image_in(path)
     own = attributes.get(OWN_KEY, {})
-    with calling_zarr(_DAMAGED):
+    with calling_library(_DAMAGED):
         if own.get("format_version", 0) > FORMAT_VERSION:
             raise UnusableImage("was written by a newer GaussianDIR. Upgrade to open it.")
         multiscale = attributes["multiscales"][0]
@@ -53,10 +53,12 @@ def open_ome_zarr(path: Path, role: str, channel: str | None = None, *, vectors:
         grid = own.get("grid", {"direction": np.eye(3), "dimension": 3 if voxels.shape[0] > 1 else 2})
         direction = np.reshape(grid["direction"], (3, 3))
         is_labels = "image-label" in attributes or folder.absolute().parent.name == "labels"
-        place = np.nan_to_num(origin), direction, np.nan_to_num(start)
+        states_origin = any(step["type"] == "translation" for step in _steps(multiscale))
+        place = spacing, np.nan_to_num(origin), direction, np.nan_to_num(start), states_origin, "grid" in own
         content = Content("labels" if is_labels else None)
-        stated = any(step["type"] == "translation" for step in _steps(multiscale)), "grid" in own
-        return Stack(voxels, voxels.shape, spacing, [level], grid["dimension"], *place, content, *stated)
+        return Stack(
+            *place, voxels=voxels, shape=voxels.shape, files=[level], dimension=grid["dimension"], content=content
+        )
 
 
 def _image_in(path: Path) -> tuple[Path, dict[str, Any]]:

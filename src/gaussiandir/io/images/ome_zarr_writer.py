@@ -13,10 +13,10 @@ from numpy.typing import ArrayLike, DTypeLike
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.blocks import BlockVolume, halved
 from gaussiandir.geometry.grid import Grid
-from gaussiandir.io.atomic import write_failure
+from gaussiandir.io.atomic import writing
 from gaussiandir.io.durable import sync, sync_tree
+from gaussiandir.io.grid_record import describe_grid, described_grid
 from gaussiandir.io.images.zarr_voxels import ZarrVoxels, lost_chunk, missing_chunk
-from gaussiandir.results.report import describe_grid, described_grid
 
 CHUNK = 64
 OWN_KEY = "gaussiandir"
@@ -32,7 +32,7 @@ def scratch_volume(
     """Create or reopen an array. Processes may write to it at once, as long as each writes whole chunks."""
     path = Path(path).absolute()
     shape, chunks = (3,) * vectors + grid.shape, (3,) * vectors + tuple(np.minimum(chunk, grid.shape).tolist())
-    try:
+    with writing(path):
         if not (path / ".zarray").exists():
             zarr.create_array(
                 path,
@@ -47,8 +47,6 @@ def scratch_volume(
             )
         # With every chunk written, even one of zeros, a chunk that is lost later can be noticed.
         array = zarr.open_array(path, mode="r+", zarr_format=2).with_config({"write_empty_chunks": True})
-    except OSError as error:
-        raise write_failure(path, error) from error
     if array.shape != shape or array.dtype != np.dtype(dtype):
         raise InputError(f"{path} was left by other work. Delete it, and run the command again.")
     axes = tuple("czyx" if vectors else "zyx")
@@ -68,10 +66,8 @@ def create_multiscale(
 ) -> list[BlockVolume]:
     """Create or reopen the levels, finest first. They are no image to any reader until `finish_multiscale`."""
     own: dict[str, Any] = {"format_version": FORMAT_VERSION, "grid": describe_grid(grid)}
-    try:
+    with writing(path):
         zarr.open_group(Path(path).absolute(), mode="a", zarr_format=2).attrs.put({OWN_KEY: own})
-    except OSError as error:
-        raise write_failure(Path(path), error) from error
     return [
         scratch_volume(Path(path, str(number)), level, dtype, vectors=vectors)
         for number, level in enumerate(level_grids(grid))
@@ -93,15 +89,13 @@ def finish_multiscale(
     described = {OWN_KEY: own | dict(attributes or {}), "multiscales": [_multiscales(grids, array.ndim == 4)]}
     if labels:
         described["image-label"] = {"version": "0.4"}
-    try:
+    with writing(path):
         for leftover in list(path.rglob("*.partial")):  # Of a killed writer.
             leftover.unlink(missing_ok=True)
         sync_tree(path)  # The voxels reach the disk before the attributes that call them whole.
         group.attrs.put(described)
         sync(path / ".zattrs")
         sync(path)
-    except OSError as error:
-        raise write_failure(path, error) from error
 
 
 def _multiscales(grids: list[Grid], vectors: bool) -> dict[str, Any]:

@@ -11,25 +11,25 @@ from typing import Literal, TypeAlias
 import cv2
 import numpy as np
 import SimpleITK as sitk
-from PIL import Image, ImageSequence, TiffImagePlugin
+from PIL import Image, ImageSequence
+from PIL.ExifTags import Base as Tag
+from PIL.TiffImagePlugin import TiffImageFile
 
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Content, Volume
-from gaussiandir.io.atomic import write_failure
+from gaussiandir.io.atomic import writing
 from gaussiandir.io.images import image_files
-from gaussiandir.io.images.checks import FETCH_AGAIN, UnusableImage, explaining_failures, is_lack_of_memory
+from gaussiandir.io.images.checks import FETCH_AGAIN, UnusableImage, calling_library, explaining_failures, widened
 from gaussiandir.io.images.itk import silenced
 from gaussiandir.io.images.stated_values import calibrated, imagej_calibration
 
+PhotographSource: TypeAlias = image_files.ImageSource | np.ndarray
 Wanted = Literal["shown", "values", "labels"]
-MAX_PIXELS, MIN_SIDE = 64_000_000, 64
-SAVE_AS_PNG = "Save it as a PNG file and give that."
-_TOO_LARGE = f"more than the limit of {MAX_PIXELS:,} pixels. Make it smaller."
-_SUBFILE_TYPE, _BITS, _PHOTOMETRIC, _ORIENTATION, _PLANES = 254, 258, 262, 274, 284
-_DESCRIPTION, _SAMPLE_FORMAT = 270, 339
+_MAX_PIXELS, _MIN_SIDE = 64_000_000, 64
+_SAVE_AS_PNG = "Save it as a PNG file and give that."
+_TOO_LARGE = f"more than the limit of {_MAX_PIXELS:,} pixels. Make it smaller."
 _ZERO_IS_WHITE, _SIGNED = 0, 2
 _PNG_BITS_AT = 24
-PhotographSource: TypeAlias = image_files.ImageSource | np.ndarray
 JPEG_SUFFIXES = (".jpg", ".jpeg")
 _TYPES_OF = {
     ".png": ("uint8", "uint16"),
@@ -38,19 +38,19 @@ _TYPES_OF = {
 }
 
 
-def check_size(columns: int, rows: int) -> None:
-    if columns * rows > MAX_PIXELS:
+def _check_size(columns: int, rows: int) -> None:
+    if columns * rows > _MAX_PIXELS:
         raise UnusableImage(f"measures {columns}×{rows}, which is {_TOO_LARGE}")
-    if min(columns, rows) < MIN_SIDE:
-        raise UnusableImage(f"measures {columns}×{rows} pixels, and each side needs {MIN_SIDE}. Give the original.")
+    if min(columns, rows) < _MIN_SIDE:
+        raise UnusableImage(f"measures {columns}×{rows} pixels, and each side needs {_MIN_SIDE}. Give the original.")
 
 
-def decoded(path: Path, wanted: Wanted) -> np.ndarray:
+def _decoded(path: Path, wanted: Wanted) -> np.ndarray:
     """The pixels as they are stored, with any alpha channel still on them."""
     if path.exists() and not path.is_file():
         raise UnusableImage("is a folder or a device. Give one JPEG, PNG or TIFF file.")
-    with path.open("rb") as file, warnings.catch_warnings(), silenced():
-        warnings.simplefilter("ignore")
+    damage = calling_library("is cut off or damaged", with_cause=False)
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"), silenced(), damage:
         start = file.read(_PNG_BITS_AT + 1)
         try:
             with Image.open(file, formats=("JPEG", "PNG", "TIFF")) as header:
@@ -59,7 +59,7 @@ def decoded(path: Path, wanted: Wanted) -> np.ndarray:
             with Image.open(file) as image:
                 if _bits(image, start) > 8 and len(image.getbands()) > 1:
                     return _deep_colour(path, image)
-                if isinstance(image, TiffImagePlugin.TiffImageFile):
+                if isinstance(image, TiffImageFile):
                     return _tiff_pixels(image, wanted)
                 return np.array(image.convert(_plain_mode(image.mode, wanted == "labels")))
         except Image.DecompressionBombError as error:
@@ -68,40 +68,36 @@ def decoded(path: Path, wanted: Wanted) -> np.ndarray:
             raise UnusableImage(
                 f"is not a JPEG, PNG or TIFF photograph of 8 or 16 bits, or is cut off or damaged. {FETCH_AGAIN}"
             ) from error
-        except (OSError, SyntaxError, ValueError, TypeError, EOFError, cv2.error) as error:
-            if is_lack_of_memory(error):
-                raise MemoryError from error
-            raise UnusableImage(f"is cut off or damaged. {FETCH_AGAIN}") from error
 
 
 def _check_header(image: Image.Image) -> None:
-    check_size(*image.size)
-    if isinstance(image, TiffImagePlugin.TiffImageFile):
-        if image.tag_v2.get(_ORIENTATION, 1) not in (0, 1):
+    _check_size(*image.size)
+    if isinstance(image, TiffImageFile):
+        if image.tag_v2.get(Tag.Orientation, 1) not in (0, 1):
             raise UnusableImage(
-                f"is a TIFF file with a turned orientation, which programs read differently. {SAVE_AS_PNG}"
+                f"is a TIFF file with a turned orientation, which programs read differently. {_SAVE_AS_PNG}"
             )
         for number, _ in enumerate(ImageSequence.Iterator(image)):
-            is_thumbnail = image.tag_v2.get(_SUBFILE_TYPE, 0) & 1
+            is_thumbnail = image.tag_v2.get(Tag.NewSubfileType, 0) & 1
             if bool(is_thumbnail) != bool(number):
                 raise UnusableImage("has several pages. Save the one photograph in a file of its own, and give that.")
     elif image.format == "PNG" and getattr(image, "is_animated", False):
         raise UnusableImage("is an animation. Save the one photograph in a file of its own, and give that.")
 
 
-def _tiff_pixels(image: TiffImagePlugin.TiffImageFile, wanted: Wanted) -> np.ndarray:
-    tags, description = image.tag_v2, str(image.tag_v2.get(_DESCRIPTION, ""))
+def _tiff_pixels(image: TiffImageFile, wanted: Wanted) -> np.ndarray:
+    tags, description = image.tag_v2, str(image.tag_v2.get(Tag.ImageDescription, ""))
     imagej = dict(line.partition("=")[::2] for line in description.splitlines()) if description[:7] == "ImageJ=" else {}
     # ImageJ's palette is a lookup table over measured values.
     mode = _plain_mode(image.mode, wanted == "labels" or (wanted == "values" and bool(imagej)))
     if (pixels := np.array(image.convert(mode))).ndim == 3:
         return pixels
-    is_signed, bits = _SIGNED in tags.get(_SAMPLE_FORMAT, ()), _bits(image, b"")
+    is_signed, bits = _SIGNED in tags.get(Tag.SampleFormat, ()), _bits(image, b"")
     if mode == "L" and is_signed:  # Pillow has one type for all 8-bit integers, and one for all 32-bit ones.
         pixels = pixels.view(np.int8)
     elif mode == "I" and bits == 32 and not is_signed:
         pixels = pixels.view(np.uint32)
-    if tags.get(_PHOTOMETRIC) == _ZERO_IS_WHITE and pixels.dtype.kind == "u":
+    if tags.get(Tag.PhotometricInterpretation) == _ZERO_IS_WHITE and pixels.dtype.kind == "u":
         is_as_shown = bits <= 8  # Pillow inverts only these.
         pixels = pixels if is_as_shown == (wanted == "shown") else ~pixels
     if wanted == "shown":
@@ -110,8 +106,8 @@ def _tiff_pixels(image: TiffImagePlugin.TiffImageFile, wanted: Wanted) -> np.nda
 
 
 def _bits(image: Image.Image, start: bytes) -> int:
-    if isinstance(image, TiffImagePlugin.TiffImageFile):
-        return int(max(image.tag_v2.get(_BITS, (1,))))
+    if isinstance(image, TiffImageFile):
+        return int(max(image.tag_v2.get(Tag.BitsPerSample, (1,))))
     return start[_PNG_BITS_AT] if image.format == "PNG" else 8
 
 
@@ -123,9 +119,9 @@ def _plain_mode(mode: str, palette_indices: bool) -> str:
 
 def _deep_colour(path: Path, header: Image.Image) -> np.ndarray:
     if not header.mode.startswith("RGB"):
-        raise UnusableImage(f"has 16-bit {header.mode} colours. {SAVE_AS_PNG}")
-    if getattr(header, "tag_v2", {}).get(_PLANES) == 2:  # OpenCV would scramble them.
-        raise UnusableImage(f"has 16-bit colours in separate planes. {SAVE_AS_PNG}")
+        raise UnusableImage(f"has 16-bit {header.mode} colours. {_SAVE_AS_PNG}")
+    if getattr(header, "tag_v2", {}).get(Tag.PlanarConfiguration) == 2:  # OpenCV would scramble them.
+        raise UnusableImage(f"has 16-bit colours in separate planes. {_SAVE_AS_PNG}")
     pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
     if pixels is None:
         raise UnusableImage(f"is cut off or damaged. {FETCH_AGAIN}")
@@ -169,7 +165,7 @@ def _grey_or_rgb_of(source: PhotographSource, role: str, wanted: Wanted) -> tupl
         if isinstance(source, np.ndarray):
             return _grey_or_rgb(np.array(source)), Content()
         if is_photograph_file(source):
-            return _grey_or_rgb(decoded(Path(source), wanted)), Content()
+            return _grey_or_rgb(_decoded(Path(source), wanted)), Content()
         volume = _only_slice(source, role)
         pixels, content = volume.array[0], volume.content
         is_field = content.kind == "vectors" and pixels.shape[2:] == (2,) and pixels.dtype.kind != "u"
@@ -181,7 +177,7 @@ def _only_slice(source: image_files.ImageSource, role: str) -> Volume:
     slices, rows, columns = image_files.read_grid(source, role).shape
     if slices > 1:
         raise UnusableImage(f"has {slices} slices. Give a single photograph.")
-    check_size(columns, rows)
+    _check_size(columns, rows)
     return image_files.read_image(source, role, vectors=True)
 
 
@@ -190,12 +186,10 @@ def _grey_or_rgb(pixels: np.ndarray) -> np.ndarray:
         raise UnusableImage(
             f"holds {pixels.dtype.name} shaped {pixels.shape}. Give (rows, columns) or (rows, columns, 3) numbers."
         )
-    check_size(pixels.shape[1], pixels.shape[0])
+    _check_size(pixels.shape[1], pixels.shape[0])
     if pixels.ndim == 3:
         pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
-    return np.ascontiguousarray(
-        pixels, {"bool": "uint8", "float16": "float32"}.get(pixels.dtype.name, pixels.dtype.name)
-    )
+    return np.ascontiguousarray(pixels, widened(pixels.dtype))
 
 
 def has_photograph_suffix(path: str | os.PathLike[str]) -> bool:
@@ -217,7 +211,5 @@ def write_photograph(pixels: np.ndarray, path: str | os.PathLike[str]) -> None:
     is_encoded, encoded = cv2.imencode(suffix, stored, options)
     if not is_encoded:
         raise InputError(f"Cannot write {path}: its format does not hold an image of this size. Use .nrrd.")
-    try:
+    with writing(path):
         path.write_bytes(encoded.data)
-    except OSError as error:
-        raise write_failure(path, error) from error

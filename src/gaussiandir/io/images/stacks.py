@@ -14,13 +14,12 @@ from gaussiandir.errors import InputError
 from gaussiandir.geometry.blocks import BlockVolume, Voxels
 from gaussiandir.geometry.grid import Content, Grid
 from gaussiandir.io.dicom.tags import is_dicom
-from gaussiandir.io.images.checks import FETCH_AGAIN, UnusableImage, check_spacing, checked_grid
+from gaussiandir.io.images.checks import FETCH_AGAIN, UnusableImage, check_spacing, checked_grid, widened
 
 VoxelSize: TypeAlias = str | float | Sequence[float] | np.ndarray
-_SYMBOLS = {"pm": 1e-9, "nm": 1e-6, "um": 1e-3, "mm": 1.0, "cm": 10.0, "dm": 100.0, "m": 1e3, "micron": 1e-3}
 MAX_STACK_VOXELS = 2**40
-_WIDENED = {"bool": "uint8", "float16": "float32"}
 _TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8")
+_SYMBOLS = {"pm": 1e-9, "nm": 1e-6, "um": 1e-3, "mm": 1.0, "cm": 10.0, "dm": 100.0, "m": 1e3, "micron": 1e-3}
 _SYMBOLS |= {"angstrom": 1e-7, "å": 1e-7, "in": 25.4, "inch": 25.4}
 _PREFIXES = {"pico": 1e-9, "nano": 1e-6, "micro": 1e-3, "milli": 1.0, "centi": 10.0, "deci": 100.0, "": 1e3}
 _MILLIMETRES = _SYMBOLS | {prefix + word: size for prefix, size in _PREFIXES.items() for word in ("meter", "metre")}
@@ -67,23 +66,27 @@ def _numbers_and_unit(text: str) -> tuple[list[float], float]:
 
 
 @dataclass(frozen=True, eq=False)
-class Stack:
-    """`shape` is in array order; `spacing`, `origin` and `direction` are in ITK's. A spacing not stated is NaN.
+class Placement:
+    """What a header says of where its voxels lie, in ITK's order. A spacing that it does not state is NaN.
 
     `start` is the part of the origin that is stated in voxels, and so follows the voxel size.
     """
 
-    voxels: Voxels
-    shape: tuple[int, ...]
     spacing: np.ndarray
-    files: Sequence[Path]
-    dimension: int = 3
     origin: np.ndarray = field(default_factory=lambda: np.zeros(3))
     direction: np.ndarray = field(default_factory=lambda: np.eye(3))
     start: np.ndarray = field(default_factory=lambda: np.zeros(3))
-    content: Content = field(default_factory=Content)
     states_origin: bool = False
     states_direction: bool = False
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Stack(Placement):
+    voxels: Voxels
+    shape: tuple[int, ...]  # in array order
+    files: Sequence[Path]
+    dimension: int = 3
+    content: Content = field(default_factory=Content)
 
     def placed(self, spacing: Sequence[float] | None = None) -> BlockVolume:
         if min(self.shape) < 1 or np.prod(self.shape, dtype=float) > MAX_STACK_VOXELS:
@@ -94,7 +97,7 @@ class Stack:
             lacking = "its voxel size" if np.isnan(steps[:2]).any() else "the distance between its slices"
             raise UnusableImage(
                 f"does not state {lacking}. Give x, y and z in micrometres, as in `voxel_size='6.45,6.45,10'`; "
-                "for a command without that flag, save the image with its voxel size."
+                "for a command without that option, save the image with its voxel size."
             )
         check_spacing(steps)
         origin = self.origin[: self.dimension] + self.start[: self.dimension] * steps
@@ -129,10 +132,9 @@ def channel_index(channel: str | None, count: int, path: Path, names: Sequence[s
 
 
 def usable_type(stored: np.dtype | None) -> np.dtype:
-    """The type in which voxels are handed on: in this machine's byte order, and one that ITK and Numba know."""
     if stored is None or stored.kind not in "buif":
         raise UnusableImage(f"has voxels of type {stored}. Save it with integer or floating-point voxels.")
-    return np.dtype(_WIDENED.get(stored.name, stored.name))
+    return widened(stored)
 
 
 def is_stack(source: object) -> bool:
@@ -154,7 +156,7 @@ def find_stack(source: object, role: str) -> Stack | None:
     if not is_stack(source):
         return None
     extras.require("large", "Reading TIFF or OME-Zarr")
-    from gaussiandir.io.images import ome_zarr_reader, tiff, tiff_slices
+    from gaussiandir.io.images import ome_zarr_reader, tiff
 
     path, channel = split_channel(source)
     if not path.is_dir():
@@ -162,7 +164,7 @@ def find_stack(source: object, role: str) -> Stack | None:
     if is_zarr(path):
         return ome_zarr_reader.open_ome_zarr(path, role, channel)
     channel_index(channel, 1, path)
-    return tiff_slices.open_slices(_slices_in(path), role)
+    return tiff.open_slices(_slices_in(path), role)
 
 
 def _is_tiff(path: Path) -> bool:

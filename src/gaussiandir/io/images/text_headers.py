@@ -35,80 +35,16 @@ _SIGNS = {
 _MAX_HEADER_BYTES = 2**24
 
 
-def signs_to_lps(fields: Mapping[str, str]) -> np.ndarray:
-    return np.array(_SIGNS.get(re.sub("t(ime)?$", "", _space(fields)), (1, 1, 1)), float)
-
-
-def stated_grid(grid: Grid, fields: Mapping[str, str]) -> Grid:
-    """From the grid that ITK reads."""
-    if "elementdatafile" in fields:
-        scale = np.full(3, _millimetres(fields.get("distanceunits", "")))
-    else:
-        units = [*_quoted(fields.get("spaceunits", "")), "", "", ""][:3]
-        scale = np.array([_millimetres(unit) for unit in units])
-        if _space(fields) not in _SIGNS:  # ITK turns only the spaces without time.
-            scale *= signs_to_lps(fields)
-        if "spacedirections" not in fields:
-            grid = _along_own_axes(grid, fields)
-    scale[grid.dimension :] = 1
-    grid = replace(grid, axes=scale[:, None] * grid.axes, origin=scale * grid.origin)
-    check_spacing(grid.spacing[::-1])
-    return grid
-
-
-def _along_own_axes(grid: Grid, fields: Mapping[str, str]) -> Grid:
-    """A NRRD without space directions gives each axis a unit, and a spacing or two ends."""
-    count = len(fields["sizes"].split())
-    kinds = fields.get("kinds", "domain " * count).lower().split()
-    spatial = [axis for axis, kind in enumerate(kinds) if kind in ("domain", "space", "time", "???", "none")]
-    steps, lows, highs = (_numbers(fields.get(key, "nan " * count)) for key in ("spacings", "axismins", "axismaxs"))
-    units = _quoted(fields.get("units", '"" ' * count))
-    centrings = fields.get("centers", fields.get("centerings", "cell " * count)).lower().split()
-    axes, origin = grid.axes.copy(), grid.origin.copy()
-    for world, axis in enumerate(spatial[: grid.dimension]):
-        unit, is_node = 1.0 if kinds[axis] == "time" else _millimetres(units[axis]), centrings[axis] == "node"
-        between_ends = (highs[axis] - lows[axis]) / max(grid.shape[2 - world] - is_node, 1)
-        step = next((float(each) for each in (steps[axis], between_ends) if np.isfinite(each) and each), 1.0)
-        axes[:, 2 - world] = np.eye(3)[world] * step * unit
-        if np.isfinite(lows[axis]):  # the edge of the first cell, or the first node
-            origin[world] = (lows[axis] + (0 if is_node else step / 2)) * unit
-    return replace(grid, axes=axes, origin=origin)
-
-
-def _space(fields: Mapping[str, str]) -> str:
-    return re.sub("[^a-z]", "", fields.get("space", "").lower())
-
-
-def _quoted(text: str) -> list[str]:
-    return text.split('"')[1::2]
-
-
-def _numbers(text: str) -> list[float]:
-    return [
-        float(word) if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", word) else np.nan for word in text.split()
-    ]
-
-
-def _millimetres(unit: str) -> float:
-    if _NO_LENGTH.fullmatch(unit.strip()):
-        return 1.0
-    if (length := millimetres_in(unit)) is None:
-        raise UnusableImage(
-            f"measures its voxels in {unit[:40]!r}, which is no known length. Put mm or um in its header."
-        )
-    return length
-
-
 def read_grid(path: Path) -> Grid:
     grid = itk.checked_grid_of(checked_reader(path, whole=False))
-    return stated_grid(grid, header_fields(path, is_nrrd=_is_nrrd(path))[0])
+    return _stated_grid(grid, header_fields(path, is_nrrd=_is_nrrd(path))[0])
 
 
 def read_volume(path: Path, *, vectors: bool) -> Volume:
     volume = itk.read_volume(checked_reader(path, whole=True), vectors=vectors)
     fields = header_fields(path, is_nrrd=_is_nrrd(path))[0]
     if _is_nrrd(path):
-        volume = replace(volume, content=nrrd_content(volume.content, fields, path.name, signs_to_lps(fields)))
+        volume = replace(volume, content=nrrd_content(volume.content, fields, path.name, _signs_to_lps(fields)))
     return as_stated(volume, fields)
 
 
@@ -121,7 +57,7 @@ def as_stated(volume: Volume, fields: dict[str, str]) -> Volume:
         slope = offset = math.nan
     if not (slope and math.isfinite(slope + offset)):
         raise UnusableImage("has an ElementToIntensityFunction that gives no values. Correct it in the header.")
-    return Volume(calibrated(volume.array, (offset, slope)), stated_grid(volume.grid, fields), volume.content)
+    return Volume(calibrated(volume.array, (offset, slope)), _stated_grid(volume.grid, fields), volume.content)
 
 
 def _is_nrrd(path: Path) -> bool:
@@ -140,7 +76,7 @@ def checked_reader(path: Path, *, whole: bool, frames: bool = False) -> sitk.Ima
     if name.upper() != "LOCAL":
         data_file, start = _detached_file(path, name), 0
     reader = itk.header_reader(path, "NrrdImageIO" if is_nrrd else "MetaImageIO")
-    count = _voxels_of_frames(reader) if frames else itk.voxel_count(reader)
+    count = _voxels_of_frames(reader) if frames else math.prod(itk.checked_grid_of(reader).shape)
     needed = count * itk.voxel_bytes(reader)
     encoding = fields.get("encoding", "raw").lower()
     deflated = encoding in ("gz", "gzip") or _is_true(fields.get("compresseddata", "False"))
@@ -206,3 +142,67 @@ def _detached_file(header: Path, name: str) -> Path:
 
 def _is_true(flag: str) -> bool:
     return flag.startswith(("T", "t", "1"))
+
+
+def _signs_to_lps(fields: Mapping[str, str]) -> np.ndarray:
+    return np.array(_SIGNS.get(re.sub("t(ime)?$", "", _space(fields)), (1, 1, 1)), float)
+
+
+def _stated_grid(grid: Grid, fields: Mapping[str, str]) -> Grid:
+    """From the grid that ITK reads."""
+    if "elementdatafile" in fields:
+        scale = np.full(3, _millimetres(fields.get("distanceunits", "")))
+    else:
+        units = [*_quoted(fields.get("spaceunits", "")), "", "", ""][:3]
+        scale = np.array([_millimetres(unit) for unit in units])
+        if _space(fields) not in _SIGNS:  # ITK turns only the spaces without time.
+            scale *= _signs_to_lps(fields)
+        if "spacedirections" not in fields:
+            grid = _along_own_axes(grid, fields)
+    scale[grid.dimension :] = 1
+    grid = replace(grid, axes=scale[:, None] * grid.axes, origin=scale * grid.origin)
+    check_spacing(grid.spacing[::-1])
+    return grid
+
+
+def _along_own_axes(grid: Grid, fields: Mapping[str, str]) -> Grid:
+    """A NRRD without space directions gives each axis a unit, and a spacing or two ends."""
+    count = len(fields["sizes"].split())
+    kinds = fields.get("kinds", "domain " * count).lower().split()
+    spatial = [axis for axis, kind in enumerate(kinds) if kind in ("domain", "space", "time", "???", "none")]
+    steps, lows, highs = (_numbers(fields.get(key, "nan " * count)) for key in ("spacings", "axismins", "axismaxs"))
+    units = _quoted(fields.get("units", '"" ' * count))
+    centrings = fields.get("centers", fields.get("centerings", "cell " * count)).lower().split()
+    axes, origin = grid.axes.copy(), grid.origin.copy()
+    for world, axis in enumerate(spatial[: grid.dimension]):
+        unit, is_node = 1.0 if kinds[axis] == "time" else _millimetres(units[axis]), centrings[axis] == "node"
+        between_ends = (highs[axis] - lows[axis]) / max(grid.shape[2 - world] - is_node, 1)
+        step = next((float(each) for each in (steps[axis], between_ends) if np.isfinite(each) and each), 1.0)
+        axes[:, 2 - world] = np.eye(3)[world] * step * unit
+        if np.isfinite(lows[axis]):  # the edge of the first cell, or the first node
+            origin[world] = (lows[axis] + (0 if is_node else step / 2)) * unit
+    return replace(grid, axes=axes, origin=origin)
+
+
+def _space(fields: Mapping[str, str]) -> str:
+    return re.sub("[^a-z]", "", fields.get("space", "").lower())
+
+
+def _quoted(text: str) -> list[str]:
+    return text.split('"')[1::2]
+
+
+def _numbers(text: str) -> list[float]:
+    return [
+        float(word) if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", word) else np.nan for word in text.split()
+    ]
+
+
+def _millimetres(unit: str) -> float:
+    if _NO_LENGTH.fullmatch(unit.strip()):
+        return 1.0
+    if (length := millimetres_in(unit)) is None:
+        raise UnusableImage(
+            f"measures its voxels in {unit[:40]!r}, which is no known length. Put mm or um in its header."
+        )
+    return length

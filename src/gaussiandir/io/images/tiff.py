@@ -1,11 +1,13 @@
-"""One TIFF file of many slices: plain, ImageJ, OME or BigTIFF, with the voxel size and origin that it states."""
+"""TIFF stacks (plain, ImageJ, OME or BigTIFF) and folders of slices, with the voxel size and origin that they state."""
 
 import logging
 import math
+import re
 import threading
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -14,16 +16,17 @@ import numpy as np
 import tifffile
 
 from gaussiandir.geometry.blocks import Box, ends
-from gaussiandir.io.images.checks import FETCH_AGAIN, UnusableImage, explaining_failures, is_lack_of_memory
-from gaussiandir.io.images.stacks import Stack, channel_index, millimetres_in, usable_type
+from gaussiandir.io.images.checks import FETCH_AGAIN, UnusableImage, calling_library, explaining_failures
+from gaussiandir.io.images.stacks import Placement, Stack, channel_index, millimetres_in, usable_type
 from gaussiandir.io.images.stated_values import calibrated, calibrated_type, imagej_calibration
 
 Page = Any  # A TiffPage, or a TiffFrame, which borrows the layout of its `keyframe`.
 _MOST_CHANNELS = 5
+_ONE_SERIES = "Keep one channel's slices in a folder of their own, named alike but for the slice number."
 
 
 @contextmanager
-def opened(path: Path, *, is_slice: bool = False) -> Iterator[tifffile.TiffFile]:
+def _opened(path: Path, *, is_slice: bool = False) -> Iterator[tifffile.TiffFile]:
     """tifffile only logs a broken chain of pages, and carries on with fewer. Here that is an error."""
     faults, thread = [], threading.get_ident()
 
@@ -35,33 +38,27 @@ def opened(path: Path, *, is_slice: bool = False) -> Iterator[tifffile.TiffFile]
     fault = f"has a slice that is cut off or damaged, {path.name}" if is_slice else "is cut off, damaged or no TIFF"
     tifffile.logger().addFilter(note)
     try:
-        with tifffile.TiffFile(path) as tiff:
+        with calling_library(fault), tifffile.TiffFile(path) as tiff:
             yield tiff
-    except (OSError, MemoryError, UnusableImage):
-        raise
-    except Exception as error:  # Each codec raises a type of its own.
-        if is_lack_of_memory(error):
-            raise MemoryError from error
-        raise UnusableImage(f"{fault} ({str(error)[:120]}). {FETCH_AGAIN}") from error
     finally:
         tifffile.logger().removeFilter(note)
     if faults:
         raise UnusableImage(f"{fault}. {FETCH_AGAIN}")
 
 
-def full_size_pages(tiff: tifffile.TiffFile) -> list[Page]:
+def _full_size_pages(tiff: tifffile.TiffFile) -> list[Page]:
     """Every page but the thumbnails."""
     pages: list[Page] = [page.aspage() for page in tiff.pages]
     return [page for page in pages if not page.is_reduced] or pages
 
 
-def layout(page: Page) -> str:
+def _layout(page: Page) -> str:
     """What all slices of a volume must share, in words."""
     key = page.keyframe
     return f"{key.imagewidth}×{key.imagelength} {key.dtype}"
 
 
-def check_page(page: Page) -> None:
+def _check_page(page: Page) -> None:
     key = page.keyframe
     if key.samplesperpixel > 1 or key.imagedepth > 1:
         raise UnusableImage(
@@ -72,11 +69,11 @@ def check_page(page: Page) -> None:
         raise ValueError("its voxels end early")
 
 
-def stated_calibration(tiff: tifffile.TiffFile, page: Page) -> tuple[float, ...]:
+def _stated_calibration(tiff: tifffile.TiffFile, page: Page) -> tuple[float, ...]:
     return imagej_calibration(tiff.imagej_metadata or {}, usable_type(page.keyframe.dtype))
 
 
-def raw_rows(page: Page, offset: int, rows: slice) -> np.ndarray:
+def _raw_rows(page: Page, offset: int, rows: slice) -> np.ndarray:
     """Rows of an uncompressed slice that is laid out as `page`, and begins at `offset` in its file."""
     key, handle = page.keyframe, page.parent.filehandle
     handle.seek(offset + rows.start * key.imagewidth * key.dtype.itemsize)
@@ -84,12 +81,12 @@ def raw_rows(page: Page, offset: int, rows: slice) -> np.ndarray:
     return handle.read_array(page.parent.byteorder + key.dtype.char, count).reshape(-1, key.imagewidth)
 
 
-def page_rows(page: Page, rows: slice) -> np.ndarray:
+def _page_rows(page: Page, rows: slice) -> np.ndarray:
     """Rows of a page, decoding only the strips or tiles that hold them."""
     key, handle = page.keyframe, page.parent.filehandle
     handle.open()  # The other files of an OME-TIFF are closed once their headers are read.
     if key.is_final and page.is_contiguous:
-        return raw_rows(page, page.dataoffsets[0], rows)
+        return _raw_rows(page, page.dataoffsets[0], rows)
     height, across = key.chunks[0], key.chunked[-1]
     first, last = rows.start // height, -(-rows.stop // height)
     band = np.zeros(((last - first) * height, across * key.chunks[-1]), key.dtype)
@@ -102,18 +99,7 @@ def page_rows(page: Page, rows: slice) -> np.ndarray:
     return band[rows.start - first * height : rows.stop - first * height, : key.imagewidth]
 
 
-@dataclass(frozen=True, eq=False)
-class Placement:
-    """As in `Stack`."""
-
-    spacing: np.ndarray
-    origin: np.ndarray = field(default_factory=lambda: np.zeros(3))
-    direction: np.ndarray = field(default_factory=lambda: np.eye(3))
-    start: np.ndarray = field(default_factory=lambda: np.zeros(3))
-    states_origin: bool = False
-
-
-def stated_placement(tiff: tifffile.TiffFile) -> Placement:
+def _stated_placement(tiff: tifffile.TiffFile) -> Placement:
     page = tiff.pages.first
     if page.is_ome and (pixels := ElementTree.fromstring(page.description).find(".//{*}Pixels")) is not None:
         return _ome_placement(pixels)
@@ -167,8 +153,8 @@ class _Planes:
 
     def rows(self, plane: int, rows: slice) -> np.ndarray:
         if self.offset is None:
-            return page_rows(self.pages[plane], rows)
-        return raw_rows(self.pages[0], self.offset + plane * self.pages[0].keyframe.nbytes, rows)
+            return _page_rows(self.pages[plane], rows)
+        return _raw_rows(self.pages[0], self.offset + plane * self.pages[0].keyframe.nbytes, rows)
 
 
 @dataclass(frozen=True)
@@ -182,7 +168,7 @@ class _StackVoxels:
     def __getitem__(self, box: Box) -> np.ndarray:
         start, stop = ends(box)
         values = np.empty(stop - start, self.dtype)
-        with explaining_failures(self.path, self.role), opened(self.path) as tiff:
+        with explaining_failures(self.path, self.role), _opened(self.path) as tiff:
             planes = _planes_of(tiff)
             for out, plane in zip(values, self.planes[box[0]], strict=True):
                 out[:] = calibrated(planes.rows(plane, box[1])[:, box[2]], self.calibration)
@@ -190,7 +176,7 @@ class _StackVoxels:
 
 
 def open_stack(path: Path, role: str, channel: str | None) -> Stack:
-    with opened(path) as tiff:
+    with _opened(path) as tiff:
         planes = _planes_of(tiff)
         pages = list(planes.pages)
         if missing := [number + 1 for number, page in enumerate(pages) if page is None]:
@@ -199,8 +185,8 @@ def open_stack(path: Path, role: str, channel: str | None) -> Stack:
                 f"Keep all files of an OME-TIFF together. {FETCH_AGAIN}"
             )
         for page in (pages[0], pages[-1]):
-            check_page(page)
-        key, place, calibration = pages[0].keyframe, stated_placement(tiff), stated_calibration(tiff, pages[0])
+            _check_page(page)
+        key, place, calibration = pages[0].keyframe, _stated_placement(tiff), _stated_calibration(tiff, pages[0])
         count = math.prod(planes.axes.values())
         if planes.offset is not None and planes.offset + count * key.nbytes > tiff.filehandle.size:
             raise ValueError("its voxels end early")
@@ -214,14 +200,16 @@ def open_stack(path: Path, role: str, channel: str | None) -> Stack:
         place.spacing[2] = np.nan
     dtype = calibrated_type(usable_type(key.dtype), calibration)
     voxels, shape = _StackVoxels(path.absolute(), role, chosen, dtype, calibration), (key.imagelength, key.imagewidth)
-    return Stack(voxels, (len(chosen), *shape), files=files, dimension=2 if len(chosen) == 1 else 3, **vars(place))
+    return Stack(
+        **vars(place), voxels=voxels, shape=(len(chosen), *shape), files=files, dimension=2 + (len(chosen) > 1)
+    )
 
 
 def _planes_of(tiff: tifffile.TiffFile) -> _Planes:
     series = [one for one in tiff.series if not one.keyframe.is_reduced] or tiff.series
     if len(series) == 1 and series[0].kind != "generic":
         (one,) = series
-        check_page(one.keyframe)
+        _check_page(one.keyframe)
         plane = one.axes.index("Y")
         if one.shape[plane : plane + 2] != one.keyframe.shape[-2:] or math.prod(one.shape[plane + 2 :]) > 1:
             raise UnusableImage(f"has its axes in the order {one.axes}. Save it as slices of rows and columns.")
@@ -234,12 +222,12 @@ def _planes_of(tiff: tifffile.TiffFile) -> _Planes:
     has_volumes = any(one.kind != "generic" and one.size > one.keyframe.size for one in series)
     if len(series) > 1 and (tiff.is_ome or has_volumes):
         raise UnusableImage(f"holds {len(series)} separate images. Save the one to use in a file of its own.")
-    pages = full_size_pages(tiff)
+    pages = _full_size_pages(tiff)
     for number, page in enumerate(pages):
-        if layout(page) != layout(pages[0]):
+        if _layout(page) != _layout(pages[0]):
             raise UnusableImage(
-                f"has slices of different sizes or types: slice 1 is {layout(pages[0])}, but slice "
-                f"{number + 1} is {layout(page)}. Export the stack again."
+                f"has slices of different sizes or types: slice 1 is {_layout(pages[0])}, but slice "
+                f"{number + 1} is {_layout(page)}. Export the stack again."
             )
     return _Planes(pages, {"Z": len(pages)})
 
@@ -251,3 +239,84 @@ def _slices_of_channel(axes: dict[str, int], channel: str | None, path: Path) ->
     channels, count = axes.get("C", 1), math.prod(axes.values())
     index, slices = channel_index(channel, channels, path), count // channels
     return range(index * slices, (index + 1) * slices) if list(axes)[:1] == ["C"] else range(index, count, channels)
+
+
+@dataclass(frozen=True)
+class _SliceVoxels:
+    folder: Path
+    role: str
+    names: tuple[str, ...]
+    dtype: np.dtype
+
+    def __getitem__(self, box: Box) -> np.ndarray:
+        start, stop = ends(box)
+        values = np.empty(stop - start, self.dtype)
+        with explaining_failures(self.folder, self.role):
+            for out, name in zip(values, self.names[box[0]], strict=True):
+                with _opened(self.folder / name, is_slice=True) as tiff:
+                    page = _full_size_pages(tiff)[0]
+                    stored = _page_rows(page, box[1])[:, box[2]]
+                    out[:] = calibrated(stored, _stated_calibration(tiff, page))
+        return values
+
+
+def open_slices(files: Sequence[Path], role: str) -> Stack:
+    if len(files) == 1:
+        raise UnusableImage(f"is a folder with one TIFF file, {files[0].name}. Give that file, or add its slices.")
+    files = _in_order(files)
+    layouts, types = zip(*map(_slice_layout, files), strict=True)
+    usual = layouts.index(Counter(layouts).most_common(1)[0][0])
+    for file, layout in zip(files, layouts, strict=True):
+        if layout != layouts[usual]:
+            raise UnusableImage(
+                f"has slices of different sizes or types: {file.name} is {layout}, but {files[usual].name} is "
+                f"{layouts[usual]}. Export the slices again, or move the stray file away."
+            )
+    with _opened(files[0], is_slice=True) as tiff:
+        page, place = _full_size_pages(tiff)[0], _stated_placement(tiff)
+    with _opened(files[-1], is_slice=True) as tiff:
+        if _stated_placement(tiff).origin[2] < place.origin[2]:
+            place.direction[2, 2] = -1
+    names = tuple(file.name for file in files)
+    voxels = _SliceVoxels(files[0].parent.absolute(), role, names, np.result_type(*set(types)))
+    return Stack(**vars(place), voxels=voxels, shape=(len(files), page.imagelength, page.imagewidth), files=files)
+
+
+def _slice_layout(file: Path) -> tuple[str, np.dtype]:
+    """With the type of its values, since each slice has a calibration of its own."""
+    with _opened(file, is_slice=True) as tiff:
+        pages = _full_size_pages(tiff)
+        if len(pages) > 1:
+            raise UnusableImage(
+                f"has {len(pages)} pages (slices or channels) in {file.name}. Give one stack, or one file a slice."
+            )
+        _check_page(pages[0])
+        dtype = calibrated_type(usable_type(pages[0].dtype), _stated_calibration(tiff, pages[0]))
+        return _layout(pages[0]), dtype
+
+
+def _in_order(files: Sequence[Path]) -> list[Path]:
+    wording = {re.sub("[0-9]+", "0", file.stem.casefold()): file for file in reversed(files)}
+    if len(wording) > 1:
+        raise _mixed(*list(wording.values())[:2])
+    numbered = sorted(([int(digits) for digits in re.findall("[0-9]+", file.stem)], file) for file in files)
+    files = [file for _, file in numbered]
+    varying = [column for column in zip(*(numbers for numbers, _ in numbered), strict=True) if len(set(column)) > 1]
+    # A number that both changes and repeats counts channels, tiles or time points.
+    repeating = [column for column in varying if len(set(column)) < len(files)]
+    if repeating or not varying:
+        column = min(repeating, key=lambda numbers: len(set(numbers)), default=(0, 1))
+        raise _mixed(files[0], files[next(n for n, number in enumerate(column) if number != column[0])])
+    # Some microscopes name slices by their depth, so the step need not be 1.
+    gaps = min((np.diff(column) for column in varying), key=lambda steps: np.abs(steps).max())
+    if gaps.min() < 0:
+        raise _mixed(*files[gaps.argmin() :][:2])
+    if len(wide := np.flatnonzero(gaps >= 1.5 * gaps.min())):
+        raise UnusableImage(
+            f"has a slice missing between {files[wide[0]].name} and {files[wide[0] + 1].name}. Copy the folder again."
+        )
+    return files
+
+
+def _mixed(one: Path, other: Path) -> UnusableImage:
+    return UnusableImage(f"mixes several channels or series, such as {one.name} and {other.name}. {_ONE_SERIES}")

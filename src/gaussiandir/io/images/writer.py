@@ -14,9 +14,9 @@ from typing import BinaryIO
 import numpy as np
 import SimpleITK as sitk
 
-from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.images import nifti_forms
-from gaussiandir.io.images.checks import BLOCK_BYTES, UnusableImage
+from gaussiandir.io.images.checks import BLOCK_BYTES, widened
 from gaussiandir.io.images.stated_values import (
     CONTENT_KEY,
     DISPLACEMENT,
@@ -26,29 +26,14 @@ from gaussiandir.io.images.stated_values import (
 )
 from gaussiandir.io.images.text_headers import nrrd_vector
 
-_STORED_TYPES = {"bool": "uint8", "float16": "float32"}
 _NRRD_TYPES = {"float32": "float", "float64": "double"}
 _META_INTEGERS = {1: "CHAR", 2: "SHORT", 4: "INT", 8: "LONG_LONG"}
-_MAX_NIFTI_AXIS = 32767
 _FASTEST_COMPRESSION = 1
-_GZIP, _ZLIB = zlib.MAX_WBITS + 16, zlib.MAX_WBITS
-
-
-def check_nifti_grid(grid: Grid) -> None:
-    if max(grid.shape) > _MAX_NIFTI_AXIS:
-        raise UnusableImage(f"NIfTI holds at most {_MAX_NIFTI_AXIS} voxels along an axis. Use .nrrd.")
-    if not nifti_forms.fits_nifti(grid):
-        raise UnusableImage(
-            "its grid is sheared, as from a tilted gantry, and ITK and Slicer would misplace it as NIfTI. "
-            "End the name in .nrrd or .mha."
-        )
 
 
 def write_volume(volume: Volume, path: Path, suffix: str) -> None:
-    stored = np.dtype(_STORED_TYPES.get(volume.array.dtype.name, volume.array.dtype.name)).newbyteorder("<")
+    stored = widened(volume.array.dtype).newbyteorder("<")
     volume = Volume(volume.array.astype(stored, copy=False), volume.grid, volume.content)
-    if suffix.startswith(".nii"):
-        check_nifti_grid(volume.grid)
     with path.open("wb") as file:
         if suffix == ".nrrd":
             _write_nrrd(volume, file)
@@ -62,15 +47,13 @@ def write_volume(volume: Volume, path: Path, suffix: str) -> None:
                 file.writelines(pool.map(compress, _nifti_blocks(volume)))
 
 
+def _bytes_of(array: np.ndarray) -> memoryview:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+
+
 def _blocks(array: np.ndarray) -> Iterator[memoryview]:
-    stored = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+    stored = _bytes_of(array)
     return (stored[start : start + BLOCK_BYTES] for start in range(0, len(stored), BLOCK_BYTES))
-
-
-def _deflated(array: np.ndarray, container: int) -> Iterator[bytes]:
-    deflater = zlib.compressobj(_FASTEST_COMPRESSION, wbits=container)
-    yield from map(deflater.compress, _blocks(array))
-    yield deflater.flush()
 
 
 def _nifti_blocks(volume: Volume) -> Iterator[bytes | memoryview]:
@@ -134,20 +117,21 @@ def _write_nrrd(volume: Volume, file: BinaryIO) -> None:
         segment, is_id, _ = line.partition("_ID:=")
         lines += [line, f"{segment}_Extent:={extent}"] if is_id else [line]
     file.write("\n".join([*lines, "\n"]).encode(errors="surrogateescape"))
-    file.writelines(_deflated(array, _GZIP))
+    with gzip.GzipFile("", "wb", _FASTEST_COMPRESSION, file, mtime=0) as packed:
+        packed.writelines(_blocks(array))
 
 
 def _write_metaimage(volume: Volume, file: BinaryIO) -> None:
     array, grid, kind, size = volume.array, volume.grid, volume.content.kind, volume.grid.dimension
     integer = "U" * (array.dtype.kind == "u") + _META_INTEGERS[array.itemsize]
-    packed = list(_deflated(array, _ZLIB))
+    packed = zlib.compress(_bytes_of(array), _FASTEST_COMPRESSION)
     fields = {
         "ObjectType": "Image",
         "NDims": size,
         "BinaryData": True,
         "BinaryDataByteOrderMSB": False,
         "CompressedData": True,
-        "CompressedDataSize": sum(map(len, packed)),
+        "CompressedDataSize": len(packed),
         "TransformMatrix": _listed((grid.axes / grid.spacing).T[::-1][:size, :size].ravel().tolist()),
         "Offset": _listed(grid.origin[:size].tolist()),
         "ElementSpacing": _listed(grid.spacing[::-1][:size].tolist()),
@@ -158,7 +142,7 @@ def _write_metaimage(volume: Volume, file: BinaryIO) -> None:
         "ElementDataFile": "LOCAL",
     }
     file.write("".join(f"{name} = {value}\n" for name, value in fields.items()).encode())
-    file.writelines(packed)
+    file.write(packed)
 
 
 def _listed(values: Iterable[object]) -> str:

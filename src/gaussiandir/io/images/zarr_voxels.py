@@ -2,8 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,21 +13,13 @@ import zarr
 
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.blocks import Box
-from gaussiandir.io.atomic import write_failure
-from gaussiandir.io.images.checks import FETCH_AGAIN, UnusableImage, explaining_failures, is_lack_of_memory
+from gaussiandir.io.atomic import writing
+from gaussiandir.io.images.checks import calling_library, explaining_failures
 from gaussiandir.io.images.stacks import usable_type
 
-_before_writing: ContextVar[Callable[[list[str]], None]] = ContextVar("before_writing", default=lambda _: None)
-
-
-@contextmanager
-def before_writing(notify: Callable[[list[str]], None]) -> Iterator[None]:
-    """Tell `notify` of the files that this thread is about to write. It may raise, to prevent that."""
-    token = _before_writing.set(notify)
-    try:
-        yield
-    finally:
-        _before_writing.reset(token)
+calling_zarr = calling_library
+# It hears of the files that this context is about to write. It may raise, to prevent that.
+before_writing: ContextVar[Callable[[list[str]], None]] = ContextVar("before_writing", default=lambda _: None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,18 +63,16 @@ class ZarrVoxels:
         return [f"{folder}{os.sep}{key.replace('/', os.sep)}" for key in keys]
 
     def __getitem__(self, box: Box) -> np.ndarray:
-        with explaining_failures(self.path, self.role), calling_zarr("has a damaged chunk"):
+        with explaining_failures(self.path, self.role), calling_library("has a damaged chunk"):
             values = np.asarray(self.array[self._selection(box)]).transpose(self._order)
         if self.has_every_chunk and (lost := next(itertools.filterfalse(os.path.exists, self.files_of(box)), None)):
             raise lost_chunk(lost)
         return np.ascontiguousarray(values if "z" in self.axes else values[None], self.dtype)
 
     def __setitem__(self, box: Box, values: np.ndarray) -> None:
-        _before_writing.get()(self.files_of(box))
-        try:
+        before_writing.get()(self.files_of(box))
+        with writing(self.path):
             self.array[self._selection(box)] = np.asarray(values).transpose(np.argsort(self._order))
-        except OSError as error:
-            raise write_failure(self.path, error) from error
 
     @property
     def _order(self) -> list[int]:
@@ -96,18 +85,6 @@ class ZarrVoxels:
 
     def _spatial(self, sizes: tuple[int, ...]) -> tuple[int, ...]:
         return tuple(sizes[self.axes.index(axis)] if axis in self.axes else 1 for axis in "zyx")
-
-
-@contextmanager
-def calling_zarr(fault: str) -> Iterator[None]:
-    try:
-        yield
-    except (PermissionError, MemoryError, UnusableImage):
-        raise
-    except Exception as error:  # Each codec, and each way in which JSON can be wrong, raises a type of its own.
-        if is_lack_of_memory(error):
-            raise MemoryError from error
-        raise UnusableImage(f"{fault} ({type(error).__name__}: {str(error)[:120]}). {FETCH_AGAIN}") from error
 
 
 def lost_chunk(file: str | Path) -> InputError:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gaussiandir.io.points.point_list import PointList, UnusablePoints, unplaced_point
-from gaussiandir.io.tables import cell_for_name, join_rows, name_in_cell, parse_numbers, split_rows
+from gaussiandir.io.points.point_list import PointList, unplaced_point
+from gaussiandir.io.tables import UnusableText, cell_for_name, join_rows, name_in_cell, parse_numbers, split_rows
 
 _SCHEMA = (
     "https://raw.githubusercontent.com/Slicer/Slicer/main/Modules/Loadable/Markups/Resources/Schema/"
@@ -24,12 +24,12 @@ def parse_json(text: str) -> PointList:
     try:
         lists = [markup for markup in json.loads(text)["markups"] if markup.get("controlPoints")]
         if len(lists) != 1:
-            raise UnusablePoints(f"it holds {len(lists) or 'no'} lists of points. Save one list a file.")
+            raise UnusableText(f"it holds {len(lists) or 'no'} lists of points. Save one list a file.")
         return _parse_markup(lists[0])
     except json.JSONDecodeError as error:
-        raise UnusablePoints(f"it is not valid JSON ({error.msg}). {_SAVE_AGAIN}", error.lineno) from error
+        raise UnusableText(f"it is not valid JSON ({error.msg}). {_SAVE_AGAIN}", error.lineno) from error
     except (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
-        raise UnusablePoints(f"it is not laid out as Slicer markups. {_SAVE_AGAIN}") from error
+        raise UnusableText(f"it is not laid out as Slicer markups. {_SAVE_AGAIN}") from error
 
 
 def parse_fcsv(text: str) -> PointList:
@@ -39,18 +39,18 @@ def parse_fcsv(text: str) -> PointList:
     }
     rows = [row for row in split_rows(text, ",") if not row.cells[0].startswith("#")]
     if not rows:
-        raise UnusablePoints("it holds no points. Place some, and save it again.")
+        raise UnusableText("it holds no points. Place some, and save it again.")
     # Slicer 3 put the label first and knew only RAS.
     is_slicer_3 = settings.get("columns", "").startswith("label,")
     if "coordinatesystem" not in settings and not is_slicer_3:
-        raise UnusablePoints("it does not state its frame. Add the line '# CoordinateSystem = LPS', or RAS.")
+        raise UnusableText("it does not state its frame. Add the line '# CoordinateSystem = LPS', or RAS.")
     headings = [heading.strip().lower() for heading in settings.get("columns", _FCSV_COLUMNS).split(",")]
     if headings[1:4] != ["x", "y", "z"]:
-        raise UnusablePoints(f"its second to fourth columns are not x, y and z. {_SAVE_AGAIN}")
+        raise UnusableText(f"its second to fourth columns are not x, y and z. {_SAVE_AGAIN}")
     names = tuple(name_in_cell(row.cell(headings.index("label") if "label" in headings else 11)) for row in rows)
     for row, name in zip(rows, names, strict=True):
         if len(row.cells) < min(len(rows[0].cells), len(headings)):
-            raise UnusablePoints(f"it has fewer cells than the first point. {_SAVE_AGAIN}", row.line)
+            raise UnusableText(f"it has fewer cells than the first point. {_SAVE_AGAIN}", row.line)
         if len(row.cells) == _FCSV_STATUS_COLUMN + 2 and row.cells[_FCSV_STATUS_COLUMN] not in ("", _FCSV_PLACED):
             raise unplaced_point(repr(name), row.line)
     return PointList(parse_numbers(rows, (1, 2, 3), ",") * _signs(settings.get("coordinatesystem", "RAS")), names)
@@ -84,20 +84,20 @@ def _parse_markup(markup: dict[str, Any]) -> PointList:
             raise unplaced_point(described)
         is_three_numbers = len(position) == 3 and all(type(value) in (int, float) for value in position)
         if not (is_three_numbers and np.isfinite(np.array(position, float)).all()):
-            raise UnusablePoints(f"point {described} is at {position!r:.60}. Give it three finite numbers.")
+            raise UnusableText(f"point {described} is at {position!r:.60}. Give it three finite numbers.")
         names.append(name)
         positions.append(position)
     unit = markup.get("coordinateUnits", "mm")
     unit = unit[0] if isinstance(unit, list) else unit  # Or a coded term, with the code first.
     if unit not in _MILLIMETRES_PER:
-        raise UnusablePoints(f"its unit, {unit!r}, is unknown. Save it in millimetres.")
+        raise UnusableText(f"its unit, {unit!r}, is unknown. Save it in millimetres.")
     factors = _signs(str(markup.get("coordinateSystem", "LPS"))) * _MILLIMETRES_PER[unit]
     return PointList(np.array(positions, float) * factors, tuple(names))
 
 
 def _signs(frame: str) -> np.ndarray:
     if frame.upper() not in _TO_LPS:
-        raise UnusablePoints(f"its coordinate system, {frame!r}, is neither LPS nor RAS. {_SAVE_AGAIN}")
+        raise UnusableText(f"its coordinate system, {frame!r}, is neither LPS nor RAS. {_SAVE_AGAIN}")
     return np.array(_TO_LPS[frame.upper()])
 
 

@@ -1,8 +1,10 @@
-"""A list of named points, and the fault that every point format reports."""
+"""A list of named points, as every point format gives it."""
 
 from dataclasses import dataclass
 
 import numpy as np
+
+from gaussiandir.io.tables import UnusableText
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,14 +15,6 @@ class PointList:
     names: tuple[str, ...]
 
 
-class UnusablePoints(Exception):
-    """A fault in a point file and its remedy. `read_points` puts the file's name in front."""
-
-    def __init__(self, problem: str, line: int | None = None) -> None:
-        super().__init__(problem)
-        self.line = line
-
-
-def unplaced_point(name: str, line: int | None = None) -> UnusablePoints:
+def unplaced_point(name: str, line: int | None = None) -> UnusableText:
     # Skipping it would pair every later point with the wrong partner.
-    return UnusablePoints(f"point {name} has not been placed. Place it, or delete it from both lists.", line)
+    return UnusableText(f"point {name} has not been placed. Place it, or delete it from both lists.", line)

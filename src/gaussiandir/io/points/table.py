@@ -3,15 +3,17 @@
 import re
 from dataclasses import dataclass, replace
 
-from gaussiandir.io.points.point_list import PointList, UnusablePoints, unplaced_point
+from gaussiandir.io.points.point_list import PointList, unplaced_point
 from gaussiandir.io.tables import (
     Row,
+    UnusableText,
     cell_for_name,
+    heading_words,
     is_number,
     join_rows,
     name_in_cell,
     parse_numbers,
-    split_by_best_delimiter,
+    split_table,
 )
 
 _INDEX_AXES = [("i", "j", "k"), ("column", "row", "slice"), ("col", "row", "slice")]
@@ -34,82 +36,12 @@ class Columns:
     defined: int | None = None
 
 
-def columns_of_header(header: Row, *, voxel_indices: bool, pixels: bool = False) -> Columns | None:
-    """What `header` says, or None if it names no coordinates. With `pixels`, positions are a photograph's."""
-    headings = [_words(cell) for cell in header.cells]
-    for axes in (("x", "y", "z"), ("l", "p", "s"), ("r", "a", "s"), *_INDEX_AXES):
-        found = [_columns_for(axis, headings) for axis in axes]
-        if not (found[0] and found[1] and (found[2] or axes[2] != "s")) or found[0][0] == found[1][0]:
-            continue
-        for axis, columns in zip(axes, found, strict=True):
-            if len(columns) > 1:
-                listed = " and ".join(repr(header.cells[column]) for column in columns)
-                raise UnusablePoints(f"{listed} could each be {axis}. Keep one list of points a file.", header.line)
-        if axes in _INDEX_AXES and not voxel_indices:
-            raise _indices_not_announced(", ".join(axes), header.line, pixels)
-        if axes[2] == "s" and voxel_indices:
-            raise _not_indices(", ".join(axes), header.line)
-        coordinates = [columns[0] for columns in found if columns]
-        factors = [
-            _SIGNS.get(axis, 1.0) * _unit_factor(header, column, voxel_indices, pixels)
-            for axis, column in zip(axes, coordinates, strict=False)
-        ]
-        others = {column: words for column, words in enumerate(headings) if column not in coordinates}
-        named = (column for name in _NAME_HEADINGS for column, words in others.items() if name in words)
-        defined = headings.index(["defined"]) if ["defined"] in headings else None
-        return Columns(coordinates, factors, next(named, None), defined)
-    return None
-
-
-def _words(heading: str) -> list[str]:
-    """A heading's words in lower case, with one spelling for each unit: "PosX [pixels]" gives pos, x, voxels."""
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).casefold())
-    for spellings, unit in _UNIT_SPELLINGS.items():
-        words = [unit if len(words) > 1 and re.fullmatch(spellings, word) else word for word in words]
-    return words
-
-
-def _columns_for(axis: str, headings: list[list[str]]) -> list[int]:
-    """The columns headed by just this axis or, failing those, by more, such as "fixed x"."""
-    mentions = [column for column, words in enumerate(headings) if axis in words]
-    extras = {axis, "voxels", *_HARMLESS_WORDS, *_MILLIMETRES_PER}
-    return [column for column in mentions if extras.issuperset(headings[column])] or mentions
-
-
-def _unit_factor(header: Row, column: int, voxel_indices: bool, pixels: bool) -> float:
-    heading = header.cells[column]
-    words = _words(heading)
-    unit = next((word for word in words if word in _MILLIMETRES_PER), None)
-    if unit and pixels:
-        raise UnusablePoints(f"{heading!r} is not in pixels. Give the photograph's pixels, headed x, y.", header.line)
-    if "voxels" in words and not (voxel_indices or pixels):
-        raise _indices_not_announced(heading, header.line, pixels)
-    if unit and voxel_indices:
-        raise _not_indices(heading, header.line)
-    bracketed = set(_words(" ".join(re.findall(r"[(\[](.*?)[)\]]", heading))))
-    if not unit and "voxels" not in words and not bracketed <= _HARMLESS_WORDS - {"in"}:
-        wanted = "pixels, headed x, y" if pixels else "millimetres, headed x, y, z"
-        raise UnusablePoints(f"the unit in {heading!r} is unknown. Give {wanted}.", header.line)
-    return _MILLIMETRES_PER[unit or "mm"]
-
-
-def _indices_not_announced(heading: str, line: int, pixels: bool) -> UnusablePoints:
-    wanted = "pixels from 0, headed x, y" if pixels else "millimetres"
-    return UnusablePoints(
-        f"{heading!r} suggests voxel indices. Give {wanted}, or use `voxel_indices=True` if they count from 1.", line
-    )
-
-
-def _not_indices(heading: str, line: int) -> UnusablePoints:
-    return UnusablePoints(f"{heading!r} means positions, not voxel indices. Leave out `voxel_indices`.", line)
-
-
 def parse_table(text: str, *, voxel_indices: bool, pixels: bool = False) -> tuple[PointList, list[int]]:
     """The table's points, and the line that each is on."""
-    rows, delimiter = split_by_best_delimiter(text)
+    rows, delimiter = split_table(text, "\t;| ,", _points_uncovered)
     start = next((index for index, row in enumerate(rows) if not row.is_comment and row.number_count >= 2), None)
     if start is None:
-        raise UnusablePoints("it holds no points. Give one point a line, as x, y and z.")
+        raise UnusableText("it holds no points. Give one point a line, as x, y and z.")
     header, columns = _find_header(rows, start, delimiter, voxel_indices, pixels)
     if header and columns:
         body = [row for row in rows if row.line > header.line and not row.is_comment and not _is_heading(row, header)]
@@ -120,7 +52,7 @@ def parse_table(text: str, *, voxel_indices: bool, pixels: bool = False) -> tupl
         columns = _infer_columns(body)
         _check_titles([row for row in rows[:start] if not row.is_comment], body[0], columns, delimiter)
     if not body:
-        raise UnusablePoints("it holds no points below its header. Give one point a line, as x, y and z.")
+        raise UnusableText("it holds no points below its header. Give one point a line, as x, y and z.")
     if min(columns.factors) > 0:
         _check_frame([row for row in rows if row.line < body[0].line])
     names = tuple(name_in_cell(row.cell(columns.name)) for row in body)
@@ -128,7 +60,7 @@ def parse_table(text: str, *, voxel_indices: bool, pixels: bool = False) -> tupl
         if row.cell(columns.defined).lower() in ("0", "false"):
             raise unplaced_point(repr(name), row.line)
     if _SUMMARY.fullmatch(last := body[-1].cells[0]):
-        raise UnusablePoints(f"{last!r} looks like a summary, not a point. Delete or rename it.", body[-1].line)
+        raise UnusableText(f"{last!r} looks like a summary, not a point. Delete or rename it.", body[-1].line)
     coordinates = parse_numbers(body, columns.coordinates, delimiter) * columns.factors
     return PointList(coordinates, names), [row.line for row in body]
 
@@ -150,6 +82,18 @@ def _format(points: PointList, delimiter: str, *, with_header: bool) -> str:
     return join_rows(rows if with_header else rows[1:], delimiter)
 
 
+def _points_uncovered(rows: list[Row], delimiter: str) -> tuple[int, bool, int]:
+    whole = [row for row in rows if not row.is_comment and not _starts_unsplit(row)]
+    counts = [count for row in whole if (count := row.number_count) >= 2]
+    # Spaces and commas also occur inside cells, so the other delimiters win a tie.
+    return len(counts), delimiter not in " ,", sum(counts)
+
+
+def _starts_unsplit(row: Row) -> bool:
+    """Whether the first cell still holds several coordinates, so that the row's numbers come from a name."""
+    return not is_number(row.cells[0]) and bool(re.match(r"[+-]?\d+\.\d+[,\t][+-]?\d", row.cells[0]))
+
+
 def _find_header(
     rows: list[Row], start: int, delimiter: str, voxel_indices: bool, pixels: bool
 ) -> tuple[Row | None, Columns | None]:
@@ -160,7 +104,7 @@ def _find_header(
             continue
         if row.is_comment or delimiter == " ":
             row = _split_again(row, rows[start], delimiter)
-        if columns := columns_of_header(row, voxel_indices=voxel_indices, pixels=pixels):
+        if columns := _columns_of_header(row, voxel_indices=voxel_indices, pixels=pixels):
             return row, columns
     return None, None
 
@@ -191,7 +135,7 @@ def _check_widths(body: list[Row], header: Row) -> None:
     )
     for row in body:
         if row.filled[-1] >= len(header.cells):
-            raise UnusablePoints(
+            raise UnusableText(
                 f"{_shown(row)} has {row.filled[-1] + 1} cells, but the header has {len(header.cells)}. "
                 "Use decimal points, and put quotation marks around names that contain the separator.",
                 row.line,
@@ -220,7 +164,7 @@ def _infer_columns(body: list[Row]) -> Columns:
     if len(used) == 3 and len(body) > 1 and all(_has_words([cell]) for cell in first):
         return Columns(used[1:], [1.0] * 2, name=used[0])
     if len(used) > 3:
-        raise UnusablePoints(f"{_shown(body[0])} has {len(used)} cells. {_ADD_HEADER}", body[0].line)
+        raise UnusableText(f"{_shown(body[0])} has {len(used)} cells. {_ADD_HEADER}", body[0].line)
     return Columns(used, [1.0] * len(used))
 
 
@@ -237,7 +181,7 @@ def _check_titles(titles: list[Row], first_point: Row, columns: Columns, delimit
     for row in titles:
         suspects = columns.coordinates[:1] if delimiter == " " else columns.coordinates
         if any(is_number(row.cell(column)) for column in suspects) or re.match(r"[+-]?\d+[.,]\d+[\s,;]", row.cells[0]):
-            raise UnusablePoints(
+            raise UnusableText(
                 f"{_shown(row)} is not a whole point. Correct it, or start the line with # to skip it.", row.line
             )
     if (
@@ -245,7 +189,7 @@ def _check_titles(titles: list[Row], first_point: Row, columns: Columns, delimit
         and all(titles[-1].cell(column) for column in columns.coordinates)
         and (len(titles[-1].filled) <= len(first_point.filled))
     ):
-        raise UnusablePoints(
+        raise UnusableText(
             f"{_shown(titles[-1])} does not say which column is which. Name them x, y and z, "
             "or start the line with # if they are in that order.",
             titles[-1].line,
@@ -257,15 +201,15 @@ def _check_frame(preamble: list[Row]) -> None:
         return
     for row in preamble:
         if re.search(r"(?<![A-Za-z])RAS(?![A-Za-z])|_ras\b", " ".join(row.cells)):
-            raise UnusablePoints(
+            raise UnusableText(
                 "it mentions RAS, but x, y and z are read as LPS. If the points are RAS, head the columns r, a, s; "
                 "if not, remove the word.",
                 row.line,
             )
 
 
-def _ragged(row: Row, found: int, expected: int) -> UnusablePoints:
-    return UnusablePoints(
+def _ragged(row: Row, found: int, expected: int) -> UnusableText:
+    return UnusableText(
         f"{_shown(row)} does not line up with the other points ({found} cells against {expected}). "
         "Correct it, or start the line with # to skip it.",
         row.line,
@@ -274,3 +218,73 @@ def _ragged(row: Row, found: int, expected: int) -> UnusablePoints:
 
 def _shown(row: Row) -> str:
     return repr(" ".join(row.cells).strip()[:60])
+
+
+def _columns_of_header(header: Row, *, voxel_indices: bool, pixels: bool = False) -> Columns | None:
+    """What `header` says, or None if it names no coordinates. With `pixels`, positions are a photograph's."""
+    headings = [_words(cell) for cell in header.cells]
+    for axes in (("x", "y", "z"), ("l", "p", "s"), ("r", "a", "s"), *_INDEX_AXES):
+        found = [_columns_for(axis, headings) for axis in axes]
+        if not (found[0] and found[1] and (found[2] or axes[2] != "s")) or found[0][0] == found[1][0]:
+            continue
+        for axis, columns in zip(axes, found, strict=True):
+            if len(columns) > 1:
+                listed = " and ".join(repr(header.cells[column]) for column in columns)
+                raise UnusableText(f"{listed} could each be {axis}. Keep one list of points a file.", header.line)
+        if axes in _INDEX_AXES and not voxel_indices:
+            raise _indices_not_announced(", ".join(axes), header.line, pixels)
+        if axes[2] == "s" and voxel_indices:
+            raise _not_indices(", ".join(axes), header.line)
+        coordinates = [columns[0] for columns in found if columns]
+        factors = [
+            _SIGNS.get(axis, 1.0) * _unit_factor(header, column, voxel_indices, pixels)
+            for axis, column in zip(axes, coordinates, strict=False)
+        ]
+        others = {column: words for column, words in enumerate(headings) if column not in coordinates}
+        named = (column for name in _NAME_HEADINGS for column, words in others.items() if name in words)
+        defined = headings.index(["defined"]) if ["defined"] in headings else None
+        return Columns(coordinates, factors, next(named, None), defined)
+    return None
+
+
+def _words(heading: str) -> list[str]:
+    """A heading's words in lower case, with one spelling for each unit: "PosX [pixels]" gives pos, x, voxels."""
+    words = heading_words(heading)
+    for spellings, unit in _UNIT_SPELLINGS.items():
+        words = [unit if len(words) > 1 and re.fullmatch(spellings, word) else word for word in words]
+    return words
+
+
+def _columns_for(axis: str, headings: list[list[str]]) -> list[int]:
+    """The columns headed by just this axis or, failing those, by more, such as "fixed x"."""
+    mentions = [column for column, words in enumerate(headings) if axis in words]
+    extras = {axis, "voxels", *_HARMLESS_WORDS, *_MILLIMETRES_PER}
+    return [column for column in mentions if extras.issuperset(headings[column])] or mentions
+
+
+def _unit_factor(header: Row, column: int, voxel_indices: bool, pixels: bool) -> float:
+    heading = header.cells[column]
+    words = _words(heading)
+    unit = next((word for word in words if word in _MILLIMETRES_PER), None)
+    if unit and pixels:
+        raise UnusableText(f"{heading!r} is not in pixels. Give the photograph's pixels, headed x, y.", header.line)
+    if "voxels" in words and not (voxel_indices or pixels):
+        raise _indices_not_announced(heading, header.line, pixels)
+    if unit and voxel_indices:
+        raise _not_indices(heading, header.line)
+    bracketed = set(_words(" ".join(re.findall(r"[(\[](.*?)[)\]]", heading))))
+    if not unit and "voxels" not in words and not bracketed <= _HARMLESS_WORDS - {"in"}:
+        wanted = "pixels, headed x, y" if pixels else "millimetres, headed x, y, z"
+        raise UnusableText(f"the unit in {heading!r} is unknown. Give {wanted}.", header.line)
+    return _MILLIMETRES_PER[unit or "mm"]
+
+
+def _indices_not_announced(heading: str, line: int, pixels: bool) -> UnusableText:
+    wanted = "pixels from 0, headed x, y" if pixels else "millimetres"
+    return UnusableText(
+        f"{heading!r} suggests voxel indices. Give {wanted}, or use `voxel_indices=True` if they count from 1.", line
+    )
+
+
+def _not_indices(heading: str, line: int) -> UnusableText:
+    return UnusableText(f"{heading!r} means positions, not voxel indices. Leave out `voxel_indices`.", line)

@@ -8,11 +8,10 @@ from gaussiandir.gaussian import model, sampling
 from gaussiandir.gaussian.backends import interface
 from gaussiandir.gaussian.backends.gpu.device import Pointer, Tile, Vector, apply_matrix, inlined, interpolate, kernel
 
-_BUNDLE, _RIDGE = tl.constexpr(sampling.BUNDLE), tl.constexpr(interface.RIDGE)
 _VOLUME_YIELD, _BONE_YIELD = tl.constexpr(interface.VOLUME_YIELD), tl.constexpr(interface.BONE_YIELD)
 BUNDLE, COLUMNS, MOMENTS = tl.constexpr(sampling.BUNDLE), tl.constexpr(model.COLUMNS), tl.constexpr(6)
 _EXPONENT_SCALE, _LEAST_POWER = tl.constexpr(-0.5 / math.log(2)), tl.constexpr(float(interface.LEAST_POWER))
-_CERTAINTY = tl.constexpr(interface.CERTAINTY)
+_CERTAINTY, _RIDGE = tl.constexpr(interface.CERTAINTY), tl.constexpr(interface.RIDGE)
 _MOMENTUM_DECAY, _VARIANCE_DECAY = tl.constexpr(interface.MOMENTUM_DECAY), tl.constexpr(interface.VARIANCE_DECAY)
 
 
@@ -24,7 +23,7 @@ def total(values: Tile) -> Tile:
 
 @inlined
 def centred(k: Tile, j: Tile, i: Tile) -> Vector:
-    return k - total(k) / _BUNDLE, j - total(j) / _BUNDLE, i - total(i) / _BUNDLE
+    return k - total(k) / BUNDLE, j - total(j) / BUNDLE, i - total(i) / BUNDLE
 
 
 @inlined
