@@ -1,6 +1,7 @@
 import json
 import os
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -109,6 +110,48 @@ def test_cut_off_stack_is_refused(tmp_path, options, kept, capfd):
     with pytest.raises(InputError, match="cut off"):
         open_image(path, "image", "4,5,10")
     assert not capfd.readouterr().err
+
+
+@pytest.mark.parametrize("options", [{}, {"compression": "lzw", "rowsperstrip": 8}, {"tile": (64, 64)}])
+def test_a_box_takes_far_less_memory_than_a_slice(tmp_path, options):
+    voxels, box = noise((2, 2000, 2000)), np.s_[0:2, 990:1010, 500:600]
+    tifffile.imwrite(path := tmp_path / "brain.tif", voxels, **options)
+    volume = open_image(path, "image", "1")
+    volume.read(box)  # Codecs load on first use.
+    tracemalloc.start()
+    try:
+        found, peak = volume.read(box).array, tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    np.testing.assert_array_equal(found, voxels[box])
+    assert peak < voxels[0].nbytes / 8
+
+
+@pytest.mark.parametrize("options", [{"tile": (16, 16)}, {"compression": "zlib", "rowsperstrip": 8}])
+@pytest.mark.parametrize("damage", ["unlisted", "unplaced", "past the end", "short"])
+def test_a_lost_part_of_a_middle_slice_is_not_read_as_zeros(tmp_path, options, damage, capfd):
+    tifffile.imwrite(path := tmp_path / "brain.tif", VOXELS, metadata=None, **options)
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        page, kind = tiff.pages[3], "Tile" if "tile" in options else "Strip"
+        offsets, counts = page.dataoffsets, page.databytecounts
+        offsets, counts = {
+            "unlisted": (offsets[:-1], counts[:-1]),
+            "unplaced": ((0, *offsets[1:]), counts),
+            "past the end": ((10**6, *offsets[1:]), counts),
+            "short": (offsets, (21, *counts[1:])),
+        }[damage]
+        page.tags[f"{kind}Offsets"].overwrite(offsets)
+        page.tags[f"{kind}ByteCounts"].overwrite(counts)
+    with pytest.raises(InputError, match="cut off, damaged"):
+        open_image(path, "image", "1").read()
+    assert not capfd.readouterr().err
+
+
+def test_an_empty_tile_stands_for_zeros(tmp_path):
+    tiles = iter([VOXELS[0, :16, :16], None])
+    tifffile.imwrite(path := tmp_path / "a.tif", tiles, shape=(16, 32), dtype="uint16", tile=(16, 16))
+    expected = np.pad(VOXELS[:1, :16, :16], [(0, 0), (0, 0), (0, 16)])
+    np.testing.assert_array_equal(open_image(path, "image", "1").read().array, expected)
 
 
 @pytest.mark.parametrize("axes", ["ZCYX", "CZYX"])

@@ -82,7 +82,10 @@ def _raw_rows(page: Page, offset: int, rows: slice) -> np.ndarray:
 
 
 def _page_rows(page: Page, rows: slice) -> np.ndarray:
-    """Rows of a page, decoding only the strips or tiles that hold them."""
+    """Rows of a page, decoding only the strips or tiles that hold them.
+
+    tifffile's Zarr store is slower, loads all of an uncompressed slice, and prints asyncio's warnings after bad data.
+    """
     key, handle = page.keyframe, page.parent.filehandle
     handle.open()  # The other files of an OME-TIFF are closed once their headers are read.
     if key.is_final and page.is_contiguous:
@@ -92,6 +95,8 @@ def _page_rows(page: Page, rows: slice) -> np.ndarray:
     band = np.zeros(((last - first) * height, across * key.chunks[-1]), key.dtype)
     for index in range(first * across, last * across):
         if page.databytecounts[index]:  # An empty tile stands for zeros.
+            if not page.dataoffsets[index]:
+                raise ValueError("a strip or tile has no place in the file")
             handle.seek(page.dataoffsets[index])
             stored = handle.read(page.databytecounts[index])
             pixels, (*_, y, x, _), _ = key.decode(stored, index, jpegtables=page.jpegtables, jpegheader=key.jpegheader)
