@@ -222,8 +222,8 @@ def watch(event, arguments):
 sys.addaudithook(watch)
 
 from gaussiandir.progress import Progress
-from gaussiandir.workflows.large.cluster import open_workers
-from gaussiandir.workflows.large.job import open_job
+from gaussiandir.cluster.workers import open_workers
+from gaussiandir.cluster.job import open_job
 
 count = int(sys.argv[1])
 
