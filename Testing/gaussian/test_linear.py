@@ -44,6 +44,15 @@ def test_convincing_headers_skip_the_search():
     assert result.report["linear"]["shift"] == pytest.approx([1, 2, 0], abs=0.1)
 
 
+def test_a_limb_that_fits_all_along_itself_is_doubted_without_trying_every_turn():
+    across = (ROOMY.points() - ROOMY.centre) * [1.3, 1.3, 0]
+    limb, random = texture(across), np.random.default_rng(0)
+    scans = [image_of(Volume(limb + random.normal(0, 250, limb.shape) * (limb > 0), ROOMY)) for _ in range(2)]
+    with pytest.warns(gaussiandir.RegistrationWarning, match="Another position"):
+        result = gaussiandir.register(*scans, transform="rigid")
+    assert result.report["search"]["tried"] == "square turns"
+
+
 @pytest.mark.parametrize("similarity", ["auto", "mi", "mind"])
 def test_a_turn_is_found_in_another_contrast(similarity):
     pair = KnownPair(moving_grid=ROOMY, affine=rigid((0, 90, 170), (3, 0, -4)), bend=0)

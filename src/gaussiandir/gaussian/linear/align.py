@@ -16,6 +16,7 @@ _TURNS = 2500
 _ABOVE_CHANCE, _CONVINCING = 0.27, 0.62
 _SOME_LEAD, _CLEAR_LEAD, _CLEAR_DEFEAT = 1.15, 1.3, 1.08
 _ANOTHER_SIZE = 1.25
+_FAIR, _SAME_TURN_DEGREES = 0.4, 15
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,12 @@ def _stands_out(contest: Contest, headers: Pose) -> bool:
     rival = contest.best(mirrored=False, unlike=best)
     lead = _SOME_LEAD if best.score < _CLEAR_DEFEAT * headers.score else _CLEAR_LEAD
     return rival is not None and best.score > max(lead * rival.score, _ABOVE_CHANCE)
+
+
+def _keeps_turn(contest: Contest, headers: Pose) -> bool:
+    """Whether the headers' turn clearly wins. A limb still fits further along itself, which no other turn decides."""
+    best, turned = contest.best(mirrored=False) or headers, contest.best_turned_from(headers, _SAME_TURN_DEGREES)
+    return turned is not None and best.score > max(_SOME_LEAD * turned.score, _FAIR)
 
 
 def _try_square_turns(contest: Contest, turns: np.ndarray) -> None:
@@ -94,7 +101,7 @@ def align(
         progress.reach(0.2)
         _try_square_turns(contest, turns)
         searched = "square turns"
-        if not _stands_out(contest, best):
+        if not (_stands_out(contest, best) or _keeps_turn(contest, best)):
             contest.enter(
                 contest.search.best(all_turns(fixed.grid.free_axes, _TURNS), 1, 160, progress.part(0.2, 0.6)), 12
             )

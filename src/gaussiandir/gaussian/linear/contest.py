@@ -12,6 +12,7 @@ from gaussiandir.gaussian.sampling import draw_samples
 from gaussiandir.gaussian.survey.survey import Survey
 from gaussiandir.geometry.filters import blurred, coarsened
 from gaussiandir.geometry.grid import Volume
+from gaussiandir.geometry.linear import linear_motion
 from gaussiandir.geometry.resample import mask_on
 
 # Soft tissue gets half of the range, or air and bone would be all that counts.
@@ -122,6 +123,15 @@ class Contest:
             for pose in self._poses
             if pose.is_mirrored == mirrored
             and (unlike is None or self._fine.distances(pose.rigid.affine, unlike.rigid.affine) > _DISTINCT)
+        ]
+        return max(poses, key=lambda pose: pose.score, default=None)
+
+    def best_turned_from(self, other: Pose, degrees: float) -> Pose | None:
+        undo = np.linalg.inv(other.rigid.affine)
+        poses = [
+            pose
+            for pose in self._poses
+            if not pose.is_mirrored and linear_motion(undo @ pose.rigid.affine, np.zeros(3)).whole_turn > degrees
         ]
         return max(poses, key=lambda pose: pose.score, default=None)
 
