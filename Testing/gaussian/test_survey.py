@@ -50,6 +50,14 @@ def test_what_was_not_measured_is_left_out_and_leaves_no_edge(depth, fill, words
     assert surveyed(np.where(depth > 0, BODY, fill), whole=True).left_out == ()
 
 
+def test_padding_at_the_value_of_air_does_not_make_an_mr_scan_a_ct():
+    magnitude = np.abs(BODY / 5 + np.random.default_rng(0).normal(0, 4, GRID.shape)).round()
+    padded = surveyed(np.where(RADIUS < 44, magnitude, -1024))
+    assert padded.modality == "other" and "padding" in padded.left_out
+    sharp_ct = surveyed(np.where(BODY > 0, 30 + BODY / 10, -1024))
+    assert sharp_ct.modality == "ct" and "padding" not in sharp_ct.left_out
+
+
 def test_the_couch_becomes_air_and_a_lung_behind_a_thin_wall_stays():
     values = np.where(BODY > 0, BODY / 4 - 150, -1000)
     lung = np.linalg.norm(ALONG - (0, 0, 20), axis=-1) < 11

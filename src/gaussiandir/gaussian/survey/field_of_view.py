@@ -16,6 +16,7 @@ _DEEP = 6
 _TANGENTS = 48
 # A cone beam makes its rim bright this far in.
 _CONE_RIM_MM = 5.0
+_MANY_VALUES = 50
 _TRIES, _PLANE_POINTS = 48, 600
 
 
@@ -47,13 +48,18 @@ def blanks(values: np.ndarray) -> np.ndarray:
 def padding_below(values: np.ndarray) -> float | None:
     """The level under which values are padding, where a constant lies far below all that was measured."""
     lowest = float(np.nanmin(values))
-    # Zero is the background of masks and stripped brains, and -1000 is air.
-    if lowest >= 0 or -1100 < lowest < -950 or np.count_nonzero(values == lowest) < 0.001 * values.size:
+    # Zero is the background of masks and stripped brains.
+    if lowest >= 0 or np.count_nonzero(values == lowest) < 0.001 * values.size:
         return None
     rest = values[values > lowest]
     if not rest.size:
         return None
-    low, high = np.percentile(rest[:: rest.size // 20_000 + 1], (2, 99))
+    some = rest[:: rest.size // 20_000 + 1]
+    low, high = np.percentile(some, (2, 99))
+    # In CT, -1000 is air, and fat and skin lie between it and water. An MR scan has its own dark background at zero.
+    starts_at_zero = 0 <= some.min() < 0.01 * high and len(np.unique(some)) > _MANY_VALUES
+    if -1100 < lowest < -950 and not starts_at_zero:
+        return None
     return float(low - 0.15 * (low - lowest)) if low - lowest > 0.3 * (high - low) > 0 else None
 
 
