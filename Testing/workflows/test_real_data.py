@@ -118,6 +118,18 @@ def test_a_thigh_keeps_its_volume_between_ct_and_mr():
     assert (result.status, result.report["settings"]["subjects"]) == ("ok", "same")
 
 
+@pytest.mark.filterwarnings("ignore::gaussiandir.RegistrationWarning")
+def test_a_femur_at_the_edge_of_the_mr_lands_on_its_cortex():
+    """Cortical bone is bright in CT and dark in MR, and the marrow inside it is bright in MR."""
+    ct, mr = (real_data(f"ct-mr/sts006_{kind}.nii.gz") for kind in ("ct", "mr"))
+    fixed, moving = sitk.ReadImage(ct), sitk.ReadImage(mr, sitk.sitkFloat32)
+    warped = sitk.GetArrayFromImage(
+        sitk.Resample(moving, fixed, gaussiandir.register(ct, mr).transform, sitk.sitkLinear, -1)
+    )
+    cortex = warped[(sitk.GetArrayViewFromImage(fixed) > 700) & (warped >= 0)]
+    assert np.mean(cortex > 0.5 * np.percentile(warped, 99)) < 0.2
+
+
 def test_two_contrasts_of_one_head_are_one_patient_s():
     result = gaussiandir.register(real_data("t1-pd/pd.nii.gz"), real_data("t1-pd/t1.nii.gz"), effort="fast")
     assert result.report["choices"]["scans"].endswith("two contrasts, one patient")

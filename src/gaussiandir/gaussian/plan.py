@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from importlib import resources
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from gaussiandir.gaussian.similarity.measures import SIMILARITIES, Similarity
 from gaussiandir.geometry.grid import Grid
 from gaussiandir.settings import Settings
 
+_DESCRIPTOR_STIFFNESS = 6
 _LEVEL_RATIO = 1.65
 _MOST_FIELD_NODES = 30_000_000
 
@@ -51,6 +52,13 @@ class Plan(Settings):
     @property
     def measure(self) -> Similarity:
         return SIMILARITIES[self.similarity]
+
+    @property
+    def on_coarse_levels(self) -> Self:
+        """Local mutual information would as soon lay a bone's cortex on its marrow, so descriptors bring it near."""
+        if (self.similarity, self.subjects) != ("local-mi", "same"):
+            return self
+        return replace(self, similarity="mind", smoothness=min(_DESCRIPTOR_STIFFNESS * self.smoothness, 100))
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -73,7 +74,8 @@ def fit_field(
 ) -> GaussianField:
     """The field u for which moving(affine(x + u(x))) best matches fixed(x) in the part's region."""
     fixed, region, plan, guidance, lattice = part.fixed.image, part.region, part.plan, start.guidance, None
-    moving, to_world = plan.measure.placed(part.moving, fixed.grid, affine), frame_to_world(fixed.grid)
+    to_world = frame_to_world(fixed.grid)
+    placed = cache(lambda measure: measure.placed(part.moving, part.fixed.image.grid, affine))
     if plan.lattice:
         lattice = LatticeStart.over(region, plan.lattice)
         fixed, region, start = lattice.stretched(fixed), lattice.stretched(region), Start(neighbour=start.neighbour)
@@ -83,10 +85,12 @@ def fit_field(
     ends = np.cumsum([0, *(level.steps for level in ladder)]) / sum(level.steps for level in ladder)
     for number, level in enumerate(ladder):
         stage = progress.part(ends[number], ends[number + 1], f"{progress.stage}, level {number + 1} of {len(ladder)}")
+        own = plan if level is ladder[-1] else plan.on_coarse_levels
+        moving = placed(own.measure)
         bundles = int(np.clip(level.steps * plan.batch_size / BUNDLE / _REUSE, 4096, _MOST_BUNDLES))
         image = backend.coarsened(fixed, level.blur)
-        samples = plan.measure.described(backend.draw_samples(image, region, level.window, bundles, random), image)
-        objective = objective_of(samples, moving, affine @ to_world, level.blur, level.window, plan, backend.coarsened)
+        samples = own.measure.described(backend.draw_samples(image, region, level.window, bundles, random), image)
+        objective = objective_of(samples, moving, affine @ to_world, level.blur, level.window, own, backend.coarsened)
         if part.bone:
             cells = part.bone.grid.world_to_index(apply(to_world, samples.cell_centres))
             # A wide cell spans joints, at which bones do move against each other.
