@@ -14,7 +14,7 @@ from gaussiandir.gaussian.survey.survey import Survey
 from gaussiandir.geometry.filters import blurred, coarsened
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.resample import mask_on
-from gaussiandir.geometry.transform import apply
+from gaussiandir.geometry.transform import apply, linear_motion
 from gaussiandir.progress import Progress
 
 # Soft tissue gets half of the range, or air and bone would be all that counts.
@@ -28,6 +28,7 @@ _TURNS = 2500
 _ABOVE_CHANCE, _CONVINCING = 0.27, 0.62
 _SOME_LEAD, _CLEAR_LEAD, _CLEAR_DEFEAT = 1.15, 1.3, 1.08
 _ANOTHER_SIZE = 1.25
+_FAIR, _SAME_TURN_DEGREES = 0.4, 15
 
 
 @dataclass(frozen=True)
@@ -133,6 +134,15 @@ class Contest:
         ]
         return max(poses, key=lambda pose: pose.score, default=None)
 
+    def best_turned_from(self, other: Pose, degrees: float) -> Pose | None:
+        undo = np.linalg.inv(other.rigid.affine)
+        poses = [
+            pose
+            for pose in self._poses
+            if not pose.is_mirrored and linear_motion(undo @ pose.rigid.affine, np.zeros(3)).whole_turn > degrees
+        ]
+        return max(poses, key=lambda pose: pose.score, default=None)
+
     def stretched_further(self, pose: Pose) -> Pose:
         """A large difference in size shows only on the blurred copies."""
         rough = self._coarse.refined(pose.rigid.affine[None], 10, rigid=False)[0]
@@ -157,6 +167,12 @@ def _stands_out(contest: Contest, headers: Pose) -> bool:
     rival = contest.best(mirrored=False, unlike=best)
     lead = _SOME_LEAD if best.score < _CLEAR_DEFEAT * headers.score else _CLEAR_LEAD
     return rival is not None and best.score > max(lead * rival.score, _ABOVE_CHANCE)
+
+
+def _keeps_turn(contest: Contest, headers: Pose) -> bool:
+    """Whether the headers' turn clearly wins. A limb still fits further along itself, which no other turn decides."""
+    best, turned = contest.best(mirrored=False) or headers, contest.best_turned_from(headers, _SAME_TURN_DEGREES)
+    return turned is not None and best.score > max(_SOME_LEAD * turned.score, _FAIR)
 
 
 def _try_square_turns(contest: Contest, turns: np.ndarray) -> None:
@@ -216,7 +232,7 @@ def align(
         progress.reach(0.2)
         _try_square_turns(contest, turns)
         searched = "square turns"
-        if not _stands_out(contest, best):
+        if not (_stands_out(contest, best) or _keeps_turn(contest, best)):
             contest.enter(
                 contest.search.best(all_turns(fixed.grid.free_axes, _TURNS), 1, 160, progress.part(0.2, 0.6)), 12
             )
