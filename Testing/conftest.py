@@ -7,6 +7,28 @@ import gaussiandir
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 
+# Each test process takes the next file when it is free. They end together if the long files come first.
+LONGEST_FIRST = (
+    "registration/test_real_data.py",
+    "sequence/",
+    "scene/",
+    "gaussian/gpu/",
+    "benchmarks/",
+    "cohort/",
+    "dense/",
+)
+QUICKEST = "geometry/", "io/", "support/"
+
+
+def pytest_collection_modifyitems(config, items):
+    def turn(item):
+        file = item.nodeid.removeprefix("Testing/")
+        rest = len(LONGEST_FIRST) + file.startswith(QUICKEST)
+        return next((place for place, start in enumerate(LONGEST_FIRST) if file.startswith(start)), rest)
+
+    if hasattr(config, "workerinput"):
+        items.sort(key=turn)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def own_user_folder(tmp_path_factory):

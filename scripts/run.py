@@ -48,7 +48,8 @@ def main(task: str = "", *arguments: str) -> None:
     if task == "demo":
         call(PYTHON, "-m", "gaussiandir", "demo", "--out", ROOT / "results" / "demo", "--overwrite", *arguments)
     elif task == "test":
-        call(PYTHON, "-m", "pytest", "--numprocesses=2", "--dist=loadfile", *arguments)
+        # Testing/conftest.py orders the files by their time; xdist would go by their number of tests.
+        call(PYTHON, "-m", "pytest", "--numprocesses=2", "--dist=loadfile", "--no-loadscope-reorder", *arguments)
     elif task == "check":
         call(PYTHON, "-m", "ruff", "check")
         call(PYTHON, "-m", "ruff", "format", "--check")
