@@ -1,11 +1,11 @@
 #!/usr/bin/env python-real
-"""The process in which GaussianDIR's panels run reports, DICOM jobs, sequences and cohorts."""
+"""GaussianDIR Worker, a 3D Slicer CLI module. Written by scripts/write_interfaces.py."""
 
 if __name__ == "__main__":
     from GaussianDIRCLI import find_package
 
     find_package()
 
-    from gaussiandir.cli.batch_jobs import run
+    from gaussiandir.commands.worker import WORKER
 
-    run()
+    WORKER.run()

@@ -1,9 +1,9 @@
 <?xml version="1.0" encoding="utf-8"?>
-<!-- Written by scripts/write_batch_xml.py from gaussiandir/cli/batch_jobs.py. Edit that instead. -->
+<!-- Written by scripts/write_interfaces.py from the declarations in gaussiandir/commands. Edit those. -->
 <executable>
   <category>Registration</category>
-  <title>GaussianDIR Workflows Worker</title>
-  <description>Runs reports, DICOM jobs, sequences and cohorts for GaussianDIR's panels. Use the DICOM, 4D and Cohorts panel, or from a shell the gaussiandir command. Parent transforms of the inputs are ignored. Research software, not a medical device.</description>
+  <title>GaussianDIR Worker</title>
+  <description>Does the work of GaussianDIR's panels. Use the panels, or from a shell the gaussiandir command. Parent transforms of the inputs are ignored. Research software, not a medical device.</description>
   <version>0.1.0</version>
   <license>Apache-2.0</license>
   <contributor>The GaussianDIR contributors</contributor>

@@ -1,11 +1,11 @@
 #!/usr/bin/env python-real
-"""The Dense Deformation Network as a 3D Slicer CLI module. It also runs from a shell: see --help."""
+"""Dense Deformation Batch, a 3D Slicer CLI module. Written by scripts/write_interfaces.py."""
 
 if __name__ == "__main__":
     from GaussianDIRCLI import find_package
 
     find_package()
 
-    from gaussiandir.cli.batch_dense import run
+    from gaussiandir.commands.batch.catalogue import BATCH_MODULES
 
-    run()
+    BATCH_MODULES["DenseDeformCLI"].run()

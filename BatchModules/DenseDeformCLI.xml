@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="utf-8"?>
-<!-- Written by scripts/write_batch_xml.py from gaussiandir/cli/batch_dense_parameters.py. Edit that instead. -->
+<!-- Written by scripts/write_interfaces.py from the declarations in gaussiandir/commands. Edit those. -->
 <executable>
   <category>Registration</category>
   <title>Dense Deformation Batch</title>
@@ -13,7 +13,7 @@
     <image>
       <name>fixedVolume</name>
       <label>Fixed volume</label>
-      <description>The image that stays where it is.</description>
+      <description>The volume that stays where it is. As a file: as for register, a TIFF stack or folder, or OME-Zarr.</description>
       <longflag>fixedVolume</longflag>
       <channel>input</channel>
     </image>
@@ -27,28 +27,28 @@
     <string>
       <name>fixedPath</name>
       <label>Fixed path</label>
-      <description>A file, a folder of slices or OME-Zarr, which Slicer need not load.</description>
+      <description>The fixed volume as a file or a folder, which Slicer need not load. Add #2 for the second channel.</description>
       <longflag>fixedPath</longflag>
       <channel>input</channel>
     </string>
     <string>
       <name>movingPath</name>
       <label>Moving path</label>
-      <description>The same, for the moving volume.</description>
+      <description>The moving volume as a file or a folder, which Slicer need not load. Add #2 for the second channel.</description>
       <longflag>movingPath</longflag>
       <channel>input</channel>
     </string>
     <string>
       <name>voxelSize</name>
       <label>Voxel size</label>
-      <description>In micrometres, for TIFF or OME-Zarr that states none.</description>
+      <description>Of TIFF or OME-Zarr, in place of what it states: in micrometres unless a unit follows, as in 6.45,6.45,10.</description>
       <longflag>voxelSize</longflag>
       <channel>input</channel>
     </string>
     <string>
       <name>model</name>
       <label>Model</label>
-      <description>A trained file, or voxelmorph. Default: the shipped network.</description>
+      <description>A trained file, or voxelmorph for the baseline (default: the shipped network).</description>
       <longflag>model</longflag>
       <channel>input</channel>
     </string>
@@ -59,14 +59,14 @@
     <string>
       <name>resultFolder</name>
       <label>Result folder</label>
-      <description>For the whole result. A stopped job resumes there.</description>
+      <description>The folder for the whole result. A stopped job resumes there.</description>
       <longflag>resultFolder</longflag>
       <channel>output</channel>
     </string>
     <transform fileExtensions=".h5">
       <name>outputTransform</name>
       <label>Transform</label>
-      <description>Aligns the moving volume when that is put under it. In ITK's terms, from fixed points to moving points.</description>
+      <description>An .h5 file from fixed points to moving points. In Slicer, it aligns the moving volume that is put under it.</description>
       <longflag>outputTransform</longflag>
       <channel>output</channel>
     </transform>
@@ -94,14 +94,14 @@
     <file fileExtensions=".json">
       <name>outputReport</name>
       <label>Report file</label>
-      <description>The verdict, settings and timings.</description>
+      <description>The verdict, settings and timings, as JSON.</description>
       <longflag>outputReport</longflag>
       <channel>output</channel>
     </file>
     <image>
       <name>outputFixed</name>
       <label>Fixed volume to view</label>
-      <description>The fixed image, on the outputs' level.</description>
+      <description>The fixed image, reduced if it is large.</description>
       <longflag>outputFixed</longflag>
       <channel>output</channel>
     </image>
@@ -118,15 +118,15 @@
     <description>When to write the outputs.</description>
     <boolean>
       <name>overwrite</name>
-      <label>Replace files</label>
-      <description>Replace output files that exist.</description>
+      <label>Replace</label>
+      <description>Replace output that exists. Other files stay.</description>
       <longflag>overwrite</longflag>
       <default>false</default>
     </boolean>
     <boolean>
       <name>identifiers</name>
       <label>Store paths</label>
-      <description>Put the inputs' paths, which may name the patient, in the report.</description>
+      <description>Store the inputs' paths, which may name the patient.</description>
       <longflag>identifiers</longflag>
       <default>false</default>
     </boolean>
@@ -144,7 +144,7 @@
     <string>
       <name>memory</name>
       <label>Memory</label>
-      <description>The most to use in all. Default: 4GiB.</description>
+      <description>The most memory to use in all (default 4GiB).</description>
       <longflag>memory</longflag>
     </string>
     <string>
@@ -156,25 +156,25 @@
     <string>
       <name>scheduler</name>
       <label>Scheduler</label>
-      <description>Your Dask cluster, which can reach the paths.</description>
+      <description>Your Dask cluster, as in tls://HOST:8786. Its workers must reach the paths.</description>
       <longflag>scheduler</longflag>
     </string>
     <string>
       <name>tlsCaFile</name>
       <label>TLS authority</label>
-      <description>The certificate of that cluster's authority, as PEM.</description>
+      <description>The certificate of the cluster's authority. A PEM file; by default, as Dask is configured.</description>
       <longflag>tlsCaFile</longflag>
     </string>
     <string>
       <name>tlsCert</name>
       <label>TLS certificate</label>
-      <description>Your certificate for that cluster.</description>
+      <description>Your certificate for the cluster. A PEM file; by default, as Dask is configured.</description>
       <longflag>tlsCert</longflag>
     </string>
     <string>
       <name>tlsKey</name>
       <label>TLS key</label>
-      <description>Its key, unless that is in the same file.</description>
+      <description>Its key, unless that is in the same file. A PEM file; by default, as Dask is configured.</description>
       <longflag>tlsKey</longflag>
     </string>
   </parameters>
@@ -184,7 +184,7 @@
     <string-enumeration>
       <name>device</name>
       <label>Device</label>
-      <description>Where the network runs; auto takes a CUDA GPU if there is one. Default: auto.</description>
+      <description>Where the network runs; auto takes a CUDA GPU if there is one (default auto).</description>
       <longflag>device</longflag>
       <default>auto</default>
       <element>auto</element>
@@ -194,19 +194,19 @@
     <string>
       <name>threads</name>
       <label>Threads</label>
-      <description>Most CPU threads to use: a whole number from 1 to 1024. Default: auto.</description>
+      <description>Most CPU threads to use (default auto).</description>
       <longflag>threads</longflag>
     </string>
     <string>
       <name>seed</name>
       <label>Seed</label>
-      <description>The same seed and thread count give the same result: a whole number from 0 to 4294967295. Default: 0.</description>
+      <description>The same seed and thread count give the same result (default 0).</description>
       <longflag>seed</longflag>
     </string>
     <string-enumeration>
       <name>prealign</name>
       <label>Prealign</label>
-      <description>What aligns a small copy before the network refines it. Default: gaussian.</description>
+      <description>What aligns a small copy before the network refines it (default gaussian).</description>
       <longflag>prealign</longflag>
       <default>gaussian</default>
       <element>gaussian</element>
@@ -216,7 +216,7 @@
     <string-enumeration>
       <name>tiling</name>
       <label>Tiling</label>
-      <description>Tiles that join exactly, or the paper's patches that overlap by half. Default: seamless.</description>
+      <description>Tiles that join exactly, or the paper's patches that overlap by half (default seamless).</description>
       <longflag>tiling</longflag>
       <default>seamless</default>
       <element>seamless</element>
@@ -225,13 +225,13 @@
     <string>
       <name>tile</name>
       <label>Tile</label>
-      <description>Side of a tile; auto is what fits the memory: a whole number from 32 to 1024 (voxels). Default: auto.</description>
+      <description>Side of a tile; auto is what fits the memory (voxels; default auto).</description>
       <longflag>tile</longflag>
     </string>
     <string-enumeration>
       <name>storage</name>
       <label>Storage</label>
-      <description>How the result is stored; auto is OME-Zarr when too large for memory. Default: auto.</description>
+      <description>How the result is stored; auto is OME-Zarr when too large for memory (default auto).</description>
       <longflag>storage</longflag>
       <default>auto</default>
       <element>auto</element>
@@ -241,13 +241,13 @@
     <string>
       <name>workers</name>
       <label>Workers</label>
-      <description>Processes of the local cluster; 0 works in this process: a whole number from 0 to 256. Default: auto.</description>
+      <description>Processes of the local cluster; 0 works in this process (default auto).</description>
       <longflag>workers</longflag>
     </string>
   </parameters>
   <parameters>
     <label>Verdict</label>
-    <description>Filled in when the registration ends.</description>
+    <description>Filled in when the work ends.</description>
     <string>
       <name>status</name>
       <label>Status</label>
@@ -263,35 +263,35 @@
     <double>
       <name>similarityBefore</name>
       <label>Similarity before</label>
-      <description>Local correlation.</description>
+      <description>Local correlation before the registration.</description>
       <channel>output</channel>
       <default>0.000</default>
     </double>
     <double>
       <name>similarityAfter</name>
       <label>Similarity after</label>
-      <description>Local correlation.</description>
+      <description>Local correlation after it.</description>
       <channel>output</channel>
       <default>0.000</default>
     </double>
     <double>
       <name>foldedPercent</name>
       <label>Folded voxels (%)</label>
-      <description>Where the Jacobian is not positive.</description>
+      <description>The share where the Jacobian is not positive.</description>
       <channel>output</channel>
       <default>0.000</default>
     </double>
     <double>
       <name>largestMotion</name>
       <label>Largest motion (mm)</label>
-      <description>Of any fixed voxel.</description>
+      <description>Of any fixed voxel, in mm.</description>
       <channel>output</channel>
       <default>0.000</default>
     </double>
     <double>
       <name>seconds</name>
       <label>Time (s)</label>
-      <description>Without start-up and saving.</description>
+      <description>The time without start-up and saving.</description>
       <channel>output</channel>
       <default>0.000</default>
     </double>
@@ -304,42 +304,42 @@
     <double>
       <name>correlationBefore</name>
       <label>Correlation before</label>
-      <description>Over every fixed voxel.</description>
+      <description>Correlation over every fixed voxel, before.</description>
       <channel>output</channel>
       <default>0.000</default>
     </double>
     <double>
       <name>correlationPrealigned</name>
       <label>Correlation prealigned</label>
-      <description>Over every fixed voxel.</description>
+      <description>Correlation over every fixed voxel, prealigned.</description>
       <channel>output</channel>
       <default>0.000</default>
     </double>
     <double>
       <name>correlationAfter</name>
       <label>Correlation after</label>
-      <description>Over every fixed voxel.</description>
+      <description>Correlation over every fixed voxel, after.</description>
       <channel>output</channel>
       <default>0.000</default>
     </double>
     <double>
       <name>mutualInformationBefore</name>
       <label>Mutual information before</label>
-      <description>Over every fixed voxel.</description>
+      <description>Mutual information over every fixed voxel, before.</description>
       <channel>output</channel>
       <default>0.000</default>
     </double>
     <double>
       <name>mutualInformationPrealigned</name>
       <label>Mutual information prealigned</label>
-      <description>Over every fixed voxel.</description>
+      <description>Mutual information over every fixed voxel, prealigned.</description>
       <channel>output</channel>
       <default>0.000</default>
     </double>
     <double>
       <name>mutualInformationAfter</name>
       <label>Mutual information after</label>
-      <description>Over every fixed voxel.</description>
+      <description>Mutual information over every fixed voxel, after.</description>
       <channel>output</channel>
       <default>0.000</default>
     </double>

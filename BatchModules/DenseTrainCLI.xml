@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="utf-8"?>
-<!-- Written by scripts/write_batch_xml.py from gaussiandir/cli/batch_dense_parameters.py. Edit that instead. -->
+<!-- Written by scripts/write_interfaces.py from the declarations in gaussiandir/commands. Edit those. -->
 <executable>
   <category>Registration</category>
   <title>Dense Deformation Training</title>
@@ -20,39 +20,39 @@
     <file>
       <name>volumeList</name>
       <label>Volume list</label>
-      <description>UTF-8 text with one path a line.</description>
+      <description>More volumes, as UTF-8 text with one path a line.</description>
       <longflag>volumeList</longflag>
       <channel>input</channel>
     </file>
     <string>
       <name>voxelSize</name>
       <label>Voxel size</label>
-      <description>In micrometres, for TIFF or OME-Zarr that states none.</description>
+      <description>Of TIFF or OME-Zarr, in place of what it states: in micrometres unless a unit follows, as in 6.45,6.45,10.</description>
       <longflag>voxelSize</longflag>
       <channel>input</channel>
     </string>
     <string>
       <name>fineTune</name>
-      <label>Fine-tune</label>
-      <description>A model to start from, or dense for the shipped one.</description>
+      <label>Start from</label>
+      <description>A model to fine-tune, or dense for the shipped one.</description>
       <longflag>fineTune</longflag>
       <channel>input</channel>
     </string>
   </parameters>
   <parameters>
     <label>Outputs</label>
-    <description>The loss plot and the checkpoint go beside the model.</description>
+    <description>The model is needed.</description>
     <file fileExtensions=".safetensors">
       <name>outputModel</name>
-      <label>Model</label>
-      <description>The file to write.</description>
+      <label>New model</label>
+      <description>The safetensors file to write. The loss plot and a checkpoint go beside it.</description>
       <longflag>outputModel</longflag>
       <channel>output</channel>
     </file>
     <file fileExtensions=".json">
       <name>outputReport</name>
       <label>Report file</label>
-      <description>Settings and losses.</description>
+      <description>The settings and losses, as JSON.</description>
       <longflag>outputReport</longflag>
       <channel>output</channel>
     </file>
@@ -62,8 +62,8 @@
     <description>When to write the outputs.</description>
     <boolean>
       <name>overwrite</name>
-      <label>Replace files</label>
-      <description>Replace output files that exist.</description>
+      <label>Replace</label>
+      <description>Replace output that exists. Other files stay.</description>
       <longflag>overwrite</longflag>
       <default>false</default>
     </boolean>
@@ -74,7 +74,7 @@
     <string>
       <name>memory</name>
       <label>Memory</label>
-      <description>The most to use in all. Default: 4GiB.</description>
+      <description>The most memory to use in all (default 4GiB).</description>
       <longflag>memory</longflag>
     </string>
     <string>
@@ -90,7 +90,7 @@
     <string-enumeration>
       <name>device</name>
       <label>Device</label>
-      <description>Where the network runs; auto takes a CUDA GPU if there is one. Default: auto.</description>
+      <description>Where the network runs; auto takes a CUDA GPU if there is one (default auto).</description>
       <longflag>device</longflag>
       <default>auto</default>
       <element>auto</element>
@@ -100,19 +100,19 @@
     <string>
       <name>threads</name>
       <label>Threads</label>
-      <description>Most CPU threads to use: a whole number from 1 to 1024. Default: auto.</description>
+      <description>Most CPU threads to use (default auto).</description>
       <longflag>threads</longflag>
     </string>
     <string>
       <name>seed</name>
       <label>Seed</label>
-      <description>The same seed and thread count give the same result: a whole number from 0 to 4294967295. Default: 0.</description>
+      <description>The same seed and thread count give the same result (default 0).</description>
       <longflag>seed</longflag>
     </string>
     <string-enumeration>
       <name>architecture</name>
       <label>Architecture</label>
-      <description>The paper's network, or its U-Net baseline. Default: dense.</description>
+      <description>The paper's network, or its U-Net baseline (default dense).</description>
       <longflag>architecture</longflag>
       <default>dense</default>
       <element>dense</element>
@@ -121,7 +121,7 @@
     <string-enumeration>
       <name>prealign</name>
       <label>Prealign</label>
-      <description>How the volumes are aligned to the first one. Default: affine.</description>
+      <description>How the volumes are aligned to the first one (default affine).</description>
       <longflag>prealign</longflag>
       <default>affine</default>
       <element>affine</element>
@@ -131,55 +131,55 @@
     <string>
       <name>steps</name>
       <label>Steps</label>
-      <description>Optimisation steps: a whole number from 1 to 10000000. Default: 3000.</description>
+      <description>Optimisation steps (default 3000).</description>
       <longflag>steps</longflag>
     </string>
     <string>
       <name>minutes</name>
       <label>Minutes</label>
-      <description>Train for this long, whatever the steps: a number from 0.01 to 1000000 (minutes). Default: auto.</description>
+      <description>Train for this long, whatever the steps (minutes; default auto).</description>
       <longflag>minutes</longflag>
     </string>
     <string>
       <name>patch</name>
       <label>Patch</label>
-      <description>Side of a training patch: a whole number from 24 to 256 (voxels). Default: 48.</description>
+      <description>Side of a training patch (voxels; default 48).</description>
       <longflag>patch</longflag>
     </string>
     <string>
       <name>batchSize</name>
       <label>Batch size</label>
-      <description>Patches in each step: a whole number from 1 to 256 (patches). Default: 2.</description>
+      <description>Patches in each step (patches; default 2).</description>
       <longflag>batchSize</longflag>
     </string>
     <string>
       <name>rate</name>
       <label>Rate</label>
-      <description>Highest learning rate; auto is lower when fine-tuning: a number from 1e-07 to 1. Default: auto.</description>
+      <description>Highest learning rate; auto is lower when fine-tuning (default auto).</description>
       <longflag>rate</longflag>
     </string>
     <string>
       <name>smoothness</name>
       <label>Smoothness</label>
-      <description>Weight of the diffusion loss: a number from 0 to 1000. Default: 0.2.</description>
+      <description>Weight of the diffusion loss (default 0.2).</description>
       <longflag>smoothness</longflag>
     </string>
     <string>
       <name>edgeShare</name>
       <label>Edge share</label>
-      <description>Canny edges that a patch needs, if a third have them: a number from 0 to 1 (of a patch). Default: 0.1.</description>
+      <description>Canny edges that a patch needs, if a third have them (of a patch; default 0.1).</description>
       <longflag>edgeShare</longflag>
     </string>
     <string>
       <name>generated</name>
       <label>Generated</label>
-      <description>How many come from generated tissue: a number from 0 to 1 (of the patches). Default: 0.0.</description>
+      <description>How many come from generated tissue (of the patches; default 0.0).</description>
       <longflag>generated</longflag>
     </string>
   </parameters>
   <parameters>
     <label>Verdict</label>
-    <description>Filled in when the training ends.</description>
+    <description>Filled in when the work ends.</description>
     <double>
       <name>validationLoss</name>
       <label>Validation loss</label>

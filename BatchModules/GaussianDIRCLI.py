@@ -20,6 +20,6 @@ def find_package() -> None:
 if __name__ == "__main__":
     find_package()
 
-    from gaussiandir.cli.batch import run
+    from gaussiandir.commands.batch.gaussian import GAUSSIAN_BATCH
 
-    run()
+    GAUSSIAN_BATCH.run()

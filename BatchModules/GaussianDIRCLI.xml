@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="utf-8"?>
-<!-- Written by scripts/write_batch_xml.py from gaussiandir/cli/batch_parameters.py. Edit that instead. -->
+<!-- Written by scripts/write_interfaces.py from the declarations in gaussiandir/commands. Edit those. -->
 <executable>
   <category>Registration</category>
   <title>GaussianDIR Batch</title>
@@ -9,11 +9,11 @@
   <contributor>The GaussianDIR contributors</contributor>
   <parameters>
     <label>Inputs</label>
-    <description>What to register. Parent transforms are ignored.</description>
+    <description>What to register. Landmarks score the result, and do not guide it. Parent transforms are ignored.</description>
     <image>
       <name>fixedVolume</name>
       <label>Fixed volume</label>
-      <description>The image that stays where it is.</description>
+      <description>The image that stays where it is. As a file: NIfTI, NRRD, MetaImage or a DICOM series' folder.</description>
       <index>0</index>
       <channel>input</channel>
     </image>
@@ -27,14 +27,14 @@
     <image type="label">
       <name>fixedMask</name>
       <label>Fixed mask</label>
-      <description>Compare only where this is above 0.</description>
+      <description>Compare the fixed image only where this is above 0. Any grid will do.</description>
       <longflag>fixedMask</longflag>
       <channel>input</channel>
     </image>
     <image type="label">
       <name>movingMask</name>
       <label>Moving mask</label>
-      <description>The same, in the moving image.</description>
+      <description>Compare the moving image only where this is above 0. Any grid will do.</description>
       <longflag>movingMask</longflag>
       <channel>input</channel>
     </image>
@@ -47,15 +47,15 @@
     </transform>
     <pointfile fileExtensions=".mrk.json" coordinateSystem="lps" multiple="true">
       <name>fixedPoints</name>
-      <label>Fixed landmarks</label>
-      <description>They score the result, and do not guide it.</description>
+      <label>Fixed points</label>
+      <description>Landmarks in the fixed image. The two lists pair up by row.</description>
       <longflag>fixedPoints</longflag>
       <channel>input</channel>
     </pointfile>
     <pointfile fileExtensions=".mrk.json" coordinateSystem="lps" multiple="true">
       <name>movingPoints</name>
-      <label>Moving landmarks</label>
-      <description>The same landmarks, in the same order.</description>
+      <label>Moving points</label>
+      <description>Landmarks in the moving image. The two lists pair up by row.</description>
       <longflag>movingPoints</longflag>
       <channel>input</channel>
     </pointfile>
@@ -66,39 +66,39 @@
     <pointfile fileExtensions=".mrk.json" coordinateSystem="lps" multiple="true">
       <name>fixedGuidance</name>
       <label>Fixed guidance</label>
-      <description>Places in the fixed image.</description>
+      <description>Places in the fixed image that the result has to match. The two lists pair up by row.</description>
       <longflag>fixedGuidance</longflag>
       <channel>input</channel>
     </pointfile>
     <pointfile fileExtensions=".mrk.json" coordinateSystem="lps" multiple="true">
       <name>movingGuidance</name>
       <label>Moving guidance</label>
-      <description>The same places, in the same order.</description>
+      <description>Places in the moving image that the result has to match. The two lists pair up by row.</description>
       <longflag>movingGuidance</longflag>
       <channel>input</channel>
     </pointfile>
     <transform fileExtensions=".h5">
       <name>refineTransform</name>
       <label>Transform to refine</label>
-      <description>An earlier result, which is fitted again around the guidance points only.</description>
+      <description>A result or a transform to fit again, around the guidance points only.</description>
       <longflag>refineTransform</longflag>
       <channel>input</channel>
     </transform>
     <file fileExtensions=".json">
       <name>refineReport</name>
       <label>Its report</label>
-      <description>That result's guidance points stay in force, and its settings apply unless a preset or a file is given.</description>
+      <description>That result's report. Its guidance points stay in force, and its settings apply unless a preset or a file is given.</description>
       <longflag>refineReport</longflag>
       <channel>input</channel>
     </file>
   </parameters>
   <parameters>
     <label>Preset</label>
-    <description>A settings file overrides the preset, and single settings override both.</description>
+    <description>With the preset 'none', the settings are chosen from the images.</description>
     <string-enumeration>
       <name>preset</name>
       <label>Preset</label>
-      <description>Settings for one kind of image. With none, they are chosen from the images.</description>
+      <description>Settings for one kind of image, in place of those that follow from the images: brain-mri, cardiac-mri, lung-ct, multimodal, paper-cardiac, paper-lung.</description>
       <longflag>preset</longflag>
       <channel>input</channel>
       <default>none</default>
@@ -113,7 +113,7 @@
     <file fileExtensions=".toml,.json">
       <name>settingsFile</name>
       <label>Settings file</label>
-      <description>TOML, JSON or an earlier report.</description>
+      <description>TOML, JSON or an earlier report.json. It overrides the preset, and single settings override both.</description>
       <longflag>settingsFile</longflag>
       <channel>input</channel>
     </file>
@@ -124,7 +124,7 @@
     <transform fileExtensions=".h5">
       <name>outputTransform</name>
       <label>Transform</label>
-      <description>Aligns the moving volume when that is put under it. In ITK's terms, from fixed points to moving points.</description>
+      <description>An .h5 file from fixed points to moving points. In Slicer, it aligns the moving volume that is put under it.</description>
       <longflag>outputTransform</longflag>
       <channel>output</channel>
     </transform>
@@ -159,21 +159,21 @@
     <table fileExtensions=".tsv">
       <name>outputLandmarkErrors</name>
       <label>Landmark errors</label>
-      <description>Each landmark's error in mm, worst first. Needs both lists of landmarks.</description>
+      <description>Each landmark's error in mm, worst first, as .tsv or .csv. Needs both lists of landmarks.</description>
       <longflag>outputLandmarkErrors</longflag>
       <channel>output</channel>
     </table>
     <file fileExtensions=".json">
       <name>outputReport</name>
       <label>Report file</label>
-      <description>The verdict, settings and timings.</description>
+      <description>The verdict, settings and timings, as JSON.</description>
       <longflag>outputReport</longflag>
       <channel>output</channel>
     </file>
     <file fileExtensions=".npz">
       <name>outputGaussians</name>
       <label>Gaussians file</label>
-      <description>Their centres, widths and translations, for NumPy.</description>
+      <description>The Gaussians' centres, widths and translations, as an .npz file for NumPy.</description>
       <longflag>outputGaussians</longflag>
       <channel>output</channel>
     </file>
@@ -183,15 +183,15 @@
     <description>When to write the outputs.</description>
     <boolean>
       <name>overwrite</name>
-      <label>Replace files</label>
-      <description>Replace output files that exist.</description>
+      <label>Replace</label>
+      <description>Replace output that exists. Other files stay.</description>
       <longflag>overwrite</longflag>
       <default>false</default>
     </boolean>
     <boolean>
       <name>identifiers</name>
       <label>Store paths</label>
-      <description>Put the inputs' paths, which may name the patient, in the report.</description>
+      <description>Store the inputs' paths, which may name the patient.</description>
       <longflag>identifiers</longflag>
       <default>false</default>
     </boolean>
@@ -209,7 +209,7 @@
     <string-enumeration>
       <name>transform</name>
       <label>Transform</label>
-      <description>What to find; rigid and affine stop after the linear stage. Without a preset: deformable.</description>
+      <description>What to find; rigid and affine stop after the linear stage (default deformable).</description>
       <longflag>transform</longflag>
       <default>preset</default>
       <element>preset</element>
@@ -220,7 +220,7 @@
     <string-enumeration>
       <name>subjects</name>
       <label>Subjects</label>
-      <description>Whether both scans show one patient, who is then not scaled. Without a preset: auto.</description>
+      <description>Whether both scans show one patient, who is then not scaled (default auto).</description>
       <longflag>subjects</longflag>
       <default>preset</default>
       <element>preset</element>
@@ -231,7 +231,7 @@
     <string-enumeration>
       <name>effort</name>
       <label>Effort</label>
-      <description>Fast optimises for a third of the time, and is a little less accurate. Without a preset: full.</description>
+      <description>Fast optimises for a third of the time, and is a little less accurate (default full).</description>
       <longflag>effort</longflag>
       <default>preset</default>
       <element>preset</element>
@@ -241,7 +241,7 @@
     <string-enumeration>
       <name>prealign</name>
       <label>Prealign</label>
-      <description>The linear alignment that comes before the field. Without a preset: auto.</description>
+      <description>The linear alignment that comes before the field (default auto).</description>
       <longflag>prealign</longflag>
       <default>preset</default>
       <element>preset</element>
@@ -253,7 +253,7 @@
     <string-enumeration>
       <name>similarity</name>
       <label>Similarity</label>
-      <description>Local or global correlation, squared differences; across contrasts, mutual information or MIND-SSC. Without a preset: auto.</description>
+      <description>Local or global correlation, squared differences; across contrasts, mutual information or MIND-SSC (default auto).</description>
       <longflag>similarity</longflag>
       <default>preset</default>
       <element>preset</element>
@@ -268,7 +268,7 @@
     <string-enumeration>
       <name>region</name>
       <label>Region</label>
-      <description>Where to compare without a mask: everywhere, or in an organ that is found. Without a preset: auto.</description>
+      <description>Where to compare without a mask: everywhere, or in an organ that is found (default auto).</description>
       <longflag>region</longflag>
       <default>preset</default>
       <element>preset</element>
@@ -280,7 +280,7 @@
     <string-enumeration>
       <name>sliding</name>
       <label>Sliding</label>
-      <description>Organs that are found in CT and fitted apart from what they slide along. Without a preset: auto.</description>
+      <description>Organs that are found in CT and fitted apart from what they slide along (default auto).</description>
       <longflag>sliding</longflag>
       <default>preset</default>
       <element>preset</element>
@@ -291,7 +291,7 @@
     <string-enumeration>
       <name>fixedModality</name>
       <label>Fixed modality</label>
-      <description>What the fixed image is; ct means Hounsfield units. Without a preset: auto.</description>
+      <description>What the fixed image is; ct means Hounsfield units (default auto).</description>
       <longflag>fixedModality</longflag>
       <default>preset</default>
       <element>preset</element>
@@ -305,7 +305,7 @@
     <string-enumeration>
       <name>movingModality</name>
       <label>Moving modality</label>
-      <description>What the moving image is. Without a preset: auto.</description>
+      <description>What the moving image is (default auto).</description>
       <longflag>movingModality</longflag>
       <default>preset</default>
       <element>preset</element>
@@ -319,7 +319,7 @@
     <string-enumeration>
       <name>fieldOfView</name>
       <label>Field of view</label>
-      <description>Leave out padding, a cone beam's rim and the couch, or compare it all. Without a preset: auto.</description>
+      <description>Leave out padding, a cone beam's rim and the couch, or compare it all (default auto).</description>
       <longflag>fieldOfView</longflag>
       <default>preset</default>
       <element>preset</element>
@@ -329,7 +329,7 @@
     <string-enumeration>
       <name>shading</name>
       <label>Shading</label>
-      <description>Even out gain and shading between scans of one contrast, or keep them. Without a preset: auto.</description>
+      <description>Even out gain and shading between scans of one contrast, or keep them (default auto).</description>
       <longflag>shading</longflag>
       <default>preset</default>
       <element>preset</element>
@@ -339,7 +339,7 @@
     <string-enumeration>
       <name>discreteSearch</name>
       <label>Discrete search</label>
-      <description>Try large shifts of each block of tissue before the fit. Without a preset: auto.</description>
+      <description>Try large shifts of each block of tissue before the fit (default auto).</description>
       <longflag>discreteSearch</longflag>
       <default>preset</default>
       <element>preset</element>
@@ -350,73 +350,73 @@
     <string>
       <name>intensityMin</name>
       <label>Intensity min</label>
-      <description>Darker voxels count as this value: a number from -1e+30 to 1e+30 (image units). Without a preset: auto.</description>
+      <description>Darker voxels count as this value (image units; default auto).</description>
       <longflag>intensityMin</longflag>
     </string>
     <string>
       <name>intensityMax</name>
       <label>Intensity max</label>
-      <description>Brighter voxels count as this value: a number from -1e+30 to 1e+30 (image units). Without a preset: auto.</description>
+      <description>Brighter voxels count as this value (image units; default auto).</description>
       <longflag>intensityMax</longflag>
     </string>
     <string>
       <name>resolution</name>
       <label>Resolution</label>
-      <description>Voxels much finer than this are merged first: a number from 1e-06 to 10000 (mm). Without a preset: auto.</description>
+      <description>Voxels much finer than this are merged first (mm; default auto).</description>
       <longflag>resolution</longflag>
     </string>
     <string>
       <name>sharpen</name>
       <label>Sharpen</label>
-      <description>Strength of an unsharp mask against interpolation's blur: a number from 0 to 3. Without a preset: auto.</description>
+      <description>Strength of an unsharp mask against interpolation's blur (default auto).</description>
       <longflag>sharpen</longflag>
     </string>
     <string>
       <name>window</name>
       <label>Window</label>
-      <description>Side of the cells that samples are drawn and correlated in: a number from 1e-06 to 10000 (mm). Without a preset: auto.</description>
+      <description>Side of the cells that samples are drawn and correlated in (mm; default auto).</description>
       <longflag>window</longflag>
     </string>
     <string>
       <name>varianceFloor</name>
       <label>Variance floor</label>
-      <description>Cells flatter than this count less: a number from 1e-06 to 1 (of the variance). Without a preset: auto.</description>
+      <description>Cells flatter than this count less (of the variance; default auto).</description>
       <longflag>varianceFloor</longflag>
     </string>
     <string>
       <name>spacing</name>
       <label>Spacing</label>
-      <description>Distance between Gaussians at the finest level: a number from 1e-06 to 10000 (mm). Without a preset: auto.</description>
+      <description>Distance between Gaussians at the finest level (mm; default auto).</description>
       <longflag>spacing</longflag>
     </string>
     <string>
       <name>leastSpacing</name>
       <label>Least spacing</label>
-      <description>On coarse voxels, spacing and window grow up to this: a number from 0 to 20 (voxels). Without a preset: auto.</description>
+      <description>On coarse voxels, spacing and window grow up to this (voxels; default auto).</description>
       <longflag>leastSpacing</longflag>
     </string>
     <string>
       <name>across</name>
       <label>Across</label>
-      <description>At most this many span the image, if spacing is auto: a number from 2 to 200 (Gaussians). Without a preset: auto.</description>
+      <description>At most this many span the image, if spacing is auto (Gaussians; default auto).</description>
       <longflag>across</longflag>
     </string>
     <string>
       <name>lattice</name>
       <label>Lattice</label>
-      <description>Start with this many Gaussians along each axis; 0 to go by the spacing: a whole number from 0 to 100. Without a preset: 0.</description>
+      <description>Start with this many Gaussians along each axis; 0 to go by the spacing (default 0).</description>
       <longflag>lattice</longflag>
     </string>
     <string>
       <name>levels</name>
       <label>Levels</label>
-      <description>Number of coarse-to-fine levels: a whole number from 1 to 10. Without a preset: auto.</description>
+      <description>Number of coarse-to-fine levels (default auto).</description>
       <longflag>levels</longflag>
     </string>
     <string-enumeration>
       <name>shape</name>
       <label>Shape</label>
-      <description>Spheres, or ellipsoids, which are slower and need torch. Without a preset: isotropic.</description>
+      <description>Spheres, or ellipsoids, which are slower and need torch (default isotropic).</description>
       <longflag>shape</longflag>
       <default>preset</default>
       <element>preset</element>
@@ -427,7 +427,7 @@
     <string-enumeration>
       <name>motion</name>
       <label>Motion</label>
-      <description>What a Gaussian does; rigid adds a rotation, is slower and needs torch. Without a preset: translation.</description>
+      <description>What a Gaussian does; rigid adds a rotation, is slower and needs torch (default translation).</description>
       <longflag>motion</longflag>
       <default>preset</default>
       <element>preset</element>
@@ -437,133 +437,133 @@
     <string>
       <name>width</name>
       <label>Width</label>
-      <description>Standard deviation that a Gaussian starts with: a number from 0.3 to 1 (of the spacing). Without a preset: auto.</description>
+      <description>Standard deviation that a Gaussian starts with (of the spacing; default auto).</description>
       <longflag>width</longflag>
     </string>
     <string>
       <name>neighbours</name>
       <label>Neighbours</label>
-      <description>K: how many nearest Gaussians move a point: a whole number from 4 to 64 (Gaussians). Without a preset: auto.</description>
+      <description>K: how many nearest Gaussians move a point (Gaussians; default auto).</description>
       <longflag>neighbours</longflag>
     </string>
     <string>
       <name>smoothness</name>
       <label>Smoothness</label>
-      <description>Weight of the penalty on the field's variation: a number from 0 to 100. Without a preset: auto.</description>
+      <description>Weight of the penalty on the field's variation (default auto).</description>
       <longflag>smoothness</longflag>
     </string>
     <string>
       <name>slip</name>
       <label>Slip</label>
-      <description>Strain above which that penalty grows only linearly: a number from 0.001 to 100 (mm per mm). Without a preset: auto.</description>
+      <description>Strain above which that penalty grows only linearly (mm per mm; default auto).</description>
       <longflag>slip</longflag>
     </string>
     <string>
       <name>volumeStiffness</name>
       <label>Volume stiffness</label>
-      <description>Weight of the penalty on changes of volume: a number from 0 to 100. Without a preset: auto.</description>
+      <description>Weight of the penalty on changes of volume (default auto).</description>
       <longflag>volumeStiffness</longflag>
     </string>
     <string>
       <name>boneStiffness</name>
       <label>Bone stiffness</label>
-      <description>Weight of the penalty on bending bone in CT: a number from 0 to 100. Without a preset: auto.</description>
+      <description>Weight of the penalty on bending bone in CT (default auto).</description>
       <longflag>boneStiffness</longflag>
     </string>
     <string>
       <name>steps</name>
       <label>Steps</label>
-      <description>Optimisation steps at the finest level: a whole number from 1 to 100000. Without a preset: auto.</description>
+      <description>Optimisation steps at the finest level (default auto).</description>
       <longflag>steps</longflag>
     </string>
     <string>
       <name>coarseSteps</name>
       <label>Coarse steps</label>
-      <description>Optimisation steps at each other level: a whole number from 1 to 100000. Without a preset: auto.</description>
+      <description>Optimisation steps at each other level (default auto).</description>
       <longflag>coarseSteps</longflag>
     </string>
     <string>
       <name>batchSize</name>
       <label>Batch size</label>
-      <description>Random samples in each step: a whole number from 256 to 1000000 (points). Without a preset: auto.</description>
+      <description>Random samples in each step (points; default auto).</description>
       <longflag>batchSize</longflag>
     </string>
     <string>
       <name>translationRate</name>
       <label>Translation rate</label>
-      <description>Learning rate of translations: a number from 0 to 1 (of the spacing). Without a preset: auto.</description>
+      <description>Learning rate of translations (of the spacing; default auto).</description>
       <longflag>translationRate</longflag>
     </string>
     <string>
       <name>centreRate</name>
       <label>Centre rate</label>
-      <description>Learning rate of centres: a number from 0 to 1 (of the spacing). Without a preset: auto.</description>
+      <description>Learning rate of centres (of the spacing; default auto).</description>
       <longflag>centreRate</longflag>
     </string>
     <string>
       <name>widthRate</name>
       <label>Width rate</label>
-      <description>Learning rate of widths: a number from 0 to 1 (of the width). Without a preset: auto.</description>
+      <description>Learning rate of widths (of the width; default auto).</description>
       <longflag>widthRate</longflag>
     </string>
     <string>
       <name>rotationRate</name>
       <label>Rotation rate</label>
-      <description>Learning rate of rotations, where there are any: a number from 0 to 1 (radians). Without a preset: 0.002.</description>
+      <description>Learning rate of rotations, where there are any (radians; default 0.002).</description>
       <longflag>rotationRate</longflag>
     </string>
     <string>
       <name>damping</name>
       <label>Damping</label>
-      <description>How much Gaussians that few samples reach are slowed down: a number from 1e-06 to 100. Without a preset: 0.1.</description>
+      <description>How much Gaussians that few samples reach are slowed down (default 0.1).</description>
       <longflag>damping</longflag>
     </string>
     <string>
       <name>warmUp</name>
       <label>Warm up</label>
-      <description>How long the rates rise before their cosine decay: a number from 0 to 1 (of the steps). Without a preset: 0.05.</description>
+      <description>How long the rates rise before their cosine decay (of the steps; default 0.05).</description>
       <longflag>warmUp</longflag>
     </string>
     <string>
       <name>densityInterval</name>
       <label>Density interval</label>
-      <description>How often to clone and prune; 0 for never: a whole number from 0 to 100000 (steps). Without a preset: auto.</description>
+      <description>How often to clone and prune; 0 for never (steps; default auto).</description>
       <longflag>densityInterval</longflag>
     </string>
     <string>
       <name>cloneThreshold</name>
       <label>Clone threshold</label>
-      <description>Gradient norm above which a Gaussian is cloned: a number from 1 to 1000000 (of the mean). Without a preset: 3.0.</description>
+      <description>Gradient norm above which a Gaussian is cloned (of the mean; default 3.0).</description>
       <longflag>cloneThreshold</longflag>
     </string>
     <string>
       <name>pruneThreshold</name>
       <label>Prune threshold</label>
-      <description>Gradient norm below which a Gaussian is pruned: a number from 0 to 1 (of the mean). Without a preset: 0.02.</description>
+      <description>Gradient norm below which a Gaussian is pruned (of the mean; default 0.02).</description>
       <longflag>pruneThreshold</longflag>
     </string>
     <string>
       <name>maxGaussians</name>
       <label>Max gaussians</label>
-      <description>Most Gaussians that one level may have: a whole number from 8 to 1000000. Without a preset: auto.</description>
+      <description>Most Gaussians that one level may have (default auto).</description>
       <longflag>maxGaussians</longflag>
     </string>
     <string>
       <name>fieldSpacing</name>
       <label>Field spacing</label>
-      <description>Distance between nodes of the saved field: a number from 1e-06 to 10000 (mm). Without a preset: auto.</description>
+      <description>Distance between nodes of the saved field (mm; default auto).</description>
       <longflag>fieldSpacing</longflag>
     </string>
     <string>
       <name>minJacobian</name>
       <label>Min jacobian</label>
-      <description>The field is relaxed where it compresses more; 0 allows folds: a number from 0 to 0.5. Without a preset: auto.</description>
+      <description>The field is relaxed where it compresses more; 0 allows folds (default auto).</description>
       <longflag>minJacobian</longflag>
     </string>
     <string-enumeration>
       <name>backend</name>
       <label>Backend</label>
-      <description>What computes the steps; auto is Numba, or Triton on CUDA. Without a preset: auto.</description>
+      <description>What computes the steps; auto is Numba, or Triton on CUDA (default auto).</description>
       <longflag>backend</longflag>
       <default>preset</default>
       <element>preset</element>
@@ -575,7 +575,7 @@
     <string-enumeration>
       <name>device</name>
       <label>Device</label>
-      <description>Where to compute; auto is the CPU, but torch and triton take a GPU. Without a preset: auto.</description>
+      <description>Where to compute; auto is the CPU, but torch and triton take a GPU (default auto).</description>
       <longflag>device</longflag>
       <default>preset</default>
       <element>preset</element>
@@ -586,19 +586,19 @@
     <string>
       <name>threads</name>
       <label>Threads</label>
-      <description>Most CPU threads to use: a whole number from 1 to 1024. Without a preset: auto.</description>
+      <description>Most CPU threads to use (default auto).</description>
       <longflag>threads</longflag>
     </string>
     <string>
       <name>seed</name>
       <label>Seed</label>
-      <description>The same seed and thread count give the same result: a whole number from 0 to 4294967295. Without a preset: 0.</description>
+      <description>The same seed and thread count give the same result (default 0).</description>
       <longflag>seed</longflag>
     </string>
   </parameters>
   <parameters>
     <label>Verdict</label>
-    <description>Filled in when the registration ends.</description>
+    <description>Filled in when the work ends.</description>
     <string>
       <name>status</name>
       <label>Status</label>
@@ -614,41 +614,41 @@
     <double>
       <name>similarityBefore</name>
       <label>Similarity before</label>
-      <description>Local correlation.</description>
+      <description>Local correlation before the registration.</description>
       <channel>output</channel>
       <default>0.000</default>
     </double>
     <double>
       <name>similarityAfter</name>
       <label>Similarity after</label>
-      <description>Local correlation.</description>
+      <description>Local correlation after it.</description>
       <channel>output</channel>
       <default>0.000</default>
     </double>
     <double>
       <name>foldedPercent</name>
       <label>Folded voxels (%)</label>
-      <description>Where the Jacobian is not positive.</description>
+      <description>The share where the Jacobian is not positive.</description>
       <channel>output</channel>
       <default>0.000</default>
     </double>
     <double>
       <name>largestMotion</name>
       <label>Largest motion (mm)</label>
-      <description>Of any fixed voxel.</description>
+      <description>Of any fixed voxel, in mm.</description>
       <channel>output</channel>
       <default>0.000</default>
     </double>
     <string>
       <name>meanLandmarkErrorBefore</name>
       <label>Landmark error before (mm)</label>
-      <description>The mean, or nan without any.</description>
+      <description>In mm, or nan without landmarks.</description>
       <channel>output</channel>
     </string>
     <string>
       <name>meanLandmarkError</name>
       <label>Landmark error (mm)</label>
-      <description>The mean, or nan without any.</description>
+      <description>In mm, or nan without landmarks.</description>
       <channel>output</channel>
     </string>
     <integer>
@@ -661,7 +661,7 @@
     <double>
       <name>seconds</name>
       <label>Time (s)</label>
-      <description>Without start-up and saving.</description>
+      <description>The time without start-up and saving.</description>
       <channel>output</channel>
       <default>0.000</default>
     </double>

@@ -1,11 +1,11 @@
 #!/usr/bin/env python-real
-"""Registration of fundus photographs as a 3D Slicer CLI module. It also runs from a shell: see --help."""
+"""Retina Registration Batch, a 3D Slicer CLI module. Written by scripts/write_interfaces.py."""
 
 if __name__ == "__main__":
     from GaussianDIRCLI import find_package
 
     find_package()
 
-    from gaussiandir.cli.batch_retina import run
+    from gaussiandir.commands.batch.catalogue import BATCH_MODULES
 
-    run()
+    BATCH_MODULES["RetinaRegCLI"].run()

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="utf-8"?>
-<!-- Written by scripts/write_batch_xml.py from gaussiandir/cli/batch_retina_parameters.py. Edit that instead. -->
+<!-- Written by scripts/write_interfaces.py from the declarations in gaussiandir/commands. Edit those. -->
 <executable>
   <category>Registration</category>
   <title>Retina Registration Batch</title>
@@ -13,7 +13,7 @@
     <image type="any" fileExtensions=".nrrd">
       <name>fixedVolume</name>
       <label>Fixed photograph</label>
-      <description>The one that stays where it is.</description>
+      <description>The photograph that stays where it is. As a file: JPEG, PNG or TIFF; colour or grey; 8 or 16 bits.</description>
       <longflag>fixedVolume</longflag>
       <channel>input</channel>
     </image>
@@ -31,7 +31,7 @@
     <string-enumeration>
       <name>method</name>
       <label>Method</label>
-      <description>The pipeline; all but gaussian need torch. Default: gaussian.</description>
+      <description>The pipeline; all but gaussian need torch (default gaussian).</description>
       <longflag>method</longflag>
       <default>gaussian</default>
       <element>gaussian</element>
@@ -42,7 +42,7 @@
     <string-enumeration>
       <name>device</name>
       <label>Device</label>
-      <description>Where networks run; auto takes a GPU if there is one. Default: auto.</description>
+      <description>Where networks run; auto takes a GPU if there is one (default auto).</description>
       <longflag>device</longflag>
       <default>auto</default>
       <element>auto</element>
@@ -52,25 +52,25 @@
     <string>
       <name>threads</name>
       <label>Threads</label>
-      <description>Most CPU threads to use: a whole number from 1 to 1024. Default: auto.</description>
+      <description>Most CPU threads to use (default auto).</description>
       <longflag>threads</longflag>
     </string>
     <string>
       <name>seed</name>
       <label>Seed</label>
-      <description>The same seed and thread count give the same result: a whole number from 0 to 4294967295. Default: 0.</description>
+      <description>The same seed and thread count give the same result (default 0).</description>
       <longflag>seed</longflag>
     </string>
     <string>
       <name>model</name>
       <label>Model</label>
-      <description>In place of the method's own network.</description>
+      <description>In place of the method's network: a weights file; for retinaregnet, a folder or a name on the Hugging Face hub.</description>
       <longflag>model</longflag>
     </string>
     <string>
       <name>matcher</name>
       <label>Matcher</label>
-      <description>SuperPoint with LightGlue, for eyeliner.</description>
+      <description>SuperPoint with LightGlue, for eyeliner: a folder, or a name on the Hugging Face hub.</description>
       <longflag>matcher</longflag>
     </string>
   </parameters>
@@ -80,14 +80,14 @@
     <string>
       <name>resultFolder</name>
       <label>Result folder</label>
-      <description>For the whole result, in pixels, with its pictures.</description>
+      <description>Gets the transform in pixels, the warped photograph, a mosaic and the matches.</description>
       <longflag>resultFolder</longflag>
       <channel>output</channel>
     </string>
     <transform fileExtensions=".h5">
       <name>outputTransform</name>
       <label>Transform</label>
-      <description>Aligns the moving volume when that is put under it. In ITK's terms, from fixed points to moving points.</description>
+      <description>An .h5 file from fixed points to moving points. In Slicer, it aligns the moving volume that is put under it.</description>
       <longflag>outputTransform</longflag>
       <channel>output</channel>
     </transform>
@@ -101,14 +101,14 @@
     <file fileExtensions=".csv">
       <name>outputMatches</name>
       <label>Matches file</label>
-      <description>The matched points, in pixels.</description>
+      <description>The matched points, in pixels, as CSV.</description>
       <longflag>outputMatches</longflag>
       <channel>output</channel>
     </file>
     <file fileExtensions=".json">
       <name>outputReport</name>
       <label>Report file</label>
-      <description>The verdict, settings and timings.</description>
+      <description>The verdict, settings and timings, as JSON.</description>
       <longflag>outputReport</longflag>
       <channel>output</channel>
     </file>
@@ -118,15 +118,15 @@
     <description>When to write the outputs.</description>
     <boolean>
       <name>overwrite</name>
-      <label>Replace files</label>
-      <description>Replace output files that exist.</description>
+      <label>Replace</label>
+      <description>Replace output that exists. Other files stay.</description>
       <longflag>overwrite</longflag>
       <default>false</default>
     </boolean>
     <boolean>
       <name>identifiers</name>
       <label>Store paths</label>
-      <description>Put the inputs' paths, which may name the patient, in the report.</description>
+      <description>Store the inputs' paths, which may name the patient.</description>
       <longflag>identifiers</longflag>
       <default>false</default>
     </boolean>
@@ -137,14 +137,14 @@
     <file fileExtensions=".npz">
       <name>outputPhantom</name>
       <label>Generated pair</label>
-      <description>With its landmarks, for NumPy.</description>
+      <description>A pair with its landmarks, for NumPy.</description>
       <longflag>outputPhantom</longflag>
       <channel>output</channel>
     </file>
   </parameters>
   <parameters>
     <label>Verdict</label>
-    <description>Filled in when the registration ends.</description>
+    <description>Filled in when the work ends.</description>
     <string>
       <name>status</name>
       <label>Status</label>
@@ -160,28 +160,28 @@
     <double>
       <name>similarityBefore</name>
       <label>Similarity before</label>
-      <description>Local correlation.</description>
+      <description>Local correlation before the registration.</description>
       <channel>output</channel>
       <default>0.000</default>
     </double>
     <double>
       <name>similarityAfter</name>
       <label>Similarity after</label>
-      <description>Local correlation.</description>
+      <description>Local correlation after it.</description>
       <channel>output</channel>
       <default>0.000</default>
     </double>
     <double>
       <name>foldedPercent</name>
       <label>Folded voxels (%)</label>
-      <description>Where the Jacobian is not positive.</description>
+      <description>The share where the Jacobian is not positive.</description>
       <channel>output</channel>
       <default>0.000</default>
     </double>
     <double>
       <name>largestMotion</name>
       <label>Largest motion (px)</label>
-      <description>Of any fixed pixel.</description>
+      <description>Of any fixed pixel, in pixels.</description>
       <channel>output</channel>
       <default>0.000</default>
     </double>
@@ -195,7 +195,7 @@
     <double>
       <name>seconds</name>
       <label>Time (s)</label>
-      <description>Without start-up and saving.</description>
+      <description>The time without start-up and saving.</description>
       <channel>output</channel>
       <default>0.000</default>
     </double>

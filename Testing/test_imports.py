@@ -8,7 +8,11 @@ import pytest
     ("code", "unwanted"),
     [
         ("import gaussiandir; gaussiandir.Settings.from_preset('lung-ct')", {"numba", "torch", "SimpleITK"}),
-        ("from gaussiandir.cli.main import _parser; _parser().format_help()", {"numba", "torch", "SimpleITK", "cv2"}),
+        (
+            "from gaussiandir.commands.shell import shell_parser; shell_parser().format_help()",
+            {"numba", "torch", "SimpleITK", "cv2"},
+        ),
+        ("import gaussiandir.commands.worker", {"numpy"}),  # which has to come from the worker's private folder
         (
             "import gaussiandir.results.report, gaussiandir.results.summary",
             {"numba", "torch", "SimpleITK"},

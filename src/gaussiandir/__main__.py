@@ -1,3 +1,3 @@
-from gaussiandir.cli.main import run
+from gaussiandir.commands.shell import run
 
 run()

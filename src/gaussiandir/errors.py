@@ -6,34 +6,34 @@ shows those in its own words, through `worded`. So no message speaks of flags or
 
 import ast
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 _OPTION = re.compile(r"`([a-z][a-z_]*)(?:=(True|False|\d+|'[^'`]*'|\"[^\"`]*\"))?`")
-FAILED_REFUSAL = "This registration failed, so it would misplace whatever it carried. Register again, or refine it."
 
 
-class Option(NamedTuple):
+class Mention(NamedTuple):
     """An input or a setting by its keyword, with the value that a message advises, if any."""
 
     name: str
     value: object = None
 
 
-def worded(message: str, spell: Callable[[Option], str | None]) -> str:
+def worded(message: str, spell: Callable[[Mention], str | None]) -> str:
     """The message with a front end's words for its options. One that `spell` does not know stays as it is.
 
-    >>> worded("Use `workers=0`.", lambda option: f"--{option.name} {option.value}")
+    >>> worded("Use `workers=0`.", lambda mention: f"--{mention.name} {mention.value}")
     'Use --workers 0.'
     """
-    return _OPTION.sub(lambda found: spell(_option(found)) or found[0], message)
+    return _OPTION.sub(lambda found: spell(_mention(found)) or found[0], message)
 
 
-def _option(found: re.Match[str]) -> Option:
+def _mention(found: re.Match[str]) -> Mention:
     with suppress(SyntaxError, ValueError):
-        return Option(found[1], ast.literal_eval(found[2] or "None"))
-    return Option(found[1])
+        return Mention(found[1], ast.literal_eval(found[2] or "None"))
+    return Mention(found[1])
 
 
 class InputError(ValueError):
@@ -41,10 +41,42 @@ class InputError(ValueError):
 
     kind = "input"
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         """The inputs and settings that are at fault, or that would help."""
         return tuple(dict.fromkeys(found[1] for found in _OPTION.finditer(str(self))))
+
+    def facts(self) -> dict[str, Any]:
+        """As JSON can hold them. `error_from` makes the error again, in another process."""
+        return {"kind": self.kind, "message": str(self), "names": self.names}
+
+
+class FailedResult(InputError):
+    """A registration that failed was to carry something."""
+
+    kind = "failed-result"
+
+    def __init__(
+        self,
+        message: str = "This registration failed, so it would misplace whatever it carried. Register again, or refine it.",
+    ) -> None:
+        super().__init__(message)
+
+
+class MissingExtra(InputError):
+    """`purpose` needs the modules that are `missing`, which come with `extra`."""
+
+    kind = "missing-extra"
+
+    def __init__(self, extra: str, purpose: str, missing: Sequence[str]) -> None:
+        super().__init__(extra, purpose, missing)
+        self.extra, self.cause = extra, f"{purpose} needs {', '.join(missing)}."
+
+    def __str__(self) -> str:
+        return f'{self.cause} Install with: pip install "gaussiandir[{self.extra}]"'
+
+    def facts(self) -> dict[str, Any]:
+        return super().facts() | dict(zip(("extra", "purpose", "missing"), self.args, strict=True))
 
 
 class Cancelled(Exception):
@@ -73,6 +105,22 @@ class NoReliableMatch(InputError):
             f"There is no reliable match: {self.reason}. Check that both photographs show the same eye, that they "
             "overlap, and that vessels can be seen in both."
         )
+
+    def facts(self) -> dict[str, Any]:
+        return super().facts() | {"reason": self.reason}
+
+
+def error_from(facts: Mapping[str, Any], spell: Callable[[Mention], str | None]) -> InputError:
+    """The error that had these facts, in a front end's words."""
+    error: InputError
+    if facts["kind"] == NoReliableMatch.kind:
+        error = NoReliableMatch(worded(facts["reason"], spell))
+    elif facts["kind"] == MissingExtra.kind:
+        error = MissingExtra(facts["extra"], facts["purpose"], facts["missing"])
+    else:
+        error = (FailedResult if facts["kind"] == FailedResult.kind else InputError)(worded(facts["message"], spell))
+    error.names = tuple(facts["names"])
+    return error
 
 
 def cause_in_words(error: Exception) -> str:

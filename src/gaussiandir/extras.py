@@ -8,7 +8,7 @@ from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 
-from gaussiandir.errors import InputError
+from gaussiandir.errors import MissingExtra
 
 _LARGE_MODULES = ("zarr", "tifffile", "distributed", "filelock", "cryptography")
 _MODULES = {
@@ -47,7 +47,7 @@ GET_TORCH = "Add the PyTorch extension in Slicer's Extensions Manager and instal
 def require(extra: str, purpose: str) -> None:
     """Refuse, with the install command, unless an extra is installed. Nothing is imported."""
     if missing := [name for name in _MODULES[extra] if find_spec(name) is None]:
-        raise InputError(f'{purpose} needs {", ".join(missing)}. Install with: pip install "gaussiandir[{extra}]"')
+        raise MissingExtra(extra, purpose, missing)
 
 
 def private_folder(extra: str = "") -> Path:

@@ -70,7 +70,7 @@ def known(name: str, among: Iterable[str], what: str) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Defined:
+class SettingGroup:
     """A group of settings, each made by `number` or `choice`, and checked when the group is made."""
 
     def __post_init__(self) -> None:
@@ -91,8 +91,11 @@ class Defined:
         return {}
 
 
+Defined = SettingGroup
+
+
 @dataclass(frozen=True, kw_only=True)
-class Settings(Defined):
+class Settings(SettingGroup):
     """How to register. A setting left at None or "auto" follows from the images."""
 
     transform: str = choice("deformable rigid affine", "What to find; rigid and affine stop after the linear stage")
@@ -210,7 +213,7 @@ class Settings(Defined):
 _PRESETS = resources.files("gaussiandir") / "presets"
 
 
-def definitions(group: type[Defined] = Settings) -> dict[str, Definition]:
+def definitions(group: type[SettingGroup] = Settings) -> dict[str, Definition]:
     return group._definitions()
 
 

@@ -1,0 +1,1 @@
+"""The batch modules: Slicer's CLI modules, which also run from a shell."""

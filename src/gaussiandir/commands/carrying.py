@@ -1,0 +1,153 @@
+"""`warp` and `export`: files that are made from a result's transform."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from gaussiandir.commands.declaration import (
+    FILE,
+    IMAGE,
+    NUMBER,
+    OUT,
+    OVERWRITE,
+    REG_SCANS,
+    RESULT,
+    SWITCH,
+    TEXT,
+    VOXEL_INDICES,
+    VOXEL_SIZE,
+    Command,
+    Option,
+    Verdict,
+)
+from gaussiandir.errors import InputError
+from gaussiandir.progress import Progress, ProgressCallback
+
+_TAKEN_FOR = {
+    "image": "an image, and interpolated linearly",
+    "labels": "a label map, and not blended",
+    "vectors": "vectors, and turned with the tissue",
+}
+
+
+def _warp(
+    result: Path,
+    input: Path,
+    out: Path,
+    progress: ProgressCallback | None,
+    to: Any = "fixed",
+    overwrite: bool = False,
+    fixed: Path | None = None,
+    moving: Path | None = None,
+    **options: Any,
+) -> list[str | Verdict]:
+    from gaussiandir.io.points.point_files import is_point_file
+    from gaussiandir.results import warp_files
+
+    is_points = is_point_file(input)
+    if unfit := [name for name in options if is_points != (name == "voxel_indices")]:
+        names = "`labels` or `content`" if unfit[0] == "content" else f"`{unfit[0]}`"
+        raise InputError(f"{names} does not apply to {'points' if is_points else 'images'}. Leave it out.")
+    request = warp_files.Request(result, input, out, to, overwrite, fixed, moving)
+    lines = [f"Wrote {out}, carried from the {request.source_space} space to the {to} space."]
+    if is_points:
+        used, notes = warp_files.warp_point_file(request, voxel_indices=options.get("voxel_indices", False))
+    else:
+        chosen: dict[str, Any] = dict.fromkeys(("content", "reference", "fill", "voxel_size")) | options
+        shown = Progress(progress if warp_files.is_ome_zarr_name(out) else None)
+        warped = warp_files.warp_image_file(request, progress=shown, **chosen)
+        used, notes, content = warped.result, warped.warnings, warped.content
+        if "content" not in options:
+            because = f", because {content.reason}" if content.reason else ""
+            lines.append(f"It was taken for {_TAKEN_FOR[str(content.kind)]}{because}. --content overrules that.")
+        if warped.is_upright:
+            lines.append(
+                "NIfTI holds no sheared grid, so it is on an orthogonal one in the same place. NRRD keeps the shear."
+            )
+    return [*lines, Verdict(used.status, used.warnings + notes)]
+
+
+WARP = Command(
+    "warp",
+    "Carry an image, a label map or points from one image's space to the other's.",
+    _warp,
+    lambda lines, _: iter(lines),
+    inputs=(
+        RESULT,
+        Option("input", FILE, "", "An image, a label map or a point file.", "INPUT", positional=True),
+        Option(
+            "to",
+            TEXT,
+            "",
+            "Where INPUT goes, be it an image or points; it comes from the other space (default fixed).",
+            choices=("fixed", "moving"),
+        ),
+        Option(
+            "content", TEXT, "", "What INPUT holds (default: as its header and values say).", choices=(*_TAKEN_FOR,)
+        ),
+        Option("labels", SWITCH, "", "Short for --content labels: do not blend its values."),
+        Option("reference", IMAGE, "", "Write on this image's grid (default: that of the scan it goes to)."),
+        Option("fill", NUMBER, "", "The value from outside INPUT (default: its lowest; 0 for labels and vectors)."),
+        VOXEL_SIZE,
+        *REG_SCANS,
+        VOXEL_INDICES,
+    ),
+    outputs=(
+        OUT.but(kind=FILE, help="The file to write. Its suffix sets the format; .ome.zarr takes any size."),
+        OVERWRITE,
+    ),
+    refuses_failed=True,
+)
+
+
+def _export(
+    result: Path, fixed: Path | None = None, moving: Path | None = None, overwrite: bool = False, **files: Path
+) -> list[str | Verdict]:
+    import numpy as np
+
+    from gaussiandir.io.atomic import check_writable_file, whole_file
+    from gaussiandir.io.images.image_files import check_image_output, is_nifti_name, write_image
+    from gaussiandir.io.images.itk import volume_of
+    from gaussiandir.results.result import check_scans_apply, files_behind, load, mapping_of
+
+    check_scans_apply(result, fixed, moving)
+    loaded = load(result, fixed=fixed, moving=moving)
+    makers: dict[str, Callable[[], Any]] = {
+        "field": loaded.displacement_field,
+        "inverse_field": partial(loaded.displacement_field, on="moving"),
+        "jacobian": loaded.jacobian,
+    }
+    if not files or len({path.resolve() for path in files.values()}) < len(files):
+        raise InputError("Give one or more of `field`, `inverse_field` and `jacobian`, each with a file of its own.")
+    for name, path in files.items():
+        check_image_output(path, mapping_of(loaded, "moving" if name == "inverse_field" else "fixed")[1])
+        check_writable_file(path, overwrite=overwrite, inputs=files_behind(loaded, result))
+    with ExitStack() as pending:
+        for name, path in files.items():
+            volume = volume_of(makers[name]())
+            if is_nifti_name(path) and np.isnan(volume.array).any():
+                raise InputError(
+                    f"Cannot write {path}: the motion is undefined in places, and ITK would read that as 0 from NIfTI. "
+                    "End the name in .nrrd or .mha."
+                )
+            write_image(volume, pending.enter_context(whole_file(path, overwrite=overwrite)))
+    return [f"Wrote {', '.join(map(str, files.values()))}.", Verdict(loaded.status, loaded.warnings)]
+
+
+EXPORT = Command(
+    "export",
+    "Write a result's displacement field, its inverse or its Jacobian map as images.",
+    _export,
+    lambda lines, _: iter(lines),
+    inputs=(RESULT, *REG_SCANS),
+    outputs=(
+        Option("field", IMAGE, "", "LPS vectors in mm, from each fixed voxel to its moving point."),
+        Option("inverse_field", IMAGE, "", "LPS vectors in mm, from each moving voxel to its fixed point."),
+        Option("jacobian", IMAGE, "", "Each fixed voxel's volume in the moving image over its own."),
+        OVERWRITE,
+    ),
+    shows_progress=False,
+    refuses_failed=True,
+)

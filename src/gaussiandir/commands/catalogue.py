@@ -1,0 +1,32 @@
+"""Every command, in the order of `--help`. One of two words belongs to the family that its first word names."""
+
+from gaussiandir.commands import carrying, dense, dicom, registration, retina, scoring, series
+
+COMMANDS = {
+    command.name: command
+    for command in (
+        registration.REGISTER,
+        carrying.WARP,
+        carrying.EXPORT,
+        scoring.EVALUATE,
+        scoring.QUALITY_REPORT,
+        dicom.DICOM_LIST,
+        dicom.DICOM_EXPORT,
+        dicom.CONTOURS,
+        dicom.DOSE,
+        series.SEQUENCE,
+        series.COHORT,
+        dense.DENSE_REGISTER,
+        dense.DENSE_TRAIN,
+        dense.DENSE_VALIDATE,
+        retina.RETINA_REGISTER,
+        retina.RETINA_BENCHMARK,
+        registration.DEMO,
+        registration.DOCTOR,
+    )
+}
+FAMILIES = {
+    "dicom": "DICOM: list the series in a folder, or write a result for a planning system.",
+    "dense": "The Dense Deformation Network, for cleared-tissue brains of any size.",
+    "retina": "Fundus photographs: register a pair, or compare the methods on many.",
+}

@@ -1,0 +1,146 @@
+"""The dense network's commands: `dense register`, `dense train` and `dense validate`."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import gaussiandir
+from gaussiandir.commands.declaration import (
+    CLUSTER,
+    IDENTIFIERS,
+    IMAGE,
+    OUT,
+    OVERWRITE,
+    TEXT,
+    VOXEL_SIZE,
+    Command,
+    Option,
+    Summary,
+    Verdict,
+    file_of,
+    library,
+)
+from gaussiandir.commands.registration import REGISTER, saved_result
+from gaussiandir.dense.settings import DenseSettings, TrainingSettings
+from gaussiandir.io.result_members import JOB_RECIPE, UNFINISHED
+from gaussiandir.results.summary import intensity_rows, jacobian_row, training_rows
+
+_MODEL = Option(
+    "model", TEXT, "Model", "A trained file, or voxelmorph for the baseline (default: the shipped network).", "M"
+)
+_MEMORY = Option("memory", TEXT, "Memory", "The most memory to use in all (default 4GiB).", "SIZE")
+
+
+def _register(out: Path, **options: Any) -> Any:
+    register_dense = gaussiandir.register_dense
+    try:
+        return register_dense(out=out, **options)
+    except BaseException as stop:
+        if os.path.lexists(out / UNFINISHED / JOB_RECIPE):
+            stop.add_note(f"The work so far, with copies of the scans, is kept in {out / UNFINISHED} to resume from.")
+        raise
+
+
+DENSE_REGISTER = Command(
+    "dense register",
+    "Register two volumes of any size with the dense network. The same command resumes after a kill.",
+    _register,
+    saved_result,
+    inputs=(
+        REGISTER["fixed"].but(
+            help="The volume that stays where it is. As a file: as for register, a TIFF stack or folder, or OME-Zarr."
+        ),
+        REGISTER["moving"],
+        _MODEL,
+        VOXEL_SIZE,
+        _MEMORY,
+        *CLUSTER,
+    ),
+    outputs=(OUT.but(help="The folder for the whole result. A stopped job resumes there."), IDENTIFIERS, OVERWRITE),
+    settings=DenseSettings,
+    extra="dense",
+)
+
+
+def _trained(notes: dict[str, Any], given: Mapping[str, Any]) -> Summary:
+    yield from training_rows(notes)
+    yield "Saved in", f"{given['out']}, the plot in {given['out']}.png"
+
+
+DENSE_TRAIN = Command(
+    "dense train",
+    "Train a network on your own volumes, or fine-tune the shipped one. The same command resumes after a kill.",
+    library("train_dense"),
+    _trained,
+    inputs=(
+        Option(
+            "volumes",
+            IMAGE,
+            "Volumes",
+            "Volumes of one kind of tissue. They are aligned to the first.",
+            "VOLUME",
+            positional=True,
+            count="+",
+        ),
+        Option(
+            "fine_tune",
+            TEXT,
+            "Start from",
+            "A model to fine-tune, or dense for the shipped one, which the flag by itself means too.",
+            "M",
+            default="dense",
+            count="?",
+        ),
+        VOXEL_SIZE,
+        _MEMORY,
+    ),
+    outputs=(
+        Option(
+            "out",
+            file_of(".safetensors"),
+            "New model",
+            "The safetensors file to write. The loss plot and a checkpoint go beside it.",
+            "MODEL",
+            required=True,
+            own_parameter="outputModel",
+        ),
+        IDENTIFIERS,
+        OVERWRITE,
+    ),
+    settings=TrainingSettings,
+    extra="dense",
+)
+
+
+def _validated(scores: dict[str, Any], given: Mapping[str, Any]) -> Summary:
+    is_prealigned = DenseSettings(prealign=given.get("prealign", "gaussian")).prealign != "none"
+    stages = ("before", "prealigned", "after") if is_prealigned else ("before", "after")
+    if crop := scores["crop"]:
+        yield "Cropped", f"to the middle {'×'.join(map(str, crop['size']))} voxels, to fit `memory`"
+    errors = ", ".join(f"{scores['error'][stage]['mean']:.3f} {stage}" for stage in stages)
+    yield "True error", f"{errors} (voxels, mean over the tissue)"
+    yield "Error left", f"{scores['share_left']:.1%}"
+    yield from intensity_rows({stage: scores["intensity"][stage] for stage in stages})
+    yield jacobian_row(scores["jacobian"])
+    yield "Saved in", str(given["out"])
+    yield Verdict(scores["status"], scores["warnings"], is_own=True)
+
+
+DENSE_VALIDATE = Command(
+    "dense validate",
+    "Deform a volume at random, register it back, and measure the true error.",
+    library("validate_dense"),
+    _validated,
+    inputs=(
+        Option("volume", IMAGE, "", "An image like those that you want to register.", "VOLUME", positional=True),
+        Option("warp", TEXT, "", "The mean motion of the tissue, in voxels (default 3).", "X"),
+        _MODEL,
+        VOXEL_SIZE,
+        _MEMORY.but(help="Of a volume too large for this much memory, the middle is used (default 4GiB)."),
+    ),
+    outputs=(OUT.but(help="The folder for the scores and pictures."), IDENTIFIERS, OVERWRITE),
+    settings=DenseSettings,
+    only_settings=("prealign", "tiling", "tile", "workers", "device", "threads", "seed"),
+    extra="dense",
+)

@@ -1,0 +1,170 @@
+"""What comes from a planning system and goes back to it: `dicom list`, `dicom export`, `contours` and `dose`."""
+
+import json
+import unicodedata
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import gaussiandir
+from gaussiandir.commands.declaration import (
+    FILE,
+    FOLDER,
+    IDENTIFIERS,
+    IMAGE,
+    NUMBER,
+    OUT,
+    OVERWRITE,
+    RESULT,
+    SWITCH,
+    TEXT,
+    Command,
+    Option,
+    Summary,
+    Verdict,
+    both_roles,
+    library,
+)
+from gaussiandir.errors import InputError
+from gaussiandir.io.result_members import DICOM
+
+_FIGURES = ("volume_cc", "mean", "D98", "D95", "D50", "D2", "max")
+_SERIES = both_roles(
+    "{}", IMAGE, "", "The {} DICOM series: for a REG file, if it has moved, or if a copy was registered."
+)
+_TO = Option("to", TEXT, "Carry to", "The scan to carry to, if the headers cannot tell.", choices=("fixed", "moving"))
+_ONLY = Option("only", TEXT, "", "Take just the structure of this name.", "NAME", repeatable=True)
+_OUT = OUT.but(label="Output folder", help="The folder for the files.", metavar="FOLDER")
+
+
+def _listed(found: list[dict[str, Any]], given: Mapping[str, Any]) -> Summary:
+    if not found:
+        raise InputError(f"{given['folder']} holds no DICOM images. Give the folder that they were exported to.")
+    if given.get("json"):
+        yield json.dumps({"format_version": 1, "series": found}, indent=2)
+        return
+    rows = [("#", "Type", "Date", "Voxels", "Spacing (mm)", "Description")]
+    for series in found:
+        size = "×".join(map(str, series["size"] or [])) or f"{series['files']} files"
+        spacing = "×".join(f"{step:.3g}" for step in series["spacing"] or []) or "unusable"
+        rows.append((str(series["number"]), series["modality"], series["date"], size, spacing, series["description"]))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    yield from ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    yield from (f"\nSeries {series['number']}: {series['problem']}" for series in found if series["problem"])
+
+
+DICOM_LIST = Command(
+    "dicom list",
+    "List the scans in a folder of DICOM files. FOLDER#NUMBER then names one, wherever an image is wanted.",
+    lambda folder, json=False: gaussiandir.list_series(folder),
+    _listed,
+    inputs=(Option("folder", FOLDER, "", "It is searched at any depth.", "FOLDER", positional=True),),
+    outputs=(Option("json", SWITCH, "", "Print JSON, with each series' UID."),),
+    shows_progress=False,
+)
+
+
+def _export(result: Path, out: Path | None = None, **options: Any) -> list[str | Verdict]:
+    loaded, folder = gaussiandir.load(result), out or result / DICOM
+    gaussiandir.export_dicom(loaded, folder, **options)
+    return [f"Wrote {folder}.", Verdict(loaded.status, loaded.warnings)]
+
+
+DICOM_EXPORT = Command(
+    "dicom export",
+    "Write a result as a DICOM registration object, with the warped series.",
+    _export,
+    lambda lines, _: iter(lines),
+    inputs=(
+        RESULT.but(help="The folder that register wrote."),
+        *both_roles("{}", IMAGE, "", "The {} DICOM series, if it has moved or a converted copy was registered."),
+    ),
+    outputs=(_OUT.but(required=False, help="The folder for the files (default DIR/dicom)."), OVERWRITE),
+    shows_progress=False,
+    refuses_failed=True,
+)
+
+
+def _carried(summary: dict[str, Any], given: Mapping[str, Any]) -> Summary:
+    for row in summary["structures"]:
+        if row["volume_before_cc"] is not None:
+            outcome = f"{row['volume_before_cc']:.2f} cc before, {row['volume_after_cc']:.2f} cc after"
+        else:
+            outcome = f"{len(row['points'])} point{'s' * (len(row['points']) > 1)}" if row["points"] else "empty"
+        yield f"{row['name']} ", outcome
+    yield f"Wrote {given['out']}, carried to the {summary['to']} scan."
+    if summary["overlapping"]:
+        yield "Some structures overlap. labels.nrrd shows the smaller one there; the other files keep each whole."
+    yield Verdict(summary["status"], summary["warnings"])
+
+
+CONTOURS = Command(
+    "contours",
+    "Carry an RTSTRUCT to the other scan, as an RTSTRUCT and as labels.",
+    library("carry_contours"),
+    _carried,
+    inputs=(
+        RESULT,
+        Option("structures", FILE, "RTSTRUCT", "The structures, drawn on either scan.", "RTSTRUCT", positional=True),
+        _TO,
+        _ONLY,
+        *_SERIES,
+    ),
+    outputs=(_OUT, OVERWRITE),
+    refuses_failed=True,
+)
+
+
+def _dose(result: Path, doses: list[Path], also: Sequence[Sequence[Path]] = (), **options: Any) -> dict[str, Any]:
+    results = [result] * len(doses) + [other for other, _ in also]
+    return gaussiandir.accumulate_dose(results, doses + [dose for _, dose in also], **options)
+
+
+def _summed(summary: dict[str, Any], given: Mapping[str, Any]) -> Summary:
+    for number, dose in enumerate(summary["doses"], 1):
+        yield f"Dose {number}: {dose['weight']:g} x {dose['path']}, {'carried' if dose['carried'] else 'added'}"
+    if rows := summary["histograms"]:
+        width = max(_columns(row["structure"]) for row in rows) + 2
+        yield " " * (width + 10) + "".join(f"{name.removeprefix('volume_'):>9}" for name in _FIGURES)
+        for row in rows:
+            name, stage = row["structure"], f"{row['dose'] or ''} {row['stage']}".strip()
+            figures = "".join(f" {row[figure]:8.2f}" for figure in _FIGURES)
+            yield f"{name}{' ' * (width - _columns(name))}{stage:<10}{figures}"
+    yield f"Wrote {given['out']}, on the {summary['to']} scan, with at most {summary['max']:.4g} {summary['unit']}."
+    yield Verdict(summary["status"], summary["warnings"])
+
+
+def _columns(text: str) -> int:
+    """A terminal gives an ideograph two columns, and an accent none."""
+    return sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in text if not unicodedata.combining(each))
+
+
+DOSE = Command(
+    "dose",
+    "Carry RTDOSE files to one scan and sum them, with dose-volume histograms before and after.",
+    _dose,
+    _summed,
+    inputs=(
+        RESULT,
+        Option("doses", FILE, "RTDOSE", "The dose to carry; all of one scan.", "RTDOSE", positional=True, count="+"),
+        Option(
+            "also",
+            FILE,
+            "",
+            "A dose of a further scan, after that scan's registration to the same target.",
+            "DIR RTDOSE",
+            count=2,
+            repeatable=True,
+        ),
+        Option("add", FILE, "Dose to add", "A dose that is on the target scan already.", "RTDOSE", repeatable=True),
+        Option("weights", NUMBER, "Weights", "A factor for each dose: those to carry, then those to add.", count="+"),
+        Option("structures", FILE, "RTSTRUCT", "Structures of either scan, for the histograms.", "RTSTRUCT"),
+        _TO.but(keyword="structures_on", label="Drawn on", help="The structures' scan, if the headers cannot tell."),
+        Option("grid", FILE, "", "An RTDOSE or an image whose voxels the sum takes."),
+        _TO,
+        _ONLY,
+        *_SERIES,
+    ),
+    outputs=(_OUT, IDENTIFIERS, OVERWRITE),
+    refuses_failed=True,
+)

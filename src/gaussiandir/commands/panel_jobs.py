@@ -1,0 +1,190 @@
+"""The jobs that take a result of Slicer's scene, which may have changed since, or leave files for Slicer to load."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import gaussiandir
+from gaussiandir.errors import FailedResult, InputError
+from gaussiandir.geometry.grid import Volume
+from gaussiandir.io.dicom.series import Series, find_series, open_series
+from gaussiandir.io.images.image_files import read_image, write_image
+from gaussiandir.io.images.itk import volume_of
+from gaussiandir.io.result_members import GAUSSIANS, REPORT, TRANSFORM
+from gaussiandir.io.transforms import read_transform
+from gaussiandir.progress import Progress, ProgressCallback
+from gaussiandir.results.dicom.series import patient_warning, same_place
+from gaussiandir.results.report import ROLES, described_grid, read_report
+
+if TYPE_CHECKING:
+    from gaussiandir.results.result import Result
+
+Answer = dict[str, Any]
+_REMEDY = "Choose its exported folder under DICOM scans, and register from there."
+_PROBES = 50_000
+
+
+def _listing(_: Path, progress: ProgressCallback, **folders: str) -> Answer:
+    progress(0, "Reading the folders")
+    found = {folder: gaussiandir.list_series(folder) for folder in set(folders.values())}
+    return {role: found[folder] for role, folder in folders.items()}
+
+
+def _loading(folder: Path, progress: ProgressCallback, **sources: str) -> Answer:
+    progress(0, "Reading the scans")
+    scans = {role: open_series(sources[role], f"{role} image") for role in ROLES}
+    for role, series in scans.items():
+        write_image(series.read(), folder / f"{role}.nrrd")
+    named = {role: {"source": each.source, "name": each.description or each.modality} for role, each in scans.items()}
+    return {"scans": named, "warnings": patient_warning(*scans.values())}
+
+
+def _registration(folder: Path, progress: ProgressCallback, fixed: str, moving: str, **options: Any) -> Answer:
+    from gaussiandir.commands.batch.outputs import result_writers
+    from gaussiandir.results.control_points import write_control_points
+
+    loaded = _loading(folder, progress, fixed=fixed, moving=moving)
+    result = gaussiandir.register(fixed, moving, progress=progress, **options)
+    assert result.gaussians is not None
+    result_writers(result)["output_transform"](folder / TRANSFORM)
+    write_image(volume_of(result.warped), folder / "warped.nrrd")
+    write_control_points(result.gaussians, folder / GAUSSIANS)
+    return loaded | result.report
+
+
+def _report(folder: Path, progress: ProgressCallback, subject: Answer, cautions: list[str], **options: Any) -> Answer:
+    from gaussiandir.quality.repeats import why_not_repeated
+    from gaussiandir.radiotherapy.structures.masks import is_structure_set
+
+    # An RTSTRUCT would not follow a volume that was moved in the scene.
+    has_rtstruct = any(is_structure_set(options[f"{role}_labels"]) for role in ROLES)
+    result, scans = _opened(subject, folder, needs_dicom=has_rtstruct)
+    result.report["warnings"] += cautions
+    has_map = options.get("swapped") or (options["repeats"] and not why_not_repeated(result.report))
+    distrust = folder / "distrust.nrrd" if has_map else None
+    try:
+        return gaussiandir.quality_report(result, distrust_map=distrust, progress=progress, **(scans | options))
+    except InputError as error:
+        if "distrust_map" not in error.names:  # The map was our wish, and not the user's.
+            raise
+        raise InputError(
+            "The run cannot be repeated: its volumes or masks have changed, or it is from a release that did not "
+            "record masks. Untick `repeats` and give no `swapped`, or make a new result."
+        ) from error
+
+
+def _carrier(subject: Answer, folder: Path, options: Answer) -> tuple["Result", Answer]:
+    """The result that a job carries things through, and the workflow's keywords."""
+    result, scans = _opened(subject, folder, needs_dicom=True)
+    if not options.pop("use_failed", False) and result.status == "failed":
+        raise FailedResult
+    return result, scans | options
+
+
+def _export(folder: Path, progress: ProgressCallback, subject: Answer, out: str, **options: Any) -> Answer:
+    progress(0, "Reading the scans")
+    result, keywords = _carrier(subject, folder, options)
+    progress(0.3, "Writing DICOM")
+    gaussiandir.export_dicom(result, out, **keywords)
+    return {"status": result.status, "warnings": result.warnings}
+
+
+def _contours(folder: Path, progress: ProgressCallback, subject: Answer, **options: Any) -> Answer:
+    result, keywords = _carrier(subject, folder, options)
+    return gaussiandir.carry_contours(result, progress=progress, **keywords)
+
+
+def _dose(folder: Path, progress: ProgressCallback, subject: Answer, **options: Any) -> Answer:
+    result, keywords = _carrier(subject, folder, options)
+    return gaussiandir.accumulate_dose(result, progress=progress, **keywords)
+
+
+def _sequence(folder: Path, progress: ProgressCallback, phases: Any, load_phases: bool, **options: Any) -> Answer:
+    from gaussiandir.sequence.phases import listed, read_cycle
+
+    summary = gaussiandir.register_sequence(phases, progress=progress, **options)
+    if load_phases:
+        progress(0.99, "Passing the phases to Slicer")
+        for number, phase in enumerate(read_cycle(listed(phases), False, Progress()).phases):
+            write_image(phase.volume, folder / f"phase{number}.nrrd")
+    return summary
+
+
+def _cohort(_: Path, progress: ProgressCallback, **options: Any) -> Answer:
+    from gaussiandir.cohort.page import worst_first
+
+    summary = gaussiandir.run_cohort(progress=progress, **options)
+    status = next((each for each in ("error", "failed", "doubtful") if summary["counts"][each]), "ok")
+    return summary | {"status": status.replace("error", "failed"), "pairs": worst_first(summary["pairs"])}
+
+
+PANEL_JOBS: dict[str, Callable[..., Answer]] = {
+    "listing": _listing,
+    "loading": _loading,
+    "dicom registration": _registration,
+    "scene report": _report,
+    "scene export": _export,
+    "scene contours": _contours,
+    "scene dose": _dose,
+    "scene sequence": _sequence,
+    "scene cohort": _cohort,
+}
+
+
+def _opened(subject: Mapping[str, Any], folder: Path, *, needs_dicom: bool) -> tuple["Result", dict[str, Any]]:
+    """The result and its two scans: DICOM series where they can be had, or else the volumes' files."""
+    if "reg" in subject:
+        scans = {role: subject[role] for role in ROLES}
+        return gaussiandir.load(subject["reg"], **scans), scans
+    result, scans, found = _scene_result(folder), {}, dict[str, Series | None].fromkeys(ROLES)
+    for role in ROLES:
+        scans[role] = folder / f"{role}.nrrd"
+        volume = read_image(scans[role], f"{role} volume")
+        if not volume.grid.matches(described_grid(result.report[role])):
+            raise InputError(f"The {role} volume has been moved or resampled since it was registered. Register again.")
+        try:
+            found[role] = series = _series(subject[role], role)
+            _check_same_voxels(volume, series, role)
+            if needs_dicom or series.grid.matches(volume.grid):
+                scans[role] = series.source
+        except InputError:
+            if needs_dicom:
+                raise
+    result.report["warnings"] = list(dict.fromkeys([*patient_warning(*found.values()), *result.warnings]))
+    return result, scans
+
+
+def _scene_result(folder: Path) -> "Result":
+    try:
+        transform = read_transform(folder / TRANSFORM)
+    except InputError as error:
+        raise InputError(
+            "The result's transform has been inverted or changed. Undo that, or register again."
+        ) from error
+    warped = folder / "warped.nrrd"
+    saved_warp = (lambda: read_image(warped, "warped volume")) if warped.is_file() else None
+    return gaussiandir.Result(transform, read_report(folder / REPORT), None, saved_warp)
+
+
+def _series(origin: Mapping[str, Any] | None, role: str) -> Series:
+    """Slicer's DICOM module records a volume's slices, and ours its series."""
+    if origin is None:
+        raise InputError(f"The {role} volume has no DICOM files that can be found. {_REMEDY}")
+    if "source" in origin:
+        return open_series(origin["source"], f"{role} scan")
+    for series in find_series(origin["folder"]):
+        if {each.tags.get("instance") for each in series.slices} == set(origin["instances"]):
+            return series
+    raise InputError(f"The {role} volume's slices are not one whole series in {origin['folder']}. {_REMEDY}")
+
+
+def _check_same_voxels(volume: Volume, series: Series, role: str) -> None:
+    """A copy that was warped or filtered keeps its original's attributes. Rescaling, as to SUV, does no harm."""
+    if same_place(series.grid, volume.grid):
+        ours = np.random.default_rng(0).integers(volume.grid.shape, size=(_PROBES, 3))
+        theirs = np.rint(series.grid.world_to_index(volume.grid.index_to_world(ours))).astype(int)
+        if np.corrcoef(volume.array[tuple(ours.T)], series.read().array[tuple(theirs.T)])[0, 1] > 1 - 1e-6:
+            return
+    raise InputError(f"The {role} volume differs from its DICOM files: it was moved, resampled or edited. {_REMEDY}")

@@ -1,0 +1,141 @@
+"""`evaluate` and `report`: how good a result is."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import gaussiandir
+from gaussiandir.commands.declaration import (
+    FILE,
+    IDENTIFIERS,
+    IMAGE,
+    LABELS,
+    LANDMARKS,
+    OVERWRITE,
+    RESULT,
+    SWITCH,
+    TEXT,
+    VOXEL_INDICES,
+    Command,
+    Option,
+    Summary,
+    Verdict,
+    both_roles,
+    file_of,
+)
+from gaussiandir.errors import InputError
+from gaussiandir.io.result_members import QUALITY_PAGE
+from gaussiandir.results.summary import jacobian_row, score_rows
+
+_STRUCTURES = "The structures that were drawn on the {} image: a label map, a segmentation or an RTSTRUCT."
+
+
+def _evaluate(
+    result: Path,
+    fixed: Path | None = None,
+    moving: Path | None = None,
+    picture: Path | None = None,
+    overwrite: bool = False,
+    json: bool = False,
+    voxel_indices: bool = False,
+    **truth: Path,
+) -> tuple[dict[str, Any], str]:
+    from gaussiandir.io.atomic import check_writable_file, whole_file
+    from gaussiandir.results.evaluate import draw_result, evaluate
+    from gaussiandir.results.result import files_behind, load
+
+    if picture:
+        if picture.suffix.lower() != ".png":
+            raise InputError(f"The picture {picture} would be a PNG file. End its name in .png.")
+        check_writable_file(picture, overwrite=overwrite)
+    loaded = load(result, fixed=fixed, moving=moving)
+    if picture and loaded.report.get("unit") == "px":  # A photograph's inputs and members may be PNG files too.
+        inputs = [*truth.values(), *filter(None, (fixed, moving)), *files_behind(loaded, result)]
+        check_writable_file(picture, overwrite=overwrite, inputs=inputs)
+    scores = evaluate(loaded, voxel_indices=voxel_indices, **truth)
+    if picture:
+        with whole_file(picture, overwrite=overwrite) as pending:
+            draw_result(loaded, scores, pending, fixed, moving)
+    return scores, loaded.status
+
+
+def _scored(returned: tuple[dict[str, Any], str], given: Mapping[str, Any]) -> Summary:
+    scores, status = returned
+    if given.get("json"):
+        yield json.dumps(scores, indent=2)
+    else:
+        yield from (*score_rows(scores), jacobian_row(scores["jacobian"]))
+    yield Verdict(status, scores["warnings"])
+
+
+EVALUATE = Command(
+    "evaluate",
+    "Score a result: landmark error, Dice, surface distances and folding.",
+    _evaluate,
+    _scored,
+    inputs=(
+        RESULT,
+        *LANDMARKS,
+        *both_roles("{}_labels", LABELS, "", "A label map of the {} image."),
+        VOXEL_INDICES,
+        *both_roles("{}", IMAGE, "", "The {} scan of a REG file, or the image for the picture if it has moved."),
+    ),
+    outputs=(
+        Option("json", SWITCH, "", "Print JSON, with each point's error."),
+        Option("picture", FILE, "", "Draw the images before and after.", "PNG"),
+        OVERWRITE,
+    ),
+    shows_progress=False,
+)
+
+
+def _reported(measures: dict[str, Any], given: Mapping[str, Any]) -> Summary:
+    from gaussiandir.quality.tolerances import check_rows
+
+    if given.get("json"):
+        yield json.dumps(measures, indent=2)
+    else:
+        yield from check_rows(measures["checks"])
+        yield "Verdict", measures["headline"]
+        yield "Saved in", str(given.get("out") or given["result"] / QUALITY_PAGE)
+    yield Verdict(measures["status"], measures["warnings"])
+
+
+QUALITY_REPORT = Command(
+    "report",
+    "Write a page that checks a result against the tolerances of AAPM TG-132.",
+    lambda json=False, **options: gaussiandir.quality_report(**options),
+    _reported,
+    inputs=(
+        RESULT,
+        *both_roles("{}", IMAGE, "", "The {} image, if it has moved, or for a REG file."),
+        *both_roles("{}_mask", LABELS, "", "The registration's {} mask, if it has moved."),
+        *LANDMARKS,
+        *both_roles("{}_labels", LABELS, "{} structures", _STRUCTURES + " They pair up by name or value."),
+        VOXEL_INDICES,
+        Option(
+            "swapped",
+            FILE,
+            "Swapped REG",
+            "A REG file or a result in the other direction, for the inverse consistency.",
+            "DIR",
+        ),
+        Option(
+            "repeats",
+            SWITCH,
+            "Register again",
+            "Three more registrations give the inverse consistency and the map of where to distrust.",
+            default=True,
+            own_flag="--no-repeats",
+        ),
+        Option("threads", TEXT, "", "Most CPU threads to use.", "N"),
+    ),
+    outputs=(
+        Option("out", file_of(".html"), "Page", "Where the page goes (default DIR/report.html).", "PAGE.html"),
+        Option("distrust_map", IMAGE, "", "Also save the map of where the repeated registrations disagree."),
+        IDENTIFIERS.but(label="Name the patient", help="Show the images' paths, and a DICOM patient's name and ID."),
+        Option("json", SWITCH, "", "Print the measures as JSON."),
+        OVERWRITE,
+    ),
+)
