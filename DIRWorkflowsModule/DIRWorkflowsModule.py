@@ -1,4 +1,4 @@
-"""The DICOM, 4D and Cohorts module of 3D Slicer. The work is in the package `gaussiandir.scene.jobs`."""
+"""The DICOM, 4D and Cohorts module of 3D Slicer. The work is in the package `gaussiandir.scene.panels.workflows`."""
 
 import sys
 from pathlib import Path
@@ -14,11 +14,11 @@ _SOURCE = _HERE.parent / "src"
 if (_SOURCE / "gaussiandir").is_dir() and str(_SOURCE) not in sys.path:
     sys.path.insert(0, str(_SOURCE))
 
-from gaussiandir.scene.jobs.logic import WorkflowsLogic  # noqa: E402
-from gaussiandir.scene.jobs.panel import WorkflowsPanel  # noqa: E402
-from gaussiandir.scene.jobs.subject import RegFile  # noqa: E402, F401, for the Python console
-from gaussiandir.scene.panel.module_panel import PanelWidget, describe, icon_file  # noqa: E402
-from gaussiandir.scene.self_test import sequence_errors  # noqa: E402
+from gaussiandir.scene.form.panel import PanelWidget, describe, icon_file  # noqa: E402
+from gaussiandir.scene.panels.reporting import RegFile  # noqa: E402, F401, for the Python console
+from gaussiandir.scene.panels.self_test import sequence_errors  # noqa: E402
+from gaussiandir.scene.panels.workflows.logic import WorkflowsLogic  # noqa: E402
+from gaussiandir.scene.panels.workflows.panel import WorkflowsPanel  # noqa: E402
 
 
 class DIRWorkflowsModule(bases.ScriptedLoadableModule):

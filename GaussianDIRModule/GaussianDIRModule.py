@@ -1,4 +1,4 @@
-"""The GaussianDIR module of 3D Slicer. The work is in the package `gaussiandir.scene`."""
+"""The GaussianDIR module of 3D Slicer. The work is in the package `gaussiandir.scene.panels.gaussian`."""
 
 import sys
 from pathlib import Path
@@ -16,11 +16,11 @@ for _folder in (_HERE, _HERE.parent / "src"):
             sys.path.insert(0, str(_folder))
         break
 
-from gaussiandir.scene.logic import RegistrationLogic  # noqa: E402
-from gaussiandir.scene.panel.module_panel import PanelWidget, describe, icon_file  # noqa: E402
-from gaussiandir.scene.panel.panel import Panel  # noqa: E402
-from gaussiandir.scene.sample_data import register_sample  # noqa: E402
-from gaussiandir.scene.self_test import phantom_errors  # noqa: E402
+from gaussiandir.scene.core.sample_data import register_sample  # noqa: E402
+from gaussiandir.scene.form.panel import PanelWidget, describe, icon_file  # noqa: E402
+from gaussiandir.scene.panels.gaussian.logic import RegistrationLogic  # noqa: E402
+from gaussiandir.scene.panels.gaussian.panel import GaussianPanel  # noqa: E402
+from gaussiandir.scene.panels.self_test import phantom_errors  # noqa: E402
 
 
 def _on_startup() -> None:
@@ -43,7 +43,7 @@ class GaussianDIRModuleLogic(RegistrationLogic):
 
 
 class GaussianDIRModuleWidget(PanelWidget):
-    logic_type, panel_type = GaussianDIRModuleLogic, Panel
+    logic_type, panel_type = GaussianDIRModuleLogic, GaussianPanel
 
 
 class GaussianDIRModuleTest(ScriptedLoadableModuleTest):

@@ -1,4 +1,4 @@
-"""The Retina Registration module of 3D Slicer. The work is in the package `gaussiandir.scene.retina`."""
+"""The Retina Registration module of 3D Slicer. The work is in the package `gaussiandir.scene.panels.retina`."""
 
 import sys
 from pathlib import Path
@@ -14,10 +14,10 @@ _SOURCE = _HERE.parent / "src"
 if (_SOURCE / "gaussiandir").is_dir() and str(_SOURCE) not in sys.path:
     sys.path.insert(0, str(_SOURCE))
 
-from gaussiandir.scene.panel.module_panel import PanelWidget, describe, icon_file  # noqa: E402
-from gaussiandir.scene.retina.logic import RetinaLogic  # noqa: E402
-from gaussiandir.scene.retina.panel import RetinaPanel  # noqa: E402
-from gaussiandir.scene.self_test import phantom_errors  # noqa: E402
+from gaussiandir.scene.form.panel import PanelWidget, describe, icon_file  # noqa: E402
+from gaussiandir.scene.panels.retina.logic import RetinaLogic  # noqa: E402
+from gaussiandir.scene.panels.retina.panel import RetinaPanel  # noqa: E402
+from gaussiandir.scene.panels.self_test import phantom_errors  # noqa: E402
 
 
 class RetinaRegModule(bases.ScriptedLoadableModule):

@@ -2,24 +2,27 @@
 
 import pytest
 import SimpleITK as sitk
-from batch_support import QUICK_FLAGS
+from batch_support import QUICK_FLAGS, WORKER
 from slicer_runtime.fixtures import *  # noqa: F403
 
-from gaussiandir.cli import batch
+from gaussiandir.commands.batch.gaussian import GAUSSIAN_BATCH
 
 OUTPUT_FILES = {
-    "outputTransform": "transform.h5",
-    "outputVolume": "warped.nrrd",
-    "outputJacobian": "jacobian.nrrd",
-    "outputMagnitude": "magnitude.nrrd",
-    "outputReport": "report.json",
-    "outputGaussians": "gaussians.npz",
+    "output_transform": "transform.h5",
+    "output_volume": "warped.nrrd",
+    "output_jacobian": "jacobian.nrrd",
+    "output_magnitude": "magnitude.nrrd",
+    "output_report": "report.json",
+    "output_gaussians": "gaussians.npz",
 }
 REPLAY = """
-import shutil
-for flag, path in zip(sys.argv, sys.argv[1:]):
-    if flag in {recordings!r}:
-        shutil.copy({recordings!r}[flag], path)
+import runpy, shutil
+if job["job"] != "GaussianDIRCLI":
+    sys.path.insert(0, {modules!r})
+    runpy.run_module("DIRWorkflowsCLI", run_name="__main__")
+for keyword in job["arguments"].keys() & {recordings!r}:
+    shutil.copy({recordings!r}[keyword], job["arguments"][keyword])
+(folder / "answer.json").write_text('{{"returned": {{}}}}')
 """
 
 
@@ -32,9 +35,10 @@ def replaying_worker(pair, tmp_path_factory):
     images = [str(folder / name) for name in ("fixed.nrrd", "moving.nrrd")]
     for image, path in zip((pair.fixed, pair.moving), images, strict=True):
         sitk.WriteImage(image, path)
-    recordings = {f"--{name}": str(folder / file) for name, file in OUTPUT_FILES.items()}
-    assert batch.main([*images, *QUICK_FLAGS, *(f"{flag}={path}" for flag, path in recordings.items())]) == 0
-    return substitute_worker(folder, REPLAY.format(recordings=recordings))
+    recordings = {name: str(folder / file) for name, file in OUTPUT_FILES.items()}
+    flags = (f"--{GAUSSIAN_BATCH.options[name].parameter}={path}" for name, path in recordings.items())
+    assert GAUSSIAN_BATCH.main([*images, *QUICK_FLAGS, *flags]) == 0
+    return substitute_worker(folder, REPLAY.format(recordings=recordings, modules=str(WORKER.parent)))
 
 
 @pytest.fixture

@@ -70,8 +70,8 @@ def draw(desktop):
 
 def draw_dense(desktop):
     import slicer
-    from dense_panel_support import MODULE, REGISTER, TRAIN, write_slices
-    from panel_support import press_register
+    from dense_panel_support import MODULE, write_slices
+    from panel_support import load_worker, press_register
 
     from gaussiandir.dense.network.patches import generated_tissue
     from gaussiandir.dense.random_warp import random_warp
@@ -81,8 +81,7 @@ def draw_dense(desktop):
     fixed = Volume(4000 * generated_tissue(np.random.default_rng(5)), Grid((96,) * 3, np.eye(3)[::-1], np.zeros(3)))
     moving = random_warp(fixed.grid, fixed.array > 0, 2).deformed(fixed)
     paths = [str(write_slices(image_of(each), Path(name))) for each, name in ((fixed, "brain1"), (moving, "brain2"))]
-    for script in (REGISTER, TRAIN):
-        desktop.load_cli(script)
+    load_worker(desktop)
     widget = desktop.open_panel(MODULE)
     panel, logic, scale = widget.panel, widget.logic, {"voxel_size": "20, 20, 20"}
     desktop.render("Red", size=(VIEW_SIZE[1],) * 2)
@@ -111,12 +110,12 @@ def draw_dense(desktop):
 
 
 def draw_retina(desktop):
-    from panel_support import press_register, settle
-    from retina_panel_support import MODULE, SCRIPT
+    from panel_support import load_worker, press_register, settle
+    from retina_panel_support import MODULE
 
-    from gaussiandir.scene.retina.photographs import face
+    from gaussiandir.scene.panels.retina.photographs import face
 
-    desktop.load_cli(SCRIPT)
+    load_worker(desktop)
     widget = desktop.open_panel(MODULE)
     widget.logic.load_phantom()
     settle(desktop)
@@ -137,7 +136,7 @@ def draw_workflows(desktop):
     from radiotherapy_support import sphere, write_rtdose, write_rtstruct
 
     from gaussiandir.phantoms.chest import breathing_phantom
-    from gaussiandir.scene.sample_data import add_landmarks
+    from gaussiandir.scene.core.sample_data import add_landmarks
 
     phantom, panel = breathing_phantom(), (widget := open_panel(desktop)).panel
     write_series(phantom.fixed, "week3", SeriesDescription="Week 3", StudyDate="20200123")

@@ -1,4 +1,4 @@
-"""The examples and tables of docs/slicer-batch.md."""
+"""The manual's examples and tables of the Gaussian batch module."""
 
 import re
 import shlex
@@ -10,16 +10,10 @@ import pytest
 import SimpleITK as sitk
 import slicer
 from batch_support import RAS, ROOT, SCRIPT, add_volume, clean_environment, python_without
+from manual_support import example
 
 from gaussiandir.io.images.itk import image_of
 from gaussiandir.phantoms.chest import breathing_phantom
-
-PAGE = (ROOT / "docs/slicer-batch.md").read_text(encoding="utf-8")
-
-
-def example(language):
-    (code,) = re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
-    return code
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +25,7 @@ def phantom():
 def test_the_shell_example_works_without_installing_the_package(phantom, tmp_path):
     sitk.WriteImage(image_of(phantom.fixed), tmp_path / "inhale.nii.gz")
     sitk.WriteImage(image_of(phantom.moving), tmp_path / "exhale.nii.gz")
-    _, script, *arguments = shlex.split(example("sh"))
+    _, script, *arguments = shlex.split(example("sh", "GaussianDIRCLI.py"))
     command = [python_without(tmp_path / "python"), ROOT / script, *arguments]
     finished = subprocess.run(command, cwd=tmp_path, env=clean_environment(), capture_output=True, text=True)
 
@@ -46,7 +40,7 @@ def test_the_shell_example_works_without_installing_the_package(phantom, tmp_pat
 def test_the_console_example_aligns_the_moving_volume(windowless, phantom, capsys):
     windowless.load_cli(SCRIPT)
     inhale, exhale = add_volume(image_of(phantom.fixed)), add_volume(image_of(phantom.moving))
-    exec(example("python"), {"slicer": slicer, "inhale": inhale, "exhale": exhale})
+    exec(example("python", "gaussiandircli"), {"slicer": slicer, "inhale": inhale, "exhale": exhale})
 
     assert capsys.readouterr().out.startswith("ok 0.")
     to_world = exhale.GetParentTransformNode().GetTransformToParent()
@@ -57,5 +51,6 @@ def test_the_console_example_aligns_the_moving_volume(windowless, phantom, capsy
 def test_the_page_names_every_parameter_but_the_settings():
     groups = ElementTree.parse(SCRIPT.with_suffix(".xml")).findall("parameters")
     names = {name.text for group in groups if group.findtext("label") != "Settings" for name in group.iter("name")}
-    first_cells = "".join(re.findall(r"^\| (`.*?) \|", PAGE, re.MULTILINE))
+    page = (ROOT / "docs/commands.md").read_text(encoding="utf-8").split("## GaussianDIRCLI")[1].split("\n## ")[0]
+    first_cells = "".join(re.findall(r"^\| (`.*?) \|", page, re.MULTILINE))
     assert set(re.findall(r"`(\w+)`", first_cells)) == names

@@ -1,21 +1,23 @@
-"""The examples of docs/slicer-panel.md, and the links of the Slicer pages."""
+"""The manual's examples for Slicer's console, and the links of its Slicer pages."""
 
 import inspect
 import re
 
 import pytest
 from batch_support import ROOT
+from manual_support import example, whole_manual
 from panel_support import distances, load_logic, settle, world_points
 
 DOCS = ROOT / "docs"
-PAGE = (DOCS / "slicer-panel.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("started", ["desktop", pytest.param("windowless", marks=pytest.mark.slow)])
 def test_the_examples_run_in_order(request, started, capsys):
     application, names = request.getfixturevalue(started), {}
     logic = load_logic(application)
-    blocking, starting, showing = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+    blocking, starting, showing = (
+        example("python", text) for text in ("GaussianDIRModuleLogic()", "run.when_done", "result = run.wait()")
+    )
 
     exec(blocking, names)
     assert capsys.readouterr().out == "ok Exhale to Inhale\n"
@@ -36,7 +38,9 @@ def test_the_examples_run_in_order(request, started, capsys):
 
 def test_the_page_names_every_argument(windowless):
     arguments = inspect.signature(load_logic(windowless).start).parameters.values()
-    assert [each.name for each in arguments if each.kind == each.KEYWORD_ONLY and f"`{each.name}`" not in PAGE] == []
+    assert [
+        each.name for each in arguments if each.kind == each.KEYWORD_ONLY and f"`{each.name}`" not in whole_manual()
+    ] == []
 
 
 def test_every_link_leads_somewhere_and_every_screenshot_is_shown():

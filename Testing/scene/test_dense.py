@@ -11,9 +11,10 @@ import numpy as np
 import psutil
 import pytest
 import slicer
-from batch_support import RAS, ROOT
+from batch_support import RAS
 from dense_panel_support import MODULE, QUICK_TRAINING, REGISTER, TRAIN, WORKERS, load_logic, write_slices
 from known_scene import KnownScene, coloured
+from manual_support import example, whole_manual
 from panel_support import (
     add_linear,
     add_pair,
@@ -33,7 +34,7 @@ from panel_support import (
 )
 from relay_panel_support import Relay
 from support import oblique_grid
-from synthetic import KnownPair, rigid
+from synthetic import QUICK, KnownPair, rigid
 
 import gaussiandir
 from gaussiandir import Cancelled, InputError
@@ -44,7 +45,6 @@ from gaussiandir.scene import dependencies
 # These tests are about the way to the scene, whatever the verdict on so small a pair.
 pytestmark = pytest.mark.filterwarnings("ignore::gaussiandir.RegistrationWarning")
 
-PAGE = (ROOT / "docs/slicer-dense.md").read_text(encoding="utf-8")
 GRID = oblique_grid((32, 36, 40), (2.5, 2.2, 2.0))
 VOXEL_SIZE = "2000, 2200, 2500"
 ON_DISK = "Files or folders, too large to load"
@@ -134,11 +134,11 @@ def test_the_difference_is_white_but_where_the_volumes_differ(windowless):
     assert (shades[4:] == 255).all()
 
 
-def test_the_results_of_both_methods_stand_side_by_side(desktop, logic, small_pair, replaying_worker):
-    gaussian, volumes = open_panel(desktop, replaying_worker), add_pair(small_pair)
-    first = gaussian.logic.register(*volumes)
+def test_the_results_of_both_methods_stand_side_by_side(desktop, logic, small_pair):
+    gaussian, volumes = open_panel(desktop), add_pair(small_pair)
+    first = gaussian.logic.register(*volumes, **QUICK)
     dense = logic.register(*volumes, prealign="none")
-    assert first != gaussian.logic.register(*volumes) != dense != first
+    assert first != gaussian.logic.register(*volumes, **QUICK) != dense != first
     assert (first.report["method"], dense.report["method"]) == ("gaussian", "dense")
     gaussian.panel.refresh()
     for result in (dense, first):
@@ -153,15 +153,15 @@ def test_a_large_result_stays_on_disk_and_is_shown_reduced(desktop, widget, smal
     desktop.dialogs.answer(str(slices[0]), "")
     for button in inputs.browse["fixed"][::-1]:
         button.click()
-    type_into(inputs.lines["moving_path"], f'"{slices[1]}"')
+    type_into(inputs.fields["moving_path"], f'"{slices[1]}"')
     assert "Choose a result folder" in panel.run.obstacle.text
-    type_into(inputs.lines["out"], str(out))
+    type_into(inputs.fields["out"], str(out))
     widget.logic.select(settings={"prealign": "none", "storage": "ome-zarr"})
     panel.refresh()
     assert press_register(desktop, widget).result is None
-    assert panel.run.message.text.endswith("Enter x, y and z under Voxel size, as in 6.45,6.45,10.")
+    assert panel.run.message.text.count("in micrometres, as in “Voxel size: 6.45,6.45,10”") == 1
 
-    type_into(inputs.lines["voxel_size"], VOXEL_SIZE)
+    type_into(inputs.fields["voxel_size"], VOXEL_SIZE)
     result = press_register(desktop, widget).result
     assert result.is_reduced and result.transform.GetName().startswith("b to Gehirn ä, 1 dense reduced")
     assert "shown on a reduced level of 20×18×16 voxels" in panel.result.verdict.text
@@ -171,7 +171,7 @@ def test_a_large_result_stays_on_disk_and_is_shown_reduced(desktop, widget, smal
     points = np.random.default_rng(0).uniform(25, 55, (50, 3))
     true = gaussiandir.load(out).fixed_to_moving(points)
     assert landmark_error(result, points * RAS, true * RAS) < 0.1 * distances(points, true).mean()
-    assert press_register(desktop, widget).result is None and "Tick Replace" in panel.run.message.text
+    assert press_register(desktop, widget).result is None and "Use “Replace” to replace it" in panel.run.message.text
 
     slicer.mrmlScene.Clear(0)
     for folder in slices:
@@ -195,7 +195,7 @@ def test_the_examples_run_and_a_result_opens_without_its_images(desktop, logic, 
     monkeypatch.chdir(tmp_path)
     for folder, name in zip(slices, ("brain1", "brain2"), strict=True):
         folder.rename(name)
-    code, names = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)[0], {}
+    code, names = example("python", "DenseDeformModuleLogic()"), {}
     quick = code.replace("minutes=30", f"**{QUICK_TRAINING}").replace('prealign="affine"', 'prealign="none"')
     exec(quick, names)
     assert names["result"].report["model"]["name"] == "brains.safetensors" and logic.result == names["again"]
@@ -228,8 +228,8 @@ def test_a_stopped_training_resumes_and_its_model_is_selected(desktop, widget, s
     section.sources.currentRow = 0
     section.remove.click()
     desktop.dialogs.answer(str(model))
-    section.choose_out.click()
-    choose_text(section.start_from.box, "The shipped network")
+    section.browse["out"].click()
+    choose_text(section.fields["fine_tune"], "The shipped network")
     widget.logic.select_training(settings=QUICK_TRAINING)
     type_into(section.fields["steps"], "2")
 
@@ -251,7 +251,7 @@ def test_a_stopped_training_resumes_and_its_model_is_selected(desktop, widget, s
 
     trained = finished(desktop, widget, section.run.register).result
     assert len(steps) == 3 and trained.report["history"][-1]["step"] == 2 and trained.report["fine_tuned_from"]
-    assert widget.logic.selection.model == str(model) and widget.panel.volumes.model.box.currentText == model.name
+    assert widget.logic.selection.model == str(model) and widget.panel.volumes.fields["model"].currentText == model.name
     assert "Trained: 2 steps" in section.run.message.text
 
 
@@ -278,7 +278,7 @@ def test_bad_input_is_refused_before_anything_starts(logic, small_pair, tmp_path
         ({"outputs": "jacobean"}, "no output called"),
         (paths | {"moving": tmp_path / "none"}, "does not exist"),
         (paths | {"moving": tmp_path}, "are the same"),
-        (paths | {"voxel_size": (1, 2)}, "unit: 6.45,6.45,10"),
+        (paths | {"voxel_size": (1, 2)}, "unit: “Voxel size: 6.45,6.45,10”"),
     ]
     before = snapshot()
     for arguments, message in cases:
@@ -295,7 +295,7 @@ def test_bad_input_is_refused_before_anything_starts(logic, small_pair, tmp_path
 
 def test_a_training_shows_its_progress_and_keeps_other_runs_out(desktop, pair, tmp_path):
     code = 'print("Stage: Training\\n<filter-progress>0.4</filter-progress>", flush=True); time.sleep(3600)'
-    desktop.load_cli(substitute_worker(tmp_path, code, TRAIN))
+    desktop.load_cli(substitute_worker(tmp_path, code))
     widget, gaussian, volumes = desktop.open_panel(MODULE), open_panel(desktop), add_pair(pair)
     section = widget.panel.training
     section.widget.collapsed = False
@@ -312,7 +312,6 @@ def test_a_training_shows_its_progress_and_keeps_other_runs_out(desktop, pair, t
 
 @pytest.mark.slow
 def test_cancel_ends_the_real_worker_with_its_cluster_and_the_job_resumes(desktop, small_pair, tmp_path):
-    real = desktop.load_cli(REGISTER)
     logic, volumes, out = load_logic(desktop), add_pair(small_pair), tmp_path / "result"
     options, before = {"out": out, "prealign": "none", "tile": 32}, snapshot()
     others = set(psutil.Process().children(recursive=True))
@@ -334,14 +333,13 @@ def test_cancel_ends_the_real_worker_with_its_cluster_and_the_job_resumes(deskto
     desktop.wait_until(lambda: all(map(has_ended, processes)), timeout=20)
     settle(desktop)
     assert snapshot() == before and not (out / "report.json").exists()
-    desktop.unload(real)
     with closing(Relay(desktop, tmp_path, WORKERS)):
         assert logic.register(*volumes, **options).report["resumed_tasks"] > 0
 
 
 def test_the_batch_example_aligns_the_moving_volume(desktop, logic, small_pair, capsys):
     fixed, moving = add_pair(small_pair)
-    code = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)[1]
+    code = example("python", "densedeformcli")
     # The relay answers from the event loop, which runSync would block.
     code = code.replace("runSync", "run").replace("if run.Get", "wait(lambda: not run.IsBusy())\nif run.Get")
     exec(code, {"slicer": slicer, "fixed": fixed, "moving": moving, "wait": desktop.wait_until})
@@ -359,4 +357,4 @@ def test_the_page_names_every_argument_and_parameter(logic):
     for script in (REGISTER, TRAIN):
         groups = ElementTree.parse(script.with_suffix(".xml")).findall("parameters")
         names |= {name.text for group in groups if group.findtext("label") != "Settings" for name in group.iter("name")}
-    assert {name for name in names if f"`{name}`" not in PAGE} == set()
+    assert {name for name in names if f"`{name}`" not in whole_manual()} == set()

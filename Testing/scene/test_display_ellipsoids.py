@@ -13,9 +13,9 @@ from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
 import gaussiandir
 from gaussiandir.results.control_points import read_control_points
-from gaussiandir.scene import worker
-from gaussiandir.scene.displays.control_points import RADIUS_PER_WIDTH
-from gaussiandir.scene.scene_result import AXIS_COLUMNS
+from gaussiandir.scene.core import outputs
+from gaussiandir.scene.core.result import AXIS_COLUMNS
+from gaussiandir.scene.displays.motion import RADIUS_PER_WIDTH
 
 SHAPES = "control point widths"
 GREEN = 1
@@ -33,7 +33,7 @@ def test_a_registrations_ellipsoids_are_drawn_as_fitted_and_saved(windowless, pa
     if find_spec("torch") is None:
         pytest.skip("ellipsoids need torch")
     read = []
-    monkeypatch.setattr(worker, "read_control_points", lambda path: read.append(read_control_points(path)) or read[0])
+    monkeypatch.setattr(outputs, "read_control_points", lambda path: read.append(read_control_points(path)) or read[0])
     settings = {"shape": "rotated", "motion": "rigid", "width_rate": 0.05, "rotation_rate": 0.05}
     settings |= {"levels": 1, "steps": 30, "spacing": 16, "batch_size": 1024, "prealign": "none", "device": "cpu"}
     logic = load_logic(windowless)

@@ -19,7 +19,7 @@ from synthetic import QUICK, rigid
 
 from gaussiandir.phantoms.chest import breathing_phantom
 from gaussiandir.results.evaluate import evaluate
-from gaussiandir.scene.displays.landmark_errors import BAND_COLOURS
+from gaussiandir.scene.displays.landmarks import BAND_COLOURS
 
 RED, GREEN, BLUE = range(3)
 WITHOUT_LEGENDS = np.s_[:, 130:350]

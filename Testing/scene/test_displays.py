@@ -7,8 +7,8 @@ from display_support import add, add_points, copies, look_from_the_front, shown
 from known_scene import CENTRE, ERRORS, KnownScene, field, motion
 
 from gaussiandir.errors import InputError
-from gaussiandir.scene.displays import Displays
-from gaussiandir.scene.displays.reopening import watch_loading
+from gaussiandir.scene.displays.shapes import watch_loading
+from gaussiandir.scene.displays.switchboard import Displays
 
 SWITCHES = "control_points", "field_arrows", "landmark_errors", "intensity_error"
 MODES = "before", "after", "overlay", "checkerboard"

@@ -25,8 +25,8 @@ from synthetic import QUICK, KnownPair, rigid
 
 import gaussiandir
 from gaussiandir.geometry.transform import apply
-from gaussiandir.scene.inputs import displayed_inputs
-from gaussiandir.scene.selection import Selection
+from gaussiandir.scene.core.choices import Selection
+from gaussiandir.scene.core.node_files import displayed_inputs
 
 FAR = rigid((0, 0, 120), (150, -90, 40))
 
@@ -71,7 +71,7 @@ def test_a_mask_is_passed_on_where_it_is_displayed(windowless, pair, kind):
     before = snapshot()
     passed = displayed_inputs(Selection(fixed=fixed, moving=moving, fixed_mask=mask, fixed_segment=segment))
 
-    marked = voxel_centres(passed["fixedMask"])[slicer.util.arrayFromVolume(passed["fixedMask"]) > 0]
+    marked = voxel_centres(passed["fixed_mask"])[slicer.util.arrayFromVolume(passed["fixed_mask"]) > 0]
     assert np.allclose(marked, apply(FAR, voxel_centres(fixed)[wanted]), atol=1e-3)
     assert snapshot() == before
 
@@ -86,7 +86,7 @@ def test_a_segment_that_is_only_a_surface_is_filled_and_left_as_it_was(windowles
     sphere.Update()
     organs.SetSourceRepresentationToClosedSurface()
     organs.AddSegmentFromClosedSurfaceRepresentation(sphere.GetOutput(), "Ball")
-    mask = displayed_inputs(Selection(fixed=fixed, moving=moving, fixed_mask=organs))["fixedMask"]
+    mask = displayed_inputs(Selection(fixed=fixed, moving=moving, fixed_mask=organs))["fixed_mask"]
     marked = voxel_centres(mask)[slicer.util.arrayFromVolume(mask) > 0]
     assert len(marked) * np.prod(mask.GetSpacing()) == pytest.approx(4 / 3 * np.pi * 12**3, rel=0.03)
     assert np.allclose(marked.mean(axis=0), (5, 6, 7), atol=0.2)
@@ -98,7 +98,7 @@ def test_nothing_is_cropped_from_a_volume_that_a_warp_moves_far(windowless, pair
     mask, warp = add_labels(fixed, np.ones(pair.fixed_grid.shape)), add_warp(pair)
     mask.SetAndObserveTransformNodeID(warp.GetID())
     add_linear(FAR, warp)
-    passed = displayed_inputs(Selection(fixed=fixed, moving=moving, fixed_mask=mask))["fixedMask"]
+    passed = displayed_inputs(Selection(fixed=fixed, moving=moving, fixed_mask=mask))["fixed_mask"]
     marked = voxel_centres(passed)[slicer.util.arrayFromVolume(passed) > 0]
     wanted = apply(FAR, through(warp.GetTransformToParent(), voxel_centres(fixed).reshape(-1, 3)[::7]))
     assert cKDTree(marked).query(wanted)[0].max() < 2.2, "the longest side of a voxel"
@@ -138,7 +138,7 @@ def test_an_inverted_warp_can_be_the_initial_transform(logic, pair):
     warp = add_warp(pair)
     warp.Inverse()
     start, true = true_landmarks(pair)
-    passed = displayed_inputs(Selection(fixed=fixed, moving=moving, initial_transform=warp))["initialTransform"]
+    passed = displayed_inputs(Selection(fixed=fixed, moving=moving, initial_transform=warp))["initial_transform"]
     moved = (through(node.GetTransformFromParent(), start) for node in (passed, warp))
     assert distances(*moved).max() < 0.05
     assert landmark_error(logic.register(fixed, moving, initial_transform=warp, **QUICK), start, true) < 0.4

@@ -1,7 +1,6 @@
 """From exported folders to a planning system's files, by clicking, with the real worker."""
 
 import json
-import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -11,9 +10,10 @@ import numpy as np
 import pydicom
 import pytest
 import slicer
-from batch_support import RAS, ROOT
+from batch_support import RAS
 from dicom_support import write_series
 from jobs_panel_support import SCRIPT, Export, browse, finished, load_logic, open_panel, press, segment
+from manual_support import example
 from panel_support import (
     add_linear,
     add_pair,
@@ -35,19 +35,18 @@ from support import oblique_grid
 from synthetic import KnownPair, rigid
 
 from gaussiandir import Cancelled, InputError, RegistrationWarning
-from gaussiandir.cli import batch_jobs
+from gaussiandir.commands.worker import WORKER
 from gaussiandir.geometry.transform import apply
 from gaussiandir.io.images.itk import volume_of
 from gaussiandir.io.scratch import scratch_folder
 from gaussiandir.io.transforms import write_transform
 from gaussiandir.results.result import geometry_of
-from gaussiandir.scene.jobs.job import Job
-from gaussiandir.scene.jobs.subject import RegFile
-from gaussiandir.scene.node_files import read_transform
-from gaussiandir.scene.outputs import publish
-from gaussiandir.scene.scene_result import CHECKSUMS
-from gaussiandir.scene.selection import Selection
-from gaussiandir.scene.worker import Products
+from gaussiandir.scene.core.choices import Selection
+from gaussiandir.scene.core.node_files import read_transform
+from gaussiandir.scene.core.outputs import WorkerResult, publish
+from gaussiandir.scene.core.result import CHECKSUMS
+from gaussiandir.scene.core.worker import WorkerProcess
+from gaussiandir.scene.panels.reporting import RegFile
 
 
 @pytest.fixture(scope="module")
@@ -137,11 +136,11 @@ def test_a_report_on_another_systems_file_keeps_the_warning_of_two_patients(desk
 def in_process(monkeypatch, tmp_path):
     """The worker's code without a process's start-up, for the tests of what it refuses."""
 
-    def answer(job):
-        batch_jobs._execute(str(job.folder))
-        return json.loads((job.folder / "answer.json").read_text("utf-8"))
+    def answer(worker, read=WorkerProcess.answer):
+        assert WORKER.main(["--jobFolder", str(worker.folder)]) == 0
+        return read(worker)
 
-    monkeypatch.setattr(Job, "answer", answer)
+    monkeypatch.setattr(WorkerProcess, "answer", answer)
     return substitute_worker(tmp_path, "", SCRIPT)
 
 
@@ -157,7 +156,7 @@ def from_database(windowless, in_process, pair, registered, export, monkeypatch,
     database = SimpleNamespace(fileForInstance=lambda uid: str(files.get(uid, "")))
     monkeypatch.setattr(slicer, "dicomDatabase", database, raising=False)
     write_transform(geometry_of(registered).fixed_to_moving, tmp_path / "T.h5")
-    products = Products(read_transform(tmp_path / "T.h5"), {}, json.loads(json.dumps(registered.report)), None)
+    products = WorkerResult(read_transform(tmp_path / "T.h5"), {}, json.loads(json.dumps(registered.report)), None)
     logic.result = publish(products, Selection(fixed=volumes[0], moving=volumes[1]))
     return logic, files
 
@@ -306,8 +305,7 @@ def test_the_console_example_runs_on_a_tilted_scan(windowless, tmp_path, monkeyp
     export = Export(pair, tmp_path / "export")
     monkeypatch.chdir(tmp_path)
     load_logic(windowless)
-    page = (ROOT / "docs/slicer-workflows.md").read_text("utf-8")
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    exec(example("python", "DIRWorkflowsModuleLogic()"), names)
 
     assert capsys.readouterr().out == "not assessed reg.html\n"
     fixed, dose = names["result"].fixed, names["dose"]

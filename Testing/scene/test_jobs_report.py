@@ -24,7 +24,7 @@ from synthetic import QUICK, rigid
 
 from gaussiandir import Cancelled, InputError
 from gaussiandir.geometry.transform import apply
-from gaussiandir.scene.scene_result import MASKS
+from gaussiandir.scene.core.result import MASKS
 
 
 def segmented(mask):
@@ -36,7 +36,6 @@ def segmented(mask):
 
 def test_the_report_scores_what_is_displayed(desktop, pair, tmp_path):
     widget = open_panel(desktop)
-    desktop.load_cli(SCRIPT)
     section, (fixed, moving) = widget.panel.report, add_pair(pair)
     section.widget.collapsed = False
     assert section.buttons["report"].obstacle.text == "Register two scans first."
@@ -76,7 +75,6 @@ def test_the_report_scores_what_is_displayed(desktop, pair, tmp_path):
 @pytest.mark.slow
 def test_what_the_result_carried_is_no_evidence(desktop, pair, replaying_worker):
     logic = open_panel(desktop, replaying_worker).logic
-    desktop.load_cli(SCRIPT)
     logic.register(*add_pair(pair))
     drawn = segmented(pair.moving > 600)
     with pytest.warns(UserWarning, match="no independent evidence"):
@@ -89,16 +87,14 @@ def test_what_the_result_carried_is_no_evidence(desktop, pair, replaying_worker)
 @pytest.mark.slow
 def test_a_result_whose_mask_was_not_recorded_is_not_repeated_without_it(desktop, pair):
     logic = open_panel(desktop).logic
-    desktop.load_cli(SCRIPT)
     transform = logic.register(*add_pair(pair), fixed_mask=segmented(pair.fixed > 100), **QUICK).transform
     transform.RemoveAttribute(MASKS["fixed"])
-    with pytest.raises(InputError, match=r"did not record masks\. Untick Register again"):
+    with pytest.raises(InputError, match=r"did not record masks\. Untick “Register again”"):
         logic.start_report().wait()
 
 
 def test_a_volume_that_changes_during_the_run_is_noticed(desktop, pair, replaying_worker):
     logic, (fixed, moving) = open_panel(desktop, replaying_worker).logic, add_pair(pair)
-    desktop.load_cli(SCRIPT)
     run = logic.start(fixed, moving)
     fixed.SetAndObserveImageData(add_volume(pair.fixed * 2).GetImageData())
     run.wait()
@@ -109,8 +105,8 @@ def test_a_volume_that_changes_during_the_run_is_noticed(desktop, pair, replayin
 def test_a_cancelled_report_leaves_nothing(desktop, pair, replaying_worker, tmp_path):
     widget = open_panel(desktop, replaying_worker)
     stalling = 'print("Stage: Scoring\\n<filter-progress>0.4</filter-progress>", flush=True); time.sleep(3600)'
-    desktop.load_cli(substitute_worker(tmp_path, stalling, SCRIPT))
     widget.logic.register(*add_pair(pair))
+    desktop.load_cli(substitute_worker(tmp_path, stalling, SCRIPT))
     widget.panel.report.widget.collapsed = False
     widget.panel.refresh()
     button, before = widget.panel.report.buttons["report"], snapshot()

@@ -32,7 +32,7 @@ from gaussiandir import InputError
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.transform import apply
 from gaussiandir.io.images.itk import image_of
-from gaussiandir.scene.jobs.sequence_inputs import display_parent, written
+from gaussiandir.scene.panels.workflows.sequence_nodes import display_parent, write_sequence
 
 TIMES = ["-10", "12.5", "25"]
 
@@ -161,9 +161,9 @@ def test_points_that_play_with_the_phases_count_only_on_the_reference(windowless
     browser.AddSynchronizedSequenceNode(drawn)
     go_to(browser, 2)
     with pytest.raises(InputError, match=r"shows phase 25\. Go to the reference phase, 12\.5,"):
-        written(phases, "12.5", None, browser.GetProxyNode(drawn), tmp_path)
+        write_sequence(phases, "12.5", None, browser.GetProxyNode(drawn), tmp_path)
     go_to(browser, 1)
-    path = written(phases, "12.5", None, browser.GetProxyNode(drawn), tmp_path)["points"]
+    path = write_sequence(phases, "12.5", None, browser.GetProxyNode(drawn), tmp_path)["points"]
     assert json.loads(Path(path).read_text("utf-8"))["markups"][0]["controlPoints"][0]["position"] == [0, 0, 1]
 
 

@@ -24,8 +24,7 @@ from synthetic import rigid
 
 from gaussiandir import InputError
 from gaussiandir.geometry.transform import apply
-from gaussiandir.scene.scene_result import VERSION
-from gaussiandir.scene.selection import OUTPUTS
+from gaussiandir.scene.core.result import VERSION
 
 
 @pytest.fixture
@@ -35,7 +34,7 @@ def logic(windowless, replaying_worker):
 
 @pytest.fixture
 def result(logic, pair):
-    return logic.register(*add_pair(pair), outputs=OUTPUTS)
+    return logic.register(*add_pair(pair), outputs=("warped", "jacobian", "magnitude"))
 
 
 def test_outputs_are_named_and_agree_with_the_transform(result):

@@ -25,7 +25,7 @@ desktop, installed = boot(), Path(sys.argv[2])
 desktop.start()
 import slicer
 
-desktop.load_cli(installed / "cli-modules/GaussianDIRCLI.py")
+desktop.load_cli(installed / "cli-modules/DIRWorkflowsCLI.py")
 desktop.open_panel(installed / "qt-scripted-modules/GaussianDIRModule.py")
 desktop.open_panel(installed / "qt-scripted-modules/DenseDeformModule.py")
 desktop.open_panel(installed / "qt-scripted-modules/RetinaRegModule.py")
@@ -95,7 +95,7 @@ def test_the_installed_batch_module_registers_and_says_that_it_compiles(installe
 
 
 def test_the_installed_panels_open(installed, python, tmp_path):
-    command = [python, "-c", OPEN_PANEL, ROOT / "Testing", installed]
+    command = [python, "-c", OPEN_PANEL, ROOT / "Testing/support", installed]
     finished = subprocess.run(command, cwd=tmp_path, env=clean_environment(), capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr
 

@@ -25,8 +25,8 @@ from panel_support import (
     world_points,
 )
 
-from gaussiandir.scene.logic import FIXED_POINTS, MOVING_POINTS
-from gaussiandir.scene.sample_data import SAMPLE_NAME
+from gaussiandir.scene.core.logic import FIXED_POINTS, MOVING_POINTS
+from gaussiandir.scene.core.sample_data import SAMPLE_NAME
 from gaussiandir.settings import Settings, definitions, preset_names
 
 ODD_NAME = 'Lunge; 50% "groß" & <b>: \\ 肺'

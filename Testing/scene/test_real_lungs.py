@@ -19,7 +19,7 @@ from panel_support import (
 from support import real_data
 from synthetic import rigid
 
-from gaussiandir.cli.main import main
+from gaussiandir.commands.shell import main
 from gaussiandir.geometry.transform import apply
 
 PHASES = "lung/dirlab01_T00", "lung/dirlab01_T50"

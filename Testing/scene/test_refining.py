@@ -31,10 +31,10 @@ from synthetic import rigid
 from gaussiandir import InputError
 from gaussiandir.errors import Cancelled
 from gaussiandir.results.report import describe_grid, is_guidance
-from gaussiandir.scene.inputs import displayed_inputs
-from gaussiandir.scene.logic import FIXED_POINTS, MOVING_POINTS
-from gaussiandir.scene.nodes import in_ras
-from gaussiandir.scene.scene_result import REPORT
+from gaussiandir.scene.core.logic import FIXED_POINTS, MOVING_POINTS
+from gaussiandir.scene.core.node_files import displayed_inputs
+from gaussiandir.scene.core.nodes import in_ras
+from gaussiandir.scene.core.result import REPORT
 
 BRIEF = {"steps": 30, "coarse_steps": 20, "batch_size": 2048}
 
@@ -148,7 +148,7 @@ def test_a_guided_result_is_refined_under_transforms_after_reopening(desktop, pa
 
 
 def test_a_cancelled_or_refused_refinement_changes_nothing(desktop, replaying_worker, pair, tmp_path):
-    stall = "if '--refineTransform' in sys.argv: print('Stage: Thinking', flush=True); time.sleep(3600)\n"
+    stall = "if 'refine' in job['arguments']: print('Stage: Thinking', flush=True); time.sleep(3600)\n"
     logic = load_logic(desktop, substitute_worker(tmp_path, stall + replaying_worker.read_text()))
     result = logic.register(*add_pair(pair))
     lists = [add_points(points[:2]) for points in true_landmarks(pair)]
@@ -175,7 +175,7 @@ def test_the_point_under_the_mouse_is_no_guidance(windowless, pair):
     points.AddControlPoint(1, 2, 3)
     points.AddControlPoint(4, 5, 6)
     points.SetNthControlPointPosition(1, 4, 5, 6, points.PositionPreview)
-    assert world_points(displayed_inputs(logic.selection)["fixedGuidance"]).tolist() == [[1, 2, 3]]
+    assert world_points(displayed_inputs(logic.selection)["fixed_guidance"]).tolist() == [[1, 2, 3]]
 
 
 def test_the_error_map_leaves_out_what_evaluate_does(windowless):

@@ -1,5 +1,6 @@
 """The Retina Registration module, used as a person would use it."""
 
+import json
 import re
 import sys
 from contextlib import closing
@@ -7,7 +8,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 import slicer
-from batch_support import ROOT
+from manual_support import example
 from panel_support import (
     add_linear,
     add_points,
@@ -28,7 +29,6 @@ from relay_panel_support import Relay
 from retina_panel_support import (
     MODULE,
     OBLIQUE,
-    SCRIPT,
     add_oblique_pair,
     add_photograph,
     in_pixels,
@@ -39,13 +39,10 @@ from retina_panel_support import (
 )
 
 import gaussiandir
-from gaussiandir.cli import batch_retina
 from gaussiandir.phantoms.fundus import phantom
 from gaussiandir.scene import dependencies
 from gaussiandir.scene.displays.switchboard import Displays
-from gaussiandir.scene.retina.downloads import DEFAULT_FEATURES
-
-PAGE = ROOT / "docs/slicer-retina.md"
+from gaussiandir.scene.panels.retina.choices import DEFAULT_FEATURES
 
 
 @pytest.fixture(autouse=True)
@@ -55,13 +52,13 @@ def _nothing_to_install(monkeypatch):
 
 @pytest.fixture
 def widget(desktop, tmp_path):
-    with closing(Relay(desktop, tmp_path, {SCRIPT: batch_retina})):
+    with closing(Relay(desktop, tmp_path)):
         yield desktop.open_panel(MODULE)
 
 
 def chosen(widget, fixed, moving):
-    choose(widget.panel.volumes.photographs["fixed"], fixed)
-    choose(widget.panel.volumes.photographs["moving"], moving)
+    choose(widget.panel.volumes.fields["fixed"], fixed)
+    choose(widget.panel.volumes.fields["moving"], moving)
     return fixed, moving
 
 
@@ -152,7 +149,7 @@ def test_files_are_loaded_and_the_folder_gets_the_result_in_pixels(desktop, widg
     inputs.load["moving"].click()
     assert "Slicer cannot read" in inputs.message.text
     inputs.load["moving"].click()
-    type_into(inputs.lines["out"], str(tmp_path / "result"))
+    type_into(inputs.fields["out"], str(tmp_path / "result"))
     result = press_register(desktop, widget).result
 
     assert result.transform.GetName() == "red-free to visit_1"
@@ -165,7 +162,7 @@ def test_files_are_loaded_and_the_folder_gets_the_result_in_pixels(desktop, widg
     board = voxels(slicer.mrmlScene.GetNodeByID(layers().GetBackgroundVolumeID()))
     assert 0.3 < (np.ptp(board, axis=2) > 20).mean() < 0.5, "half of the disc is in colour"
 
-    assert "Tick Replace" in str(press_register(desktop, widget).error)
+    assert "Use “Replace” to replace it" in str(press_register(desktop, widget).error)
     assert widget.logic.result == result
 
 
@@ -205,36 +202,37 @@ def test_what_is_no_pair_of_photographs_is_refused_before_a_run(widget):
 def test_a_download_is_announced_the_choices_reach_the_worker_and_cancel_changes_nothing(
     desktop, tmp_path, monkeypatch
 ):
-    code = "print('Stage:', *sys.argv, '\\n<filter-progress>0.4</filter-progress>', flush=True); time.sleep(3600)"
-    desktop.load_cli(substitute_worker(tmp_path, code, SCRIPT))
+    code = "print('Stage:', json.dumps(job['arguments']), '\\n<filter-progress>0.4</filter-progress>', flush=True)"
+    code += "; time.sleep(3600)"
+    desktop.load_cli(substitute_worker(tmp_path, code))
     widget, asked_for = desktop.open_panel(MODULE), []
     monkeypatch.setattr(dependencies, "missing_packages", lambda extra: asked_for.append(extra))
     inputs, run = widget.panel.volumes, widget.panel.run
     chosen(widget, *add_oblique_pair())
-    assert not inputs.lines["model"].visible
+    assert not inputs.fields["model"].visible
 
     def arguments():
         before = snapshot()
         run.register.click()
-        desktop.wait_until(lambda: run.progress.value == 40 and "--method" in run.stage.text)
-        stage = run.stage.text
+        desktop.wait_until(lambda: run.progress.value == 40 and "method" in run.stage.text)
+        given = json.loads(run.stage.text)
         run.cancel.click()
         desktop.wait_until(lambda: snapshot() == before)
-        return stage
+        return given
 
-    choose_text(inputs.method, "retinaregnet")
+    choose_text(inputs.fields["method"], "retinaregnet")
     desktop.dialogs.answer(False, True)
     run.register.click()
     assert widget.logic.running is None and "Nothing was downloaded" in run.message.text and not asked_for
-    assert "--method retinaregnet" in arguments() and "--model" not in arguments()
+    assert arguments()["method"] == "retinaregnet" and not arguments()["model"]
     assert ["facebook/dinov2-small" in text for text in desktop.dialogs.texts()] == [True, True]
 
-    type_into(inputs.lines["model"], "another/network")
-    choose_text(inputs.method, "eyeliner")
-    type_into(inputs.lines["matcher"], f'"{tmp_path}"')
+    type_into(inputs.fields["model"], "another/network")
+    choose_text(inputs.fields["method"], "eyeliner")
+    type_into(inputs.fields["matcher"], f'"{tmp_path}"')
     type_into(widget.panel.settings.fields["seed"], "7")
-    stage = arguments()
-    assert f"--matcher {tmp_path}" in stage and "--seed 7" in stage and "--model" not in stage
+    given = arguments()
+    assert (given["matcher"], given["seed"], given["model"]) == (str(tmp_path), 7, "")
     assert len(desktop.dialogs.shown) == 2 and set(asked_for) == {"retina-networks"}
 
 
@@ -251,10 +249,9 @@ def test_the_generated_pair_comes_ready_to_register_with_its_landmarks(desktop, 
 @pytest.mark.slow
 def test_the_pages_example_and_the_self_test_work_without_a_window(windowless, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with closing(Relay(windowless, tmp_path, {SCRIPT: batch_retina})):
+    with closing(Relay(windowless, tmp_path)):
         windowless.load_module(MODULE)
-        (code,) = re.findall(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)
-        exec(code, names := {})
+        exec(example("python", "RetinaRegModuleLogic()"), names := {})
         assert names["worst"].error < 1.5 and (tmp_path / "result/transform.h5").is_file()
         sys.modules[MODULE.stem].RetinaRegModuleTest().runTest()
 
@@ -262,7 +259,7 @@ def test_the_pages_example_and_the_self_test_work_without_a_window(windowless, t
 @pytest.mark.slow
 def test_eyeliner_runs_with_its_shipped_network_and_no_download(desktop, widget):
     fixed, moving = chosen(widget, *add_oblique_pair())
-    choose_text(widget.panel.volumes.method, "eyeliner")
+    choose_text(widget.panel.volumes.fields["method"], "eyeliner")
     result = press_register(desktop, widget).result
     assert result.report["method"] == "eyeliner" and not desktop.dialogs.shown
     assert true_errors(result.transform, fixed, moving).max() < 1

@@ -10,13 +10,13 @@ import pytest
 import SimpleITK as sitk
 import slicer
 from batch_support import ROOT, clean_environment, python_without
+from manual_support import example, whole_manual
 from panel_support import add, distances
 from PIL import Image
 from retina_panel_support import SCRIPT, add_oblique_pair, photographs, true_errors
 
-from gaussiandir.cli import batch_retina
+from gaussiandir.commands.batch.retina import RETINA_BATCH
 
-PAGE = ROOT / "docs/slicer-retina.md"
 PAIR = "--fixedVolume first.png --movingVolume second.png"
 
 
@@ -42,8 +42,7 @@ def test_slicers_cli_logic_gets_a_transform_for_the_nodes_as_they_lie(windowless
 
 @pytest.mark.slow
 def test_the_shell_example_needs_only_the_workers_packages(files):
-    (line,) = re.findall(r"```sh\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)
-    _, script, *arguments = shlex.split(line)
+    _, script, *arguments = shlex.split(example("sh", "RetinaRegCLI.py"))
     python = python_without(files / "python", "torch", "tqdm", "jinja2", "matplotlib", "safetensors")
     command = [python, ROOT / script, *arguments, "--outputTransform", "T.h5"]
     finished = subprocess.run(command, env=clean_environment(), capture_output=True, text=True)
@@ -70,7 +69,7 @@ def test_a_mistake_gets_one_line_and_writes_nothing(files, capfd):
     }
     before = sorted(files.rglob("*"))
     for command, message in cases.items():
-        assert batch_retina.main(command.split()) == 2, command
+        assert RETINA_BATCH.main(command.split()) == 2, command
         error = capfd.readouterr().err
         assert message in error and error.count("\n") == 1, command
     assert sorted(files.rglob("*")) == before
@@ -78,4 +77,4 @@ def test_a_mistake_gets_one_line_and_writes_nothing(files, capfd):
 
 def test_the_page_names_every_parameter():
     names = {name.text for name in ElementTree.parse(SCRIPT.with_suffix(".xml")).iter("name")}
-    assert len(names) > 15 and names <= set(re.findall(r"`(\w+)`", PAGE.read_text(encoding="utf-8")))
+    assert len(names) > 15 and names <= set(re.findall(r"`(\w+)`", whole_manual()))

@@ -108,7 +108,7 @@ def test_register_is_disabled_and_says_why(desktop, pair):
 def test_a_missing_batch_module_is_explained(desktop, pair, monkeypatch):
     widget = open_panel(desktop)
     with monkeypatch.context() as patch:
-        patch.delattr(slicer.modules, "gaussiandircli")
+        patch.delattr(slicer.modules, "dirworkflowscli")
         choose_pair(widget, pair)
         assert "Add the BatchModules folder" in widget.panel.run.obstacle.text
 
@@ -184,7 +184,7 @@ def test_closing_the_scene_stops_the_run_and_spares_the_next_scene(desktop, pair
     choose_pair(widget, pair)
     run = start_stalling(desktop, widget)
     slicer.mrmlScene.Clear(0)
-    # These take the IDs that the worker's hidden nodes had.
+    # These take the IDs that the run's nodes had.
     newcomers = [*add_pair(pair), *add_pair(pair), *add_pair(pair), add("Transform")]
     before = snapshot()
     with pytest.raises(Cancelled, match="scene was closed"):

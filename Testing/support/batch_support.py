@@ -12,6 +12,7 @@ import SimpleITK as sitk
 
 ROOT = Path(__file__).parents[2]
 SCRIPT = ROOT / "BatchModules" / "GaussianDIRCLI.py"
+WORKER = ROOT / "BatchModules" / "DIRWorkflowsCLI.py"
 RAS = np.array([-1, -1, 1])
 QUICK_PARAMETERS = {"steps": 150, "coarseSteps": 60, "batchSize": 4096}
 QUICK_FLAGS = [f"--{name}={value}" for name, value in QUICK_PARAMETERS.items()]

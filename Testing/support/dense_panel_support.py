@@ -5,16 +5,18 @@ import sys
 import SimpleITK as sitk
 import tifffile
 from batch_support import ROOT
+from panel_support import load_worker
 
-from gaussiandir.cli import batch_dense, batch_dense_train
+from gaussiandir.commands.batch.dense import DENSE_BATCH, TRAINING_BATCH
 
 MODULE = ROOT / "DenseDeformModule" / "DenseDeformModule.py"
 REGISTER, TRAIN = (ROOT / "BatchModules" / f"{name}.py" for name in ("DenseDeformCLI", "DenseTrainCLI"))
 QUICK_TRAINING = {"steps": 1, "patch": 24, "batch_size": 1, "prealign": "none"}
-WORKERS = {REGISTER: batch_dense, TRAIN: batch_dense_train}
+WORKERS = {REGISTER: DENSE_BATCH, TRAIN: TRAINING_BATCH}
 
 
 def load_logic(application):
+    load_worker(application)
     application.load_module(MODULE)
     logic = sys.modules[MODULE.stem].DenseDeformModuleLogic()
     logic.getParameterNode()

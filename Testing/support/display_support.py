@@ -8,8 +8,8 @@ from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 import gaussiandir
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.images.itk import image_of, volume_of
-from gaussiandir.scene import scene_result
-from gaussiandir.scene.displays import Displays
+from gaussiandir.scene.core import result as scene_result
+from gaussiandir.scene.displays.switchboard import Displays
 
 FLIP = np.array([-1.0, -1.0, 1.0])  # between LPS and RAS
 

@@ -13,7 +13,7 @@ from synthetic import QUICK
 from gaussiandir import Settings
 from gaussiandir.geometry.transform import apply
 from gaussiandir.io.images.itk import volume_of
-from gaussiandir.scene.presets import Presets
+from gaussiandir.scene.core.presets import Presets
 
 MODULE = ROOT / "DIRWorkflowsModule" / "DIRWorkflowsModule.py"
 SCRIPT = ROOT / "BatchModules" / "DIRWorkflowsCLI.py"

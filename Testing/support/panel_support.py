@@ -8,13 +8,27 @@ from pathlib import Path
 import numpy as np
 import qt
 import slicer
-from batch_support import RAS, ROOT, SCRIPT, add_volume
+from batch_support import RAS, ROOT, SCRIPT, WORKER, add_volume
 
 MODULE = ROOT / "GaussianDIRModule" / "GaussianDIRModule.py"
+_PRELUDE = """
+import json, os, pathlib, sys, time
+if "--jobFolder" in sys.argv:
+    folder = pathlib.Path(sys.argv[sys.argv.index("--jobFolder") + 1])
+    job = json.loads((folder / "request.json").read_text())
+"""
+
+
+def load_worker(application):
+    """The real one, unless a stand-in is there."""
+    if not hasattr(slicer.modules, "dirworkflowscli"):
+        application.load_cli(WORKER)
 
 
 def load_logic(application, worker=SCRIPT):
+    """`worker` is a stand-in for the panels' worker, or another batch module to load."""
     application.load_cli(worker)
+    load_worker(application)
     application.load_module(MODULE)
     logic = sys.modules["GaussianDIRModule"].GaussianDIRModuleLogic()
     shutil.rmtree(logic.presets.folder, ignore_errors=True)
@@ -27,10 +41,10 @@ def open_panel(application, worker=SCRIPT):
     return application.open_panel(MODULE)
 
 
-def substitute_worker(folder, code, script=SCRIPT):
-    """The batch module's interface over other code."""
+def substitute_worker(folder, code, script=WORKER):
+    """The worker's interface over other code, which finds the request in `job`."""
     shutil.copy(script.with_suffix(".xml"), folder)
-    (folder / script.name).write_text(f"#!/usr/bin/env python-real\nimport os, sys, time\n{code}\n")
+    (folder / script.name).write_text(f"#!/usr/bin/env python-real\n{_PRELUDE}\n{code}\n")
     return folder / script.name
 
 

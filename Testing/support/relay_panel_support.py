@@ -3,12 +3,15 @@
 import io
 import json
 from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
 
+import batch_support
 import qt
 from panel_support import substitute_worker
 
+from gaussiandir.commands.worker import WORKER
+
 _RELAY = """
-import json, pathlib
 question, answer = pathlib.Path(__file__ + ".question"), pathlib.Path(__file__ + ".answer")
 question.with_suffix(".new").write_text(json.dumps(sys.argv[1:]))
 question.with_suffix(".new").rename(question)
@@ -22,12 +25,23 @@ sys.exit(status)
 """
 
 
+def _on_one_thread(arguments):
+    """On so few voxels, more only spin."""
+    if "--jobFolder" not in arguments:
+        return [*arguments, "--threads=1"]
+    path = Path(arguments[arguments.index("--jobFolder") + 1], "request.json")
+    request = json.loads(path.read_text())
+    request["arguments"]["threads"] = 1
+    path.write_text(json.dumps(request))
+    return arguments
+
+
 class Relay:
     """The real batch modules behind Slicer's real CLI logic, but in this process, so that libraries load only once."""
 
-    def __init__(self, application, folder, modules):
+    def __init__(self, application, folder, modules=()):
         self._mains = {}
-        for script, module in modules.items():
+        for script, module in {batch_support.WORKER: WORKER, **dict(modules)}.items():
             application.load_cli(worker := substitute_worker(folder, _RELAY, script))
             self._mains[worker] = module.main
         self._timer = qt.QTimer()
@@ -45,7 +59,7 @@ class Relay:
                 status = 1
                 try:
                     with redirect_stdout(out), redirect_stderr(err):
-                        status = main([*arguments, "--threads=1"])  # On so few voxels, more only spin.
+                        status = main(_on_one_thread(arguments))
                 finally:
                     question.write_text(json.dumps([status, out.getvalue(), err.getvalue()]))
                     question.rename(worker.with_suffix(".py.answer"))

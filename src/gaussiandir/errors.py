@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 _OPTION = re.compile(r"`([a-z][a-z_]*)(?:=(True|False|\d+|'[^'`]*'|\"[^\"`]*\"))?`")
+_FAILED = "This registration failed, so it would misplace whatever it carried. Register again, or refine it."
 
 
 class Mention(NamedTuple):
@@ -56,10 +57,7 @@ class FailedResult(InputError):
 
     kind = "failed-result"
 
-    def __init__(
-        self,
-        message: str = "This registration failed, so it would misplace whatever it carried. Register again, or refine it.",
-    ) -> None:
+    def __init__(self, message: str = _FAILED) -> None:
         super().__init__(message)
 
 

@@ -89,8 +89,10 @@ class Desktop:
             time.sleep(0.005)
 
     def load_cli(self, script):
-        """Register Name.py, with the Name.xml beside it, as `slicer.modules.name`."""
+        """Register Name.py, with the Name.xml beside it, as `slicer.modules.name`, in place of any earlier one."""
         script = Path(script).resolve()
+        if earlier := slicer.app.moduleManager().module(script.stem):
+            self.unload(earlier)
         logic = slicer.vtkSlicerCLIModuleLogic()
         cli_description.describe(logic, script)
         logic.SetAllowInMemoryTransfer(0)

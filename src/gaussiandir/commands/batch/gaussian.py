@@ -90,7 +90,7 @@ def _execute(request: Request) -> Summary:
     result = gaussiandir.register(preset=preset, settings=settings, progress=progress, **arguments, **changes)
     report, gaussians = result.report, result.gaussians
     assert gaussians is not None
-    scores = landmarks.scores(result) if landmarks else {"warnings": result.warnings}
+    scores: dict[str, Any] = landmarks.scores(result) if landmarks else {"warnings": result.warnings}
     if result.status != "failed" or request.get("keep_failed"):
         returned = outputs.returned_values(request, report, scores["warnings"]) | {
             "meanLandmarkErrorBefore": scores.get("landmark_error_before", {}).get("mean", math.nan),

@@ -6,8 +6,8 @@ import numpy as np
 import slicer
 from numpy.typing import ArrayLike
 
+from gaussiandir.scene.core.result import Node
 from gaussiandir.scene.displays.node_group import NodeGroup
-from gaussiandir.scene.scene_result import Node
 
 Colour = tuple[float, float, float]
 RED, GREEN, BLUE = (1.0, 0.15, 0.12), (0.15, 0.85, 0.25), (0.15, 0.4, 1.0)

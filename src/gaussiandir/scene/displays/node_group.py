@@ -1,6 +1,6 @@
 """The nodes that make up one display."""
 
-from gaussiandir.scene.scene_result import Node
+from gaussiandir.scene.core.result import Node
 
 DISPLAY_ATTRIBUTE = "GaussianDIR.Display"
 

@@ -8,18 +8,18 @@ from typing import ClassVar
 import slicer
 
 from gaussiandir.errors import InputError
-from gaussiandir.scene.displays import (
-    comparison,
-    control_points,
-    field_arrows,
-    intensity_error,
-    landmark_errors,
-    landmark_table,
-    views,
+from gaussiandir.scene.core.result import Node, SceneResult
+from gaussiandir.scene.displays import views
+from gaussiandir.scene.displays.landmarks import (
+    LandmarkRow,
+    show_landmark_errors,
+    table_left_out,
+    table_positions,
+    table_rows,
 )
-from gaussiandir.scene.displays.landmark_table import LandmarkRow
+from gaussiandir.scene.displays.motion import ANCHORS, show_control_points, show_field_arrows
 from gaussiandir.scene.displays.node_group import NodeGroup
-from gaussiandir.scene.scene_result import Node, SceneResult
+from gaussiandir.scene.displays.volumes import show_comparison, show_intensity_error
 
 SWITCHES = CONTROL_POINTS, FIELD_ARROWS, LANDMARK_ERRORS, INTENSITY_ERROR = (
     "control_points",
@@ -40,7 +40,7 @@ class Displays:
 
     result_type: ClassVar[type[SceneResult]] = SceneResult
     switches: ClassVar[tuple[str, ...]] = SWITCHES
-    _show_landmark_errors = staticmethod(landmark_errors.show)
+    _show_landmark_errors = staticmethod(show_landmark_errors)
 
     def __init__(self, owner: Node) -> None:
         self._owner = owner
@@ -76,7 +76,7 @@ class Displays:
     def set_control_points(self, visible: bool) -> None:
         with self._switching(CONTROL_POINTS, visible) as group:
             if visible:
-                control_points.show(group, self._result())
+                show_control_points(group, self._result())
 
     def set_field_arrows(
         self, visible: bool, *, density: int | None = None, scale: float | None = None, anchors: Node = None
@@ -86,10 +86,10 @@ class Displays:
         scale = self.arrow_scale if scale is None else scale
         _check_arrow_options(density, scale)
         with self._switching(FIELD_ARROWS, visible) as group:
-            if anchors is group.get(field_arrows.ANCHORS):
+            if anchors is group.get(ANCHORS):
                 anchors = None
             if visible:
-                field_arrows.show(group, self._result(), density, scale, anchors)
+                show_field_arrows(group, self._result(), density, scale, anchors)
                 self._refer("Anchors", anchors)
                 self._set("HasAnchors", "" if anchors is None else "true")
             self._set("ArrowDensity", str(density))
@@ -105,13 +105,13 @@ class Displays:
     def set_intensity_error(self, visible: bool) -> None:
         with self._switching(INTENSITY_ERROR, visible) as group:
             if visible:
-                intensity_error.show(group, self._result())
+                show_intensity_error(group, self._result())
                 self._switch_off(COMPARISON)
 
     def compare(self, mode: str) -> None:
         """Show "before", "after", "overlay", "checkerboard" or "difference" in all slice views."""
         with self._changing():
-            comparison.show(self._group(COMPARISON), self._result(), mode)
+            show_comparison(self._group(COMPARISON), self._result(), mode)
             self._set(COMPARISON, mode)
             self._switch_off(INTENSITY_ERROR)
 
@@ -121,15 +121,15 @@ class Displays:
 
     def landmark_rows(self) -> list[LandmarkRow]:
         """Worst first."""
-        return landmark_table.rows(self._group(LANDMARK_ERRORS), self.result_type.UNIT)
+        return table_rows(self._group(LANDMARK_ERRORS), self.result_type.UNIT)
 
     def landmarks_left_out(self) -> int:
         """How many landmarks have no row, because they guided the result."""
-        return landmark_table.left_out(self._group(LANDMARK_ERRORS))
+        return table_left_out(self._group(LANDMARK_ERRORS))
 
     def jump_to_landmark(self, row: int) -> None:
         """Centre every view on the fixed landmark in this row of `landmark_rows()`."""
-        positions = landmark_table.positions(self._group(LANDMARK_ERRORS))
+        positions = table_positions(self._group(LANDMARK_ERRORS))
         if not len(positions):
             raise InputError("There are no landmark errors to go to. Switch on the landmark error map first.")
         if not 0 <= row < len(positions):

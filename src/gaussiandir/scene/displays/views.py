@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import slicer
 
-from gaussiandir.scene.scene_result import Node
+from gaussiandir.scene.core.result import Node
 
 
 def set_layers(scene: Node, background: Node, foreground: Node = None, opacity: float = 0.0) -> None:

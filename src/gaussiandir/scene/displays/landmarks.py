@@ -1,0 +1,169 @@
+"""The landmarks' errors: a map of coloured points and arrows, and a table with the worst first."""
+
+from collections.abc import Sequence
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+import vtk
+from vtk.util.numpy_support import numpy_to_vtk
+
+from gaussiandir.errors import InputError
+from gaussiandir.results.report import is_guidance
+from gaussiandir.scene.core.nodes import LPS_TO_RAS
+from gaussiandir.scene.core.result import Node, SceneResult
+from gaussiandir.scene.core.world import fixed_grid, fixed_to_moving, listed_points, longest_side
+from gaussiandir.scene.displays.colours import (
+    BLUE,
+    BOTTOM_RIGHT,
+    GREEN,
+    RED,
+    TOP_RIGHT,
+    colour_table,
+    round_up,
+    show_legend,
+)
+from gaussiandir.scene.displays.node_group import NodeGroup
+from gaussiandir.scene.displays.shapes import show_model, show_near_slices, show_points
+
+# Deeper for larger errors, and unlike the arrows' colours.
+BAND_COLOURS = (1.0, 1.0, 0.9), (1.0, 0.9, 0.2), (1.0, 0.58, 0.1), (1.0, 0.3, 0.65), (0.62, 0.1, 0.9)
+_ROLE = "landmark errors"
+_LEFT_OUT = "GaussianDIR.GuidanceLeftOut"
+
+
+def show_landmark_errors(group: NodeGroup, result: SceneResult, fixed_points: Node, moving_points: Node) -> None:
+    start, true, names = paired(group, result, fixed_points, moving_points)
+    guided = is_guidance(start * LPS_TO_RAS, result.report, "fixed")
+    guided |= is_guidance(true * LPS_TO_RAS, result.report, "moving")
+    if guided.all():
+        raise InputError("Every one of these landmarks guided the result, so none can score it. Choose other points.")
+    start, true, names = start[~guided], true[~guided], list(compress(names, ~guided))
+    size = longest_side(fixed_grid(result))
+    predicted = fixed_to_moving(result, start)
+    errors = np.linalg.norm(predicted - true, axis=1)
+    write_table(group, names, errors, np.linalg.norm(true - start, axis=1), start, guided, result.UNIT)
+
+    # The three often lie along one line, so the true motion is drawn first and thicker, and shows around the others.
+    motions = {
+        "true motion": (start, true, GREEN, size / 380),
+        "predicted motion": (start, predicted, BLUE, size / 700),
+        "motion error": (predicted, true, RED, size / 700),
+    }
+    for role, (tails, tips, colour, radius) in motions.items():
+        show_model(group, role, arrows(tails, tips - tails, radius), colour)
+        show_near_slices(group, role, size / 40)
+    key = colour_table(group, "landmark arrow", [RED, GREEN, BLUE], ["error", "true", "predicted"])
+    _explain(group.get("predicted motion"), key, "Motion", BOTTOM_RIGHT)
+    show_bands(group, start, errors, names, size / 60, result.UNIT)
+
+
+def paired(group: NodeGroup, result: SceneResult, fixed: Node, moving: Node) -> tuple[np.ndarray, np.ndarray, list]:
+    start, true = listed_points(fixed, "fixed landmarks", result), listed_points(moving, "moving landmarks", result)
+    if fixed is moving:
+        raise InputError("The fixed and moving landmarks are the same list. Choose one list for each volume.")
+    if any(node is fixed or node is moving for node in group.nodes()):
+        raise InputError("One of the point lists is part of the error map itself. Choose your own landmarks.")
+    if len(start) != len(true):
+        raise InputError(
+            f"The point lists have different lengths, {len(start)} and {len(true)}. "
+            "List the same landmarks, in the same order, in both."
+        )
+    names, others = ([each.GetNthControlPointLabel(row) for row in range(len(start))] for each in (fixed, moving))
+    if names != others and sorted(names) == sorted(others):
+        raise InputError(
+            "The two point lists have the same names in different orders. Points pair up by row, so sort both alike."
+        )
+    return start, true, [name or str(row + 1) for row, name in enumerate(names)]
+
+
+def show_bands(
+    group: NodeGroup, points: np.ndarray, errors: np.ndarray, names: list[str], diameter: float, unit: str
+) -> None:
+    """A point list has one colour, so each band of error gets a list. The legend goes with the "motion error"."""
+    last = len(BAND_COLOURS) - 1
+    step = round_up(max(float(np.percentile(errors, 95)) / len(BAND_COLOURS), 0.01))
+    bands = np.minimum(errors // step, last)
+    labels = [f"{band * step:g} to {(band + 1) * step:g}" for band in range(last)] + [f"over {last * step:g}"]
+    for band, (colour, label) in enumerate(zip(BAND_COLOURS, labels, strict=True)):
+        members = np.flatnonzero(bands == band)
+        markups = show_points(group, f"error band {band}", points[members], colour, diameter)
+        modifying = markups.StartModify()
+        markups.SetName(f"GaussianDIR errors {label} {unit}")
+        for row, index in enumerate(members):
+            markups.SetNthControlPointLabel(row, names[index])
+            markups.SetNthControlPointDescription(row, f"{errors[index]:.2f} {unit}")
+        markups.EndModify(modifying)
+    table = colour_table(group, "landmark error", BAND_COLOURS, labels)
+    _explain(group.get("motion error"), table, f"Landmark error ({unit})", TOP_RIGHT)
+
+
+def _explain(model: Node, table: Node, title: str, corner: tuple[float, float]) -> None:
+    """A legend needs a node to belong to. The model keeps its plain colour, since it shows no scalars."""
+    model.GetDisplayNode().SetAndObserveColorNodeID(table.GetID())
+    show_legend(model, title, corner, named_colours=table.GetNumberOfColors())
+
+
+class LandmarkRow(NamedTuple):
+    """Distances in the result's unit, after and before registration. `index` counts from 0 in the point lists."""
+
+    name: str
+    error: float
+    before: float
+    index: int  # type: ignore[assignment]
+
+
+def table_headings(unit: str) -> list[str]:
+    return ["Landmark", f"Error ({unit})", f"Before ({unit})", "Point", "R", "A", "S"]
+
+
+def write_table(
+    group: NodeGroup,
+    names: Sequence[str],
+    errors: np.ndarray,
+    before: np.ndarray,
+    points: np.ndarray,
+    guided: np.ndarray,
+    unit: str,
+) -> None:
+    """`guided` covers the whole point lists, and is true for the pairs that the other arguments leave out."""
+    order = np.argsort(-errors, kind="stable")
+    table, labels = vtk.vtkTable(), vtk.vtkStringArray()
+    labels.SetName(table_headings(unit)[0])
+    for index in order:
+        labels.InsertNextValue(names[index])
+    table.AddColumn(labels)
+    numbers = errors, before, np.flatnonzero(~guided).astype(np.int32) + 1, *points.T
+    for name, values in zip(table_headings(unit)[1:], numbers, strict=True):
+        column = numpy_to_vtk(values[order], deep=True)
+        column.SetName(name)
+        table.AddColumn(column)
+    node = group.ensure(_ROLE, "vtkMRMLTableNode", _ROLE)
+    node.SetAndObserveTable(table)
+    node.SetUseColumnTitleAsColumnHeader(False)
+    node.SetLocked(True)
+    node.SetAttribute(_LEFT_OUT, str(np.count_nonzero(guided)))
+
+
+def table_left_out(group: NodeGroup) -> int:
+    node = group.get(_ROLE)
+    return 0 if node is None else int(node.GetAttribute(_LEFT_OUT) or 0)
+
+
+def table_rows(group: NodeGroup, unit: str) -> list[LandmarkRow]:
+    return [
+        LandmarkRow(name.ToString(), error.ToDouble(), before.ToDouble(), point.ToInt() - 1)
+        for name, error, before, point in _cells(group, table_headings(unit)[:4])
+    ]
+
+
+def table_positions(group: NodeGroup) -> np.ndarray:
+    """Each row's fixed landmark."""
+    return np.array([[cell.ToDouble() for cell in row] for row in _cells(group, "RAS")])
+
+
+def _cells(group: NodeGroup, columns: Sequence[str]) -> list[list[Node]]:
+    if (node := group.get(_ROLE)) is None:
+        return []
+    table = node.GetTable()
+    return [[table.GetValueByName(row, column) for column in columns] for row in range(table.GetNumberOfRows())]

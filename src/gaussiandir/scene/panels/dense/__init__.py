@@ -1,0 +1,1 @@
+"""The Dense Deformation module."""

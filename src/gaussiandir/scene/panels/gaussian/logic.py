@@ -1,0 +1,164 @@
+"""Everything that the Gaussian panel does, for the panel and for the Python console."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from gaussiandir.errors import InputError
+from gaussiandir.io.result_members import GAUSSIANS
+from gaussiandir.io.settings_file import FORMAT_VERSION
+from gaussiandir.results.report import ROLES
+from gaussiandir.scene.core.checks import (
+    add_guidance_list,
+    check_lists,
+    check_refinable,
+    check_selection,
+    guidance_counts,
+    placed_rows,
+)
+from gaussiandir.scene.core.choices import Selection
+from gaussiandir.scene.core.logic import FIXED_POINTS, MOVING_POINTS
+from gaussiandir.scene.core.node_files import displayed_inputs, write_inputs
+from gaussiandir.scene.core.nodes import is_in_scene
+from gaussiandir.scene.core.outputs import output_files, publish, read_result
+from gaussiandir.scene.core.presets import Presets
+from gaussiandir.scene.core.result import Node, SceneResult, checksums_of
+from gaussiandir.scene.core.run import Run
+from gaussiandir.scene.core.sample_data import PhantomNodes, add_phantom
+from gaussiandir.scene.core.worker import REGISTRATION
+from gaussiandir.scene.panels.reporting import ReportingLogic
+from gaussiandir.settings import preset_names
+
+
+class RegistrationLogic(ReportingLogic):
+    def start(
+        self,
+        fixed: Node,
+        moving: Node,
+        *,
+        preset: str | None = None,
+        settings: Mapping[str, Any] | None = None,
+        fixed_mask: Node = None,
+        fixed_segment: str = "",
+        moving_mask: Node = None,
+        moving_segment: str = "",
+        initial_transform: Node = None,
+        fixed_guidance: Node = None,
+        moving_guidance: Node = None,
+        outputs: Iterable[str] = ("warped",),
+        **changes: Any,
+    ) -> Run[SceneResult]:
+        """Begin to register two volumes as they are displayed, in another process.
+
+        A mask is a label map, or a segmentation with the name of a segment. `outputs` are any of "warped",
+        "jacobian" and "magnitude". `settings` overrides the preset, and keywords such as `steps=400` override both.
+        """
+        selection = Selection(
+            fixed=fixed,
+            moving=moving,
+            fixed_mask=fixed_mask,
+            fixed_segment=fixed_segment,
+            moving_mask=moving_mask,
+            moving_segment=moving_segment,
+            initial_transform=initial_transform,
+            fixed_guidance=fixed_guidance,
+            moving_guidance=moving_guidance,
+            preset=preset,
+            settings=asdict(self.presets.load(preset).updated({**(settings or {}), **changes})),
+            outputs=(outputs,) if isinstance(outputs, str) else tuple(outputs),
+        )
+        return self._start(selection)
+
+    def check_selected(self) -> None:
+        check_selection(self.selection)
+
+    def start_selected(self) -> Run[SceneResult]:
+        """What the Register button does."""
+        return self._start(self.selection)
+
+    def refine(self, fixed_guidance: Node = None, moving_guidance: Node = None, **changes: Any) -> SceneResult:
+        """As `start_refining`, but wait for the result."""
+        return self.start_refining(fixed_guidance, moving_guidance, **changes).wait()
+
+    def start_refining(
+        self, fixed_guidance: Node = None, moving_guidance: Node = None, **changes: Any
+    ) -> Run[SceneResult]:
+        """What the Refine button does: begin to fit `result` again around the guidance points, as a new result.
+
+        The masks, outputs and settings are the panel's, and so are the point lists unless others are given.
+        A refinement is deformable, also of a linear result.
+        """
+        selection = self.selection
+        if fixed_guidance is not None or moving_guidance is not None:
+            if not (is_in_scene(fixed_guidance) and is_in_scene(moving_guidance)):
+                raise InputError("Give two point lists of the scene, one for each volume, or neither.")
+            selection = replace(selection, fixed_guidance=fixed_guidance, moving_guidance=moving_guidance)
+        selection = replace(selection, settings={**selection.settings, "transform": "deformable", **changes})
+        return self._start(selection, check_refinable(selection, self.result))
+
+    def guidance_lists(self) -> tuple[Node, Node]:
+        """The fixed and the moving guidance points that the panel shows. A missing list is made."""
+        selection = self.selection
+        if selection.fixed is None or selection.moving is None:
+            raise InputError("Choose a fixed and a moving volume before you place points on them.")
+        check_lists(selection)
+        for role in ROLES:
+            if getattr(selection, f"{role}_guidance") is None:
+                self.select(**{f"{role}_guidance": add_guidance_list(role, getattr(selection, role))})
+        return self.selection.fixed_guidance, self.selection.moving_guidance
+
+    def remove_last_pair(self) -> None:
+        """If one list is longer, only its last point goes."""
+        selection = self.selection
+        lengths = guidance_counts(selection)
+        for points, length in zip((selection.fixed_guidance, selection.moving_guidance), lengths, strict=True):
+            if length and length == max(lengths):
+                points.RemoveNthControlPoint(placed_rows(points)[-1])
+
+    def select(self, **changes: Any) -> None:
+        """Change what the panel shows. A `preset` brings its settings with it; another volume drops the guidance."""
+        volumes = {role: getattr(self.selection, role) for role in ROLES}
+        if any(volume is not None and changes.get(role, volume) is not volume for role, volume in volumes.items()):
+            changes = {"fixed_guidance": None, "moving_guidance": None} | changes
+        if "preset" in changes and "settings" not in changes:
+            changes["settings"] = asdict(self.presets.load(changes["preset"]))
+        super().select(**changes)
+
+    @property
+    def presets(self) -> Presets:
+        return Presets()
+
+    def load_phantom(self) -> PhantomNodes:
+        """Add a breathing chest and its landmarks to the scene, ready to register."""
+        phantom, parameters = add_phantom(), self.getParameterNode()
+        Selection(fixed=phantom.fixed, moving=phantom.moving, outputs=self.selection.outputs).write(parameters)
+        parameters.SetNodeReferenceID(FIXED_POINTS, phantom.fixed_points.GetID())
+        parameters.SetNodeReferenceID(MOVING_POINTS, phantom.moving_points.GetID())
+        return phantom
+
+    def _start(self, selection: Selection, refined: SceneResult | None = None) -> Run[SceneResult]:
+        settings, checksums = check_selection(selection, refining=refined is not None), dict[str, int | None]()
+
+        def prepare(folder: Path) -> dict[str, Any]:
+            checksums.update(checksums_of(selection))
+            arguments = write_inputs(displayed_inputs(selection, refined), folder)
+            # The worker knows only the built-in presets, and needs the name only for its report.
+            preset = selection.preset if selection.preset in preset_names() else None
+            entries = {"settings": {"format_version": FORMAT_VERSION, "preset": preset} | asdict(settings)}
+            for keyword, content in (entries | ({} if refined is None else {"refine_report": refined.report})).items():
+                arguments[keyword] = folder / f"{keyword}.json"
+                arguments[keyword].write_text(json.dumps(content), encoding="utf-8")
+            arguments |= output_files(folder, selection.outputs)
+            return arguments | {"output_gaussians": folder / GAUSSIANS, "keep_failed": True}
+
+        def collect(_: object, folder: Path) -> SceneResult:
+            return publish(read_result(folder, checksums=checksums), selection, refined)
+
+        def adopt(result: SceneResult) -> None:
+            selection.write(self.getParameterNode())
+            self.result = result
+
+        needed = selection.nodes | ({} if refined is None else {"result to refine": refined.transform})
+        return self.launch(REGISTRATION, prepare, collect, adopt, needed)

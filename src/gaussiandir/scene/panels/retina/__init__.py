@@ -1,0 +1,1 @@
+"""The Retina Registration module, for fundus photographs."""

@@ -1,0 +1,1 @@
+"""The DICOM, 4D and Cohorts module."""

@@ -1,1 +1,0 @@
-"""The Slicer module for fundus photographs."""
