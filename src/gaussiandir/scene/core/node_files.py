@@ -11,12 +11,23 @@ from vtk.util.numpy_support import vtk_to_numpy
 
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Volume
+from gaussiandir.io.points.point_list import PointList
 from gaussiandir.scene.core.checks import check_volume, empty_mask, placed_rows, segment_id
 from gaussiandir.scene.core.choices import Selection
-from gaussiandir.scene.core.nodes import add_named, covering_grid, ijk_matrix, in_ras, own_grid, resampled, to_world
+from gaussiandir.scene.core.nodes import (
+    LPS_TO_RAS,
+    add_named,
+    covering_grid,
+    ijk_matrix,
+    in_ras,
+    own_grid,
+    resampled,
+    to_world,
+    transformed,
+)
 from gaussiandir.scene.core.result import Node, SceneResult
 from gaussiandir.scene.core.worker import WorkerError
-from gaussiandir.scene.core.world import placement
+from gaussiandir.scene.core.world import own_points, placement
 
 _INITIAL_NODES_ACROSS = 80
 _INITIAL_MARGIN = 0.15
@@ -142,12 +153,13 @@ def write_inputs(copies: Mapping[str, Node], folder: Path) -> dict[str, Any]:
     """Each copy's file, by the same keyword. They are not compressed, since Slicer waits for them."""
     files = {}
     for keyword, node in copies.items():
+        if node.IsA("vtkMRMLMarkupsNode"):
+            files[keyword] = write_markups(node, vtk.vtkGeneralTransform(), folder / f"{keyword}.mrk.json", keyword)
+            continue
         if node.IsA("vtkMRMLVolumeNode"):
             storage, suffix = slicer.vtkMRMLVolumeArchetypeStorageNode(), ".nrrd"
-        elif node.IsA("vtkMRMLTransformNode"):
-            storage, suffix = slicer.vtkMRMLTransformStorageNode(), ".h5"
         else:
-            storage, suffix = slicer.vtkMRMLMarkupsFiducialJsonStorageNode(), ".mrk.json"
+            storage, suffix = slicer.vtkMRMLTransformStorageNode(), ".h5"
         storage.ConfigureForDataExchange()
         storage.SetScene(slicer.mrmlScene)
         node.SetName(keyword.replace("_", " "))
@@ -159,11 +171,11 @@ def write_as_displayed(node: Node, stem: Path) -> Path:
     """A volume, structures, a point list or a transform."""
     if node.IsA("vtkMRMLSegmentationNode") or node.IsA("vtkMRMLLabelMapVolumeNode"):
         return write_structures(node, to_world(node), stem)
+    if node.IsA("vtkMRMLMarkupsNode"):
+        return write_markups(node, to_world(node), stem.with_suffix(".mrk.json"), stem.name)
     if node.IsA("vtkMRMLVolumeNode"):
         check_volume(node, stem.name)
         copy = displayed_volume(node)
-    elif node.IsA("vtkMRMLMarkupsNode"):
-        copy = _displayed_points(node, to_world(node))
     elif node.GetParentTransformNode() is None:
         copy = slicer.vtkMRMLTransformNode()
         copy.CopyContent(node)
@@ -177,6 +189,14 @@ def write_volume(volume: Node, own_to_world: vtk.vtkGeneralTransform, path: Path
 
     shown = placed_copy(volume, own_to_world, slicer.vtkMRMLScalarVolumeNode())
     write_image(Volume(slicer.util.arrayFromVolume(shown), in_ras(own_grid(shown))), path)  # RAS to LPS is that flip
+    return path
+
+
+def write_markups(node: Node, own_to_world: vtk.vtkGeneralTransform, path: Path, role: str) -> Path:
+    from gaussiandir.io.points.point_files import write_points
+
+    places = transformed(own_to_world, own_points(node, role)) * LPS_TO_RAS
+    write_points(PointList(places, tuple(map(node.GetNthControlPointLabel, range(len(places))))), path)
     return path
 
 

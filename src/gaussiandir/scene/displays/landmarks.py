@@ -24,7 +24,7 @@ from gaussiandir.scene.displays.colours import (
     show_legend,
 )
 from gaussiandir.scene.displays.node_group import NodeGroup
-from gaussiandir.scene.displays.shapes import show_model, show_near_slices, show_points
+from gaussiandir.scene.displays.shapes import arrows, show_model, show_near_slices, show_points
 
 # Deeper for larger errors, and unlike the arrows' colours.
 BAND_COLOURS = (1.0, 1.0, 0.9), (1.0, 0.9, 0.2), (1.0, 0.58, 0.1), (1.0, 0.3, 0.65), (0.62, 0.1, 0.9)

@@ -12,7 +12,6 @@ import slicer
 import vtk
 
 from gaussiandir.errors import InputError
-from gaussiandir.io.points.point_list import PointList
 from gaussiandir.io.result_members import PHASE_CONTOURS, PHASES, TRANSFORM
 from gaussiandir.io.tables import name_in_cell
 from gaussiandir.scene.core.checks import check_in_scene, check_volume
@@ -21,15 +20,15 @@ from gaussiandir.scene.core.node_files import (
     add_segmentation,
     read_transform,
     read_volume,
+    write_markups,
     write_node,
     write_structures,
 )
-from gaussiandir.scene.core.nodes import LPS_TO_RAS, add_named, own_grid, remove_whole, transformed, vtk_points
+from gaussiandir.scene.core.nodes import LPS_TO_RAS, add_named, own_grid, remove_whole, vtk_points
 from gaussiandir.scene.core.outputs import colour_scale, csv_rows, published_volume, verdict_mark
 from gaussiandir.scene.core.result import CARRIED, Node
 from gaussiandir.scene.core.run import Outcome
 from gaussiandir.scene.core.worker import WorkerError
-from gaussiandir.scene.core.world import own_points
 from gaussiandir.scene.displays.colours import BOTTOM_LEFT, show_legend
 from gaussiandir.sequence.naming import folder_names
 
@@ -64,8 +63,6 @@ def check_sequence(sequence: Node) -> None:
 
 def write_sequence(sequence: Node, reference: str | None, contours: Any, points: Any, folder: Path) -> dict[str, Any]:
     """Arguments for `register_sequence`. Without a `sequence`, the phases are files and lie in the world."""
-    from gaussiandir.io.points.point_files import write_points
-
     arguments, parent = {"reference": reference, "contours": contours, "points": points}, display_parent(sequence)
     nodes = {name: arguments[name] for name in ("contours", "points") if arguments[name] is not None}
     arguments |= {name: whole_path(nodes.pop(name)) for name in list(nodes) if is_path(nodes[name])}
@@ -79,10 +76,7 @@ def write_sequence(sequence: Node, reference: str | None, contours: Any, points:
         if name == "contours":
             arguments[name] = write_structures(node, own_to_phases, folder / name)
         else:
-            places = transformed(own_to_phases, own_points(node, "points to follow")) * LPS_TO_RAS
-            labels = tuple(map(node.GetNthControlPointLabel, range(len(places))))
-            write_points(PointList(places, labels), path := folder / "points.mrk.json")
-            arguments[name] = str(path)
+            arguments[name] = str(write_markups(node, own_to_phases, folder / "points.mrk.json", "points to follow"))
     if sequence is not None:
         check_sequence(sequence)
         values, storage = index_values(sequence), slicer.vtkMRMLVolumeSequenceStorageNode()
