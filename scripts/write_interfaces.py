@@ -6,10 +6,11 @@ Run it after a command, a setting, a preset's name or the version has changed.
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from gaussiandir.commands import kinds
 from gaussiandir.commands.batch.catalogue import BATCH_MODULES
 from gaussiandir.commands.batch.module import BatchModule
 from gaussiandir.commands.catalogue import COMMANDS
-from gaussiandir.commands.declaration import SWITCH, Command, Option
+from gaussiandir.commands.declaration import Command, Option
 from gaussiandir.commands.shell import shell_help, shell_options
 from gaussiandir.commands.worker import WORKER
 from gaussiandir.dense.settings import DenseSettings, TrainingSettings
@@ -50,7 +51,7 @@ def table(headings: str, rows: Iterable[Iterable[str]]) -> str:
 
 def usage(option: Option) -> str:
     value = {"+": "{} ...", "?": "[{}]"}.get(option.count, "{}").format(option.placeholder)
-    return value if option.positional else option.flag if option.kind is SWITCH else f"{option.flag} {value}"
+    return value if option.positional else option.flag if option.kind is kinds.SWITCH else f"{option.flag} {value}"
 
 
 def settings_taken(options: Iterable[Option], name: str) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """A command that is declared and no more, for the tests of what follows from that."""
 
-from gaussiandir.commands.declaration import NUMBER, POINTS, Command, Option
+from gaussiandir.commands import kinds
+from gaussiandir.commands.declaration import Command, Option
 from gaussiandir.errors import InputError
 from gaussiandir.io.points.point_files import read_points
 
@@ -17,8 +18,8 @@ COUNT = Command(
     _count,
     lambda count, given: iter([("Points", str(count))]),
     inputs=(
-        Option("points", POINTS, "Points", "What to count.", positional=True),
-        Option("least_height", NUMBER, "Least height", "Lower points are left out."),
+        Option("points", kinds.POINTS, "Points", "What to count.", positional=True),
+        Option("least_height", kinds.NUMBER, "Least height", "Lower points are left out."),
     ),
     extra="",
     batch_module="CountCLI",

@@ -6,22 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gaussiandir.commands.declaration import (
-    FILE,
-    IMAGE,
-    NUMBER,
-    OUT,
-    OVERWRITE,
-    REG_SCANS,
-    RESULT,
-    SWITCH,
-    TEXT,
-    VOXEL_INDICES,
-    VOXEL_SIZE,
-    Command,
-    Option,
-    Verdict,
-)
+from gaussiandir.commands import kinds, shared
+from gaussiandir.commands.declaration import Command, Option, Verdict
 from gaussiandir.errors import InputError
 from gaussiandir.progress import Progress, ProgressCallback
 
@@ -75,28 +61,36 @@ WARP = Command(
     _warp,
     lambda lines, _: iter(lines),
     inputs=(
-        RESULT,
-        Option("input", FILE, "", "An image, a label map or a point file.", "INPUT", positional=True),
+        shared.RESULT,
+        Option("input", kinds.FILE, "", "An image, a label map or a point file.", "INPUT", positional=True),
         Option(
             "to",
-            TEXT,
+            kinds.TEXT,
             "",
             "Where INPUT goes, be it an image or points; it comes from the other space (default fixed).",
             choices=("fixed", "moving"),
         ),
         Option(
-            "content", TEXT, "", "What INPUT holds (default: as its header and values say).", choices=(*_TAKEN_FOR,)
+            "content",
+            kinds.TEXT,
+            "",
+            "What INPUT holds (default: as its header and values say).",
+            choices=(*_TAKEN_FOR,),
         ),
-        Option("labels", SWITCH, "", "Short for --content labels: do not blend its values."),
-        Option("reference", IMAGE, "", "Write on this image's grid (default: that of the scan it goes to)."),
-        Option("fill", NUMBER, "", "The value from outside INPUT (default: its lowest; 0 for labels and vectors)."),
-        VOXEL_SIZE,
-        *REG_SCANS,
-        VOXEL_INDICES,
+        Option("labels", kinds.SWITCH, "", "Short for --content labels: do not blend its values."),
+        Option("reference", kinds.IMAGE, "", "Write on this image's grid (default: that of the scan it goes to)."),
+        Option(
+            "fill", kinds.NUMBER, "", "The value from outside INPUT (default: its lowest; 0 for labels and vectors)."
+        ),
+        shared.VOXEL_SIZE,
+        *shared.REG_SCANS,
+        shared.VOXEL_INDICES,
     ),
     outputs=(
-        OUT.but(kind=FILE, help="The file to write. Its suffix sets the format; .ome.zarr takes any size."),
-        OVERWRITE,
+        shared.OUT.but(
+            kind=kinds.FILE, help="The file to write. Its suffix sets the format; .ome.zarr takes any size."
+        ),
+        shared.OVERWRITE,
     ),
     refuses_failed=True,
 )
@@ -141,12 +135,12 @@ EXPORT = Command(
     "Write a result's displacement field, its inverse or its Jacobian map as images.",
     _export,
     lambda lines, _: iter(lines),
-    inputs=(RESULT, *REG_SCANS),
+    inputs=(shared.RESULT, *shared.REG_SCANS),
     outputs=(
-        Option("field", IMAGE, "", "LPS vectors in mm, from each fixed voxel to its moving point."),
-        Option("inverse_field", IMAGE, "", "LPS vectors in mm, from each moving voxel to its fixed point."),
-        Option("jacobian", IMAGE, "", "Each fixed voxel's volume in the moving image over its own."),
-        OVERWRITE,
+        Option("field", kinds.IMAGE, "", "LPS vectors in mm, from each fixed voxel to its moving point."),
+        Option("inverse_field", kinds.IMAGE, "", "LPS vectors in mm, from each moving voxel to its fixed point."),
+        Option("jacobian", kinds.IMAGE, "", "Each fixed voxel's volume in the moving image over its own."),
+        shared.OVERWRITE,
     ),
     shows_progress=False,
     refuses_failed=True,

@@ -2,46 +2,18 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import gaussiandir
+from gaussiandir.commands import kinds
+from gaussiandir.commands.kinds import Kind
 from gaussiandir.errors import FailedResult, FailedResultWarning, InputError
 from gaussiandir.progress import ProgressCallback
-from gaussiandir.settings import AUTOMATIC, Definition, SettingGroup, definitions, preset_names
+from gaussiandir.settings import AUTOMATIC, Definition, SettingGroup, definitions
 
 Row = tuple[str, str]
-
-
-@dataclass(frozen=True)
-class Kind:
-    """What an option holds. `tag` and `attributes` are those of Slicer's XML; `nodes` are the classes that fit."""
-
-    metavar: str
-    tag: str = "string"
-    parse: Callable[[str], Any] = str
-    attributes: Mapping[str, str] = field(default_factory=dict)
-    nodes: tuple[str, ...] = ()
-
-
-def file_of(extensions: str) -> Kind:
-    return Kind("FILE", "file", Path, {"fileExtensions": extensions})
-
-
-IMAGE = Kind("IMAGE", "image", Path, nodes=("vtkMRMLScalarVolumeNode",))
-PHOTOGRAPH = replace(IMAGE, attributes={"type": "any", "fileExtensions": ".nrrd"})
-LABELS = Kind("IMAGE", "image", Path, {"type": "label"}, ("vtkMRMLSegmentationNode", "vtkMRMLLabelMapVolumeNode"))
-ITK_TRANSFORM = Kind("FILE", "transform", Path, {"fileExtensions": ".h5"}, ("vtkMRMLTransformNode",))
-_MARKUPS = {"fileExtensions": ".mrk.json", "coordinateSystem": "lps", "multiple": "true"}
-POINTS = Kind("FILE", "pointfile", Path, _MARKUPS, ("vtkMRMLMarkupsFiducialNode",))
-TABLE = Kind("FILE", "table", Path, {"fileExtensions": ".tsv"})
-FILE = Kind("FILE", "file", Path)
-FOLDER = Kind("DIR", parse=Path)  # Text in the XML, as Slicer's own box for a folder cannot be empty.
-TEXT = Kind("TEXT")
-NUMBER = Kind("X", parse=float)
-SWITCH = Kind("", "boolean")
 
 
 @dataclass(frozen=True)
@@ -117,9 +89,12 @@ def setting_options(
         metavar = "" if setting.choices else "N" if setting.kind is int else "X"
         label = name.replace("_", " ").capitalize()
         options.append(
-            Option(name, TEXT, label, help, metavar, setting.choices, default, group=heading, definition=setting)
+            Option(name, kinds.TEXT, label, help, metavar, setting.choices, default, group=heading, definition=setting)
         )
     return tuple(options)
+
+
+USE_FAILED = Option("use_failed", kinds.SWITCH, "", "Go on even if the registration failed.")
 
 
 class Note(str):
@@ -187,47 +162,3 @@ class Command:
 def library(function: str) -> Callable[..., Any]:
     """A public function of the package, which is imported only when it is called."""
     return lambda **keywords: getattr(gaussiandir, function)(**keywords)
-
-
-# The options that several commands have.
-RESULT = Option("result", FOLDER, "Result", "The folder that register wrote, or a DICOM REG file.", positional=True)
-OUT = Option("out", FOLDER, "Result folder", "The folder for the result.", required=True)
-OVERWRITE = Option("overwrite", SWITCH, "Replace", "Replace output that exists. Other files stay.")
-IDENTIFIERS = Option("identifiers", SWITCH, "Store paths", "Store the inputs' paths, which may name the patient.")
-USE_FAILED = Option("use_failed", SWITCH, "", "Go on even if the registration failed.")
-QUIET = Option("quiet", SWITCH, "", "Show no progress.")
-VOXEL_INDICES = Option("voxel_indices", SWITCH, "", "Points are 1-based column, row and slice, as DIR-Lab's are.")
-VOXEL_SIZE = Option(
-    "voxel_size",
-    TEXT,
-    "Voxel size",
-    "Of TIFF or OME-Zarr, in place of what it states: in micrometres unless a unit follows, as in 6.45,6.45,10.",
-    "X,Y,Z",
-)
-PRESET = Option(
-    "preset",
-    TEXT,
-    "Preset",
-    f"Settings for one kind of image, in place of those that follow from the images: {', '.join(preset_names())}.",
-    "NAME",
-)
-SETTINGS_FILE = Option(
-    "settings",
-    file_of(".toml,.json"),
-    "Settings file",
-    "TOML, JSON or an earlier report.json. It overrides the preset, and single settings override both.",
-    own_parameter="settingsFile",
-)
-FAST = Option("fast", SWITCH, "Fast", "Short for --effort fast.")
-LANDMARKS = both_roles("{}_points", POINTS, "{} points", "Landmarks in the {} image. The two lists pair up by row.")
-REG_SCANS = both_roles("{}", IMAGE, "", "The {} scan of a REG file, to check its direction and give it a grid.")
-_PEM = " A PEM file; by default, as Dask is configured."
-CLUSTER = tuple(
-    Option(keyword, TEXT, label, help, "ADDRESS" if keyword == "scheduler" else "FILE", group="your own Dask cluster")
-    for keyword, label, help in (
-        ("scheduler", "Scheduler", "Your Dask cluster, as in tls://HOST:8786. Its workers must reach the paths."),
-        ("tls_ca_file", "TLS authority", "The certificate of the cluster's authority." + _PEM),
-        ("tls_cert", "TLS certificate", "Your certificate for the cluster." + _PEM),
-        ("tls_key", "TLS key", "Its key, unless that is in the same file." + _PEM),
-    )
-)

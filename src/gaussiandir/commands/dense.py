@@ -6,30 +6,17 @@ from pathlib import Path
 from typing import Any
 
 import gaussiandir
-from gaussiandir.commands.declaration import (
-    CLUSTER,
-    IDENTIFIERS,
-    IMAGE,
-    OUT,
-    OVERWRITE,
-    TEXT,
-    VOXEL_SIZE,
-    Command,
-    Option,
-    Summary,
-    Verdict,
-    file_of,
-    library,
-)
+from gaussiandir.commands import kinds, shared
+from gaussiandir.commands.declaration import Command, Option, Summary, Verdict, library
 from gaussiandir.commands.registration import REGISTER, saved_result
 from gaussiandir.dense.settings import DenseSettings, TrainingSettings
 from gaussiandir.io.result_members import JOB_RECIPE, UNFINISHED
 from gaussiandir.results.summary import intensity_rows, jacobian_row, training_rows
 
 _MODEL = Option(
-    "model", TEXT, "Model", "A trained file, or voxelmorph for the baseline (default: the shipped network).", "M"
+    "model", kinds.TEXT, "Model", "A trained file, or voxelmorph for the baseline (default: the shipped network).", "M"
 )
-_MEMORY = Option("memory", TEXT, "Memory", "The most memory to use in all (default 4GiB).", "SIZE")
+_MEMORY = Option("memory", kinds.TEXT, "Memory", "The most memory to use in all (default 4GiB).", "SIZE")
 
 
 def _register(out: Path, **options: Any) -> Any:
@@ -53,11 +40,15 @@ DENSE_REGISTER = Command(
         ),
         REGISTER["moving"],
         _MODEL,
-        VOXEL_SIZE,
+        shared.VOXEL_SIZE,
         _MEMORY,
-        *CLUSTER,
+        *shared.CLUSTER,
     ),
-    outputs=(OUT.but(help="The folder for the whole result. A stopped job resumes there."), IDENTIFIERS, OVERWRITE),
+    outputs=(
+        shared.OUT.but(help="The folder for the whole result. A stopped job resumes there."),
+        shared.IDENTIFIERS,
+        shared.OVERWRITE,
+    ),
     settings=DenseSettings,
     extra="dense",
 )
@@ -76,7 +67,7 @@ DENSE_TRAIN = Command(
     inputs=(
         Option(
             "volumes",
-            IMAGE,
+            kinds.IMAGE,
             "Volumes",
             "Volumes of one kind of tissue. They are aligned to the first.",
             "VOLUME",
@@ -85,28 +76,28 @@ DENSE_TRAIN = Command(
         ),
         Option(
             "fine_tune",
-            TEXT,
+            kinds.TEXT,
             "Start from",
             "A model to fine-tune, or dense for the shipped one, which the flag by itself means too.",
             "M",
             default="dense",
             count="?",
         ),
-        VOXEL_SIZE,
+        shared.VOXEL_SIZE,
         _MEMORY,
     ),
     outputs=(
         Option(
             "out",
-            file_of(".safetensors"),
+            kinds.file_of(".safetensors"),
             "New model",
             "The safetensors file to write. The loss plot and a checkpoint go beside it.",
             "MODEL",
             required=True,
             own_parameter="outputModel",
         ),
-        IDENTIFIERS,
-        OVERWRITE,
+        shared.IDENTIFIERS,
+        shared.OVERWRITE,
     ),
     settings=TrainingSettings,
     extra="dense",
@@ -133,13 +124,13 @@ DENSE_VALIDATE = Command(
     library("validate_dense"),
     _validated,
     inputs=(
-        Option("volume", IMAGE, "", "An image like those that you want to register.", "VOLUME", positional=True),
-        Option("warp", TEXT, "", "The mean motion of the tissue, in voxels (default 3).", "X"),
+        Option("volume", kinds.IMAGE, "", "An image like those that you want to register.", "VOLUME", positional=True),
+        Option("warp", kinds.TEXT, "", "The mean motion of the tissue, in voxels (default 3).", "X"),
         _MODEL,
-        VOXEL_SIZE,
+        shared.VOXEL_SIZE,
         _MEMORY.but(help="Of a volume too large for this much memory, the middle is used (default 4GiB)."),
     ),
-    outputs=(OUT.but(help="The folder for the scores and pictures."), IDENTIFIERS, OVERWRITE),
+    outputs=(shared.OUT.but(help="The folder for the scores and pictures."), shared.IDENTIFIERS, shared.OVERWRITE),
     settings=DenseSettings,
     only_settings=("prealign", "tiling", "tile", "workers", "device", "threads", "seed"),
     extra="dense",

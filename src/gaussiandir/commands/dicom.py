@@ -7,34 +7,20 @@ from pathlib import Path
 from typing import Any
 
 import gaussiandir
-from gaussiandir.commands.declaration import (
-    FILE,
-    FOLDER,
-    IDENTIFIERS,
-    IMAGE,
-    NUMBER,
-    OUT,
-    OVERWRITE,
-    RESULT,
-    SWITCH,
-    TEXT,
-    Command,
-    Option,
-    Summary,
-    Verdict,
-    both_roles,
-    library,
-)
+from gaussiandir.commands import kinds, shared
+from gaussiandir.commands.declaration import Command, Option, Summary, Verdict, both_roles, library
 from gaussiandir.errors import InputError
 from gaussiandir.io.result_members import DICOM
 
 _FIGURES = ("volume_cc", "mean", "D98", "D95", "D50", "D2", "max")
 _SERIES = both_roles(
-    "{}", IMAGE, "", "The {} DICOM series: for a REG file, if it has moved, or if a copy was registered."
+    "{}", kinds.IMAGE, "", "The {} DICOM series: for a REG file, if it has moved, or if a copy was registered."
 )
-_TO = Option("to", TEXT, "Carry to", "The scan to carry to, if the headers cannot tell.", choices=("fixed", "moving"))
-_ONLY = Option("only", TEXT, "", "Take just the structure of this name.", "NAME", repeatable=True)
-_OUT = OUT.but(label="Output folder", help="The folder for the files.", metavar="FOLDER")
+_TO = Option(
+    "to", kinds.TEXT, "Carry to", "The scan to carry to, if the headers cannot tell.", choices=("fixed", "moving")
+)
+_ONLY = Option("only", kinds.TEXT, "", "Take just the structure of this name.", "NAME", repeatable=True)
+_OUT = shared.OUT.but(label="Output folder", help="The folder for the files.", metavar="FOLDER")
 
 
 def _listed(found: list[dict[str, Any]], given: Mapping[str, Any]) -> Summary:
@@ -58,8 +44,8 @@ DICOM_LIST = Command(
     "List the scans in a folder of DICOM files. FOLDER#NUMBER then names one, wherever an image is wanted.",
     lambda folder, json=False: gaussiandir.list_series(folder),
     _listed,
-    inputs=(Option("folder", FOLDER, "", "It is searched at any depth.", "FOLDER", positional=True),),
-    outputs=(Option("json", SWITCH, "", "Print JSON, with each series' UID."),),
+    inputs=(Option("folder", kinds.FOLDER, "", "It is searched at any depth.", "FOLDER", positional=True),),
+    outputs=(Option("json", kinds.SWITCH, "", "Print JSON, with each series' UID."),),
     shows_progress=False,
 )
 
@@ -76,10 +62,10 @@ DICOM_EXPORT = Command(
     _export,
     lambda lines, _: iter(lines),
     inputs=(
-        RESULT.but(help="The folder that register wrote."),
-        *both_roles("{}", IMAGE, "", "The {} DICOM series, if it has moved or a converted copy was registered."),
+        shared.RESULT.but(help="The folder that register wrote."),
+        *both_roles("{}", kinds.IMAGE, "", "The {} DICOM series, if it has moved or a converted copy was registered."),
     ),
-    outputs=(_OUT.but(required=False, help="The folder for the files (default DIR/dicom)."), OVERWRITE),
+    outputs=(_OUT.but(required=False, help="The folder for the files (default DIR/dicom)."), shared.OVERWRITE),
     shows_progress=False,
     refuses_failed=True,
 )
@@ -104,13 +90,15 @@ CONTOURS = Command(
     library("carry_contours"),
     _carried,
     inputs=(
-        RESULT,
-        Option("structures", FILE, "RTSTRUCT", "The structures, drawn on either scan.", "RTSTRUCT", positional=True),
+        shared.RESULT,
+        Option(
+            "structures", kinds.FILE, "RTSTRUCT", "The structures, drawn on either scan.", "RTSTRUCT", positional=True
+        ),
         _TO,
         _ONLY,
         *_SERIES,
     ),
-    outputs=(_OUT, OVERWRITE),
+    outputs=(_OUT, shared.OVERWRITE),
     refuses_failed=True,
 )
 
@@ -145,26 +133,32 @@ DOSE = Command(
     _dose,
     _summed,
     inputs=(
-        RESULT,
-        Option("doses", FILE, "RTDOSE", "The dose to carry; all of one scan.", "RTDOSE", positional=True, count="+"),
+        shared.RESULT,
+        Option(
+            "doses", kinds.FILE, "RTDOSE", "The dose to carry; all of one scan.", "RTDOSE", positional=True, count="+"
+        ),
         Option(
             "also",
-            FILE,
+            kinds.FILE,
             "",
             "A dose of a further scan, after that scan's registration to the same target.",
             "DIR RTDOSE",
             count=2,
             repeatable=True,
         ),
-        Option("add", FILE, "Dose to add", "A dose that is on the target scan already.", "RTDOSE", repeatable=True),
-        Option("weights", NUMBER, "Weights", "A factor for each dose: those to carry, then those to add.", count="+"),
-        Option("structures", FILE, "RTSTRUCT", "Structures of either scan, for the histograms.", "RTSTRUCT"),
+        Option(
+            "add", kinds.FILE, "Dose to add", "A dose that is on the target scan already.", "RTDOSE", repeatable=True
+        ),
+        Option(
+            "weights", kinds.NUMBER, "Weights", "A factor for each dose: those to carry, then those to add.", count="+"
+        ),
+        Option("structures", kinds.FILE, "RTSTRUCT", "Structures of either scan, for the histograms.", "RTSTRUCT"),
         _TO.but(keyword="structures_on", label="Drawn on", help="The structures' scan, if the headers cannot tell."),
-        Option("grid", FILE, "", "An RTDOSE or an image whose voxels the sum takes."),
+        Option("grid", kinds.FILE, "", "An RTDOSE or an image whose voxels the sum takes."),
         _TO,
         _ONLY,
         *_SERIES,
     ),
-    outputs=(_OUT, IDENTIFIERS, OVERWRITE),
+    outputs=(_OUT, shared.IDENTIFIERS, shared.OVERWRITE),
     refuses_failed=True,
 )

@@ -8,29 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import gaussiandir
-from gaussiandir.commands.declaration import (
-    FAST,
-    FOLDER,
-    IDENTIFIERS,
-    IMAGE,
-    ITK_TRANSFORM,
-    LABELS,
-    OUT,
-    OVERWRITE,
-    POINTS,
-    PRESET,
-    QUIET,
-    SETTINGS_FILE,
-    SWITCH,
-    TEXT,
-    USE_FAILED,
-    Command,
-    Note,
-    Option,
-    Summary,
-    Verdict,
-    both_roles,
-)
+from gaussiandir.commands import kinds, shared
+from gaussiandir.commands.declaration import USE_FAILED, Command, Note, Option, Summary, Verdict, both_roles
 from gaussiandir.errors import InputError
 from gaussiandir.io.result_members import RESULT_FILES, TRANSFORM
 from gaussiandir.io.settings_file import configured
@@ -109,7 +88,7 @@ REGISTER = Command(
     inputs=(
         Option(
             "fixed",
-            IMAGE,
+            kinds.IMAGE,
             "Fixed volume",
             "The image that stays where it is. As a file: NIfTI, NRRD, MetaImage or a DICOM series' folder.",
             "FIXED",
@@ -118,18 +97,22 @@ REGISTER = Command(
         ),
         Option(
             "moving",
-            IMAGE,
+            kinds.IMAGE,
             "Moving volume",
             "The image that is warped onto the fixed one.",
             "MOVING",
             positional=True,
             own_parameter="movingVolume",
         ),
-        *both_roles("{}_series", TEXT, "{} series", "Which DICOM series of the {} folder: number, UID or description."),
-        *both_roles("{}_mask", LABELS, "{} mask", "Compare the {} image only where this is above 0. Any grid will do."),
+        *both_roles(
+            "{}_series", kinds.TEXT, "{} series", "Which DICOM series of the {} folder: number, UID or description."
+        ),
+        *both_roles(
+            "{}_mask", kinds.LABELS, "{} mask", "Compare the {} image only where this is above 0. Any grid will do."
+        ),
         Option(
             "initial_transform",
-            ITK_TRANSFORM,
+            kinds.ITK_TRANSFORM,
             "Initial transform",
             "A transform or a displacement field to start from, which the result includes. A fixed point passes "
             "through several in turn.",
@@ -137,21 +120,21 @@ REGISTER = Command(
         ),
         *both_roles(
             "{}_guidance",
-            POINTS,
+            kinds.POINTS,
             "{} guidance",
             "Places in the {} image that the result has to match. The two lists pair up by row.",
         ),
-        Option("refine", FOLDER, "", "A result or a transform to fit again, around the guidance points only."),
-        PRESET,
-        SETTINGS_FILE,
-        FAST,
+        Option("refine", kinds.FOLDER, "", "A result or a transform to fit again, around the guidance points only."),
+        shared.PRESET,
+        shared.SETTINGS_FILE,
+        shared.FAST,
     ),
     outputs=(
-        OUT,
-        Option("dicom", SWITCH, "", "Also write DIR/dicom: a REG file and the warped series."),
+        shared.OUT,
+        Option("dicom", kinds.SWITCH, "", "Also write DIR/dicom: a REG file and the warped series."),
         USE_FAILED.but(help="Write DIR/dicom even if the registration fails."),
-        IDENTIFIERS,
-        OVERWRITE,
+        shared.IDENTIFIERS,
+        shared.OVERWRITE,
     ),
     settings=Settings,
     extra="",
@@ -177,7 +160,7 @@ DEMO = Command(
     "Make a breathing chest phantom, register it, and show the true error.",
     _demo,
     _demonstrated,
-    outputs=(OUT.but(help="The folder for the phantom and the result."), OVERWRITE),
+    outputs=(shared.OUT.but(help="The folder for the phantom and the result."), shared.OVERWRITE),
     settings=Settings,
     only_settings=("backend", "device", "threads", "seed"),
 )
@@ -251,7 +234,7 @@ DOCTOR = Command(
     "Say which backend register will run with the same flags, and why.",
     _doctor,
     lambda rows, _: rows,
-    inputs=(PRESET, SETTINGS_FILE, QUIET),
+    inputs=(shared.PRESET, shared.SETTINGS_FILE, shared.QUIET),
     settings=Settings,
     only_settings=("backend", "device", "shape", "motion", "similarity", "neighbours", "threads"),
     shows_progress=False,

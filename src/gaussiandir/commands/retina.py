@@ -5,26 +5,15 @@ from pathlib import Path
 from typing import Any
 
 import gaussiandir
-from gaussiandir.commands.declaration import (
-    FILE,
-    IDENTIFIERS,
-    OUT,
-    OVERWRITE,
-    PHOTOGRAPH,
-    TEXT,
-    Command,
-    Option,
-    Summary,
-    Verdict,
-    library,
-)
+from gaussiandir.commands import kinds, shared
+from gaussiandir.commands.declaration import Command, Option, Summary, Verdict, library
 from gaussiandir.commands.registration import REGISTER, saved_result
 from gaussiandir.io.result_members import RESULT_FILES, RETINA_MEMBERS
 from gaussiandir.retina.settings import RetinaSettings
 
 _MODEL = Option(
     "model",
-    TEXT,
+    kinds.TEXT,
     "Model",
     "In place of the method's network: a weights file; for retinaregnet, a folder or a name on the Hugging Face hub.",
     "PATH|NAME",
@@ -58,18 +47,20 @@ RETINA_REGISTER = Command(
     saved_result,
     inputs=(
         REGISTER["fixed"].but(
-            kind=PHOTOGRAPH,
+            kind=kinds.PHOTOGRAPH,
             label="Fixed photograph",
             help="The photograph that stays where it is. As a file: JPEG, PNG or TIFF; colour or grey; 8 or 16 bits.",
         ),
-        REGISTER["moving"].but(kind=PHOTOGRAPH, label="Moving photograph", help="The one that is warped onto it."),
+        REGISTER["moving"].but(
+            kind=kinds.PHOTOGRAPH, label="Moving photograph", help="The one that is warped onto it."
+        ),
         _MODEL,
         _MATCHER,
     ),
     outputs=(
-        OUT.but(help="Gets the transform in pixels, the warped photograph, a mosaic and the matches."),
-        IDENTIFIERS,
-        OVERWRITE,
+        shared.OUT.but(help="Gets the transform in pixels, the warped photograph, a mosaic and the matches."),
+        shared.IDENTIFIERS,
+        shared.OVERWRITE,
     ),
     settings=RetinaSettings,
     extra="retina",
@@ -95,10 +86,10 @@ RETINA_BENCHMARK = Command(
     library("benchmark_retina"),
     _compared,
     inputs=(
-        Option("source", FILE, "", "A pairs.csv, or the unpacked FIRE download.", "SOURCE", positional=True),
+        Option("source", kinds.FILE, "", "A pairs.csv, or the unpacked FIRE download.", "SOURCE", positional=True),
         Option(
             "method",
-            TEXT,
+            kinds.TEXT,
             "",
             f"One method, or several with commas (default {','.join(RETINA_REGISTER['method'].choices)}).",
             "M",
@@ -107,7 +98,7 @@ RETINA_BENCHMARK = Command(
         _MODEL.but(help="Replaces the network of the one method that has one."),
         _MATCHER,
     ),
-    outputs=(OUT.but(help="The folder for the page, tables and results."), IDENTIFIERS, OVERWRITE),
+    outputs=(shared.OUT.but(help="The folder for the page, tables and results."), shared.IDENTIFIERS, shared.OVERWRITE),
     settings=RetinaSettings,
     only_settings=("device", "threads", "seed"),
     extra="retina",

@@ -6,24 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import gaussiandir
-from gaussiandir.commands.declaration import (
-    FILE,
-    IDENTIFIERS,
-    IMAGE,
-    LABELS,
-    LANDMARKS,
-    OVERWRITE,
-    RESULT,
-    SWITCH,
-    TEXT,
-    VOXEL_INDICES,
-    Command,
-    Option,
-    Summary,
-    Verdict,
-    both_roles,
-    file_of,
-)
+from gaussiandir.commands import kinds, shared
+from gaussiandir.commands.declaration import Command, Option, Summary, Verdict, both_roles
 from gaussiandir.errors import InputError
 from gaussiandir.io.result_members import QUALITY_PAGE
 from gaussiandir.results.summary import jacobian_row, score_rows
@@ -75,16 +59,16 @@ EVALUATE = Command(
     _evaluate,
     _scored,
     inputs=(
-        RESULT,
-        *LANDMARKS,
-        *both_roles("{}_labels", LABELS, "", "A label map of the {} image."),
-        VOXEL_INDICES,
-        *both_roles("{}", IMAGE, "", "The {} scan of a REG file, or the image for the picture if it has moved."),
+        shared.RESULT,
+        *shared.LANDMARKS,
+        *both_roles("{}_labels", kinds.LABELS, "", "A label map of the {} image."),
+        shared.VOXEL_INDICES,
+        *both_roles("{}", kinds.IMAGE, "", "The {} scan of a REG file, or the image for the picture if it has moved."),
     ),
     outputs=(
-        Option("json", SWITCH, "", "Print JSON, with each point's error."),
-        Option("picture", FILE, "", "Draw the images before and after.", "PNG"),
-        OVERWRITE,
+        Option("json", kinds.SWITCH, "", "Print JSON, with each point's error."),
+        Option("picture", kinds.FILE, "", "Draw the images before and after.", "PNG"),
+        shared.OVERWRITE,
     ),
     shows_progress=False,
 )
@@ -108,34 +92,36 @@ QUALITY_REPORT = Command(
     lambda json=False, **options: gaussiandir.quality_report(**options),
     _reported,
     inputs=(
-        RESULT,
-        *both_roles("{}", IMAGE, "", "The {} image, if it has moved, or for a REG file."),
-        *both_roles("{}_mask", LABELS, "", "The registration's {} mask, if it has moved."),
-        *LANDMARKS,
-        *both_roles("{}_labels", LABELS, "{} structures", _STRUCTURES + " They pair up by name or value."),
-        VOXEL_INDICES,
+        shared.RESULT,
+        *both_roles("{}", kinds.IMAGE, "", "The {} image, if it has moved, or for a REG file."),
+        *both_roles("{}_mask", kinds.LABELS, "", "The registration's {} mask, if it has moved."),
+        *shared.LANDMARKS,
+        *both_roles("{}_labels", kinds.LABELS, "{} structures", _STRUCTURES + " They pair up by name or value."),
+        shared.VOXEL_INDICES,
         Option(
             "swapped",
-            FILE,
+            kinds.FILE,
             "Swapped REG",
             "A REG file or a result in the other direction, for the inverse consistency.",
             "DIR",
         ),
         Option(
             "repeats",
-            SWITCH,
+            kinds.SWITCH,
             "Register again",
             "Three more registrations give the inverse consistency and the map of where to distrust.",
             default=True,
             own_flag="--no-repeats",
         ),
-        Option("threads", TEXT, "", "Most CPU threads to use.", "N"),
+        Option("threads", kinds.TEXT, "", "Most CPU threads to use.", "N"),
     ),
     outputs=(
-        Option("out", file_of(".html"), "Page", "Where the page goes (default DIR/report.html).", "PAGE.html"),
-        Option("distrust_map", IMAGE, "", "Also save the map of where the repeated registrations disagree."),
-        IDENTIFIERS.but(label="Name the patient", help="Show the images' paths, and a DICOM patient's name and ID."),
-        Option("json", SWITCH, "", "Print the measures as JSON."),
-        OVERWRITE,
+        Option("out", kinds.file_of(".html"), "Page", "Where the page goes (default DIR/report.html).", "PAGE.html"),
+        Option("distrust_map", kinds.IMAGE, "", "Also save the map of where the repeated registrations disagree."),
+        shared.IDENTIFIERS.but(
+            label="Name the patient", help="Show the images' paths, and a DICOM patient's name and ID."
+        ),
+        Option("json", kinds.SWITCH, "", "Print the measures as JSON."),
+        shared.OVERWRITE,
     ),
 )

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
+from gaussiandir.commands import kinds, shared
 from gaussiandir.commands.catalogue import COMMANDS, FAMILIES
 from gaussiandir.commands.console import Console, Parser, run_process
-from gaussiandir.commands.declaration import QUIET, SWITCH, Command, Option
+from gaussiandir.commands.declaration import Command, Option
 from gaussiandir.progress import ProgressCallback
 from gaussiandir.version import __version__
 
@@ -54,7 +55,7 @@ def shell_parser(commands: Mapping[str, Command] = COMMANDS) -> argparse.Argumen
 
 
 def shell_options(command: Command) -> list[Option]:
-    return [*command.options.values(), *[QUIET] * command.shows_progress]
+    return [*command.options.values(), *[shared.QUIET] * command.shows_progress]
 
 
 def shell_help(option: Option) -> str:
@@ -74,7 +75,7 @@ def add_options(parser: argparse.ArgumentParser, command: Command) -> None:
 
 
 def _how_to_parse(option: Option) -> dict[str, Any]:
-    if option.kind is SWITCH:
+    if option.kind is kinds.SWITCH:
         keyword, value = _SHORTHANDS.get(option.keyword, (option.keyword, not option.default))
         return {"dest": keyword, "nargs": 0, "const": value}
     names = tuple(option.placeholder.split())

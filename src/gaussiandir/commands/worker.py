@@ -12,12 +12,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from gaussiandir.commands import kinds
 from gaussiandir.commands.batch.catalogue import BATCH_MODULES
 from gaussiandir.commands.batch.module import NOTICE, BatchModule, Group, explaining_imports, temporary_files_in
 from gaussiandir.commands.batch.request import Request, started, until
 from gaussiandir.commands.catalogue import COMMANDS
 from gaussiandir.commands.console import as_input_error
-from gaussiandir.commands.declaration import FOLDER, Command, Option, Summary, Verdict
+from gaussiandir.commands.declaration import Command, Option, Summary, Verdict
 from gaussiandir.errors import InputError, RegistrationWarning
 from gaussiandir.progress import ProgressCallback
 
@@ -84,7 +85,11 @@ WORKER = BatchModule(
     "GaussianDIR Worker",
     f"Does the work of GaussianDIR's panels. {_USE} {NOTICE}",
     "--jobFolder PATH",
-    (Group("Job", "Filled in by the panels.", (Option("job_folder", FOLDER, "Job folder", "Holds the request."),)),),
+    (
+        Group(
+            "Job", "Filled in by the panels.", (Option("job_folder", kinds.FOLDER, "Job folder", "Holds the request."),)
+        ),
+    ),
     _execute,
     extra=lambda given: _read_request(Path(given.get("job_folder", "")).absolute())["extra"],
 )

@@ -8,23 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import gaussiandir
+from gaussiandir.commands import kinds, shared
 from gaussiandir.commands.batch.gaussian import OUTPUT_REPORT, OUTPUT_TRANSFORM, OUTPUT_VOLUMES, RETURNED, SECONDS
-from gaussiandir.commands.batch.module import DECIMAL, NOTICE, BatchModule, Group, flagged, settings_group
+from gaussiandir.commands.batch.module import NOTICE, BatchModule, Group, flagged, settings_group
 from gaussiandir.commands.batch.request import KEEP_FAILED, TEMPORARY_FOLDER, Request, concluded, started, until
-from gaussiandir.commands.declaration import (
-    CLUSTER,
-    FILE,
-    FOLDER,
-    IDENTIFIERS,
-    IMAGE,
-    OVERWRITE,
-    TEXT,
-    VOXEL_SIZE,
-    Option,
-    Summary,
-    both_roles,
-    setting_options,
-)
+from gaussiandir.commands.declaration import Option, Summary, both_roles, setting_options
 from gaussiandir.commands.dense import DENSE_REGISTER, DENSE_TRAIN
 from gaussiandir.dense.settings import DenseSettings, TrainingSettings
 from gaussiandir.errors import InputError
@@ -39,7 +27,9 @@ if TYPE_CHECKING:
 _COMPUTED = 0.97
 _SCORES = {"correlation": "Correlation", "mutual_information": "Mutual information"}
 _STAGE_SCORES = {
-    (stage, score): Option(f"{score}_{stage}", DECIMAL, f"{label} {stage}", f"{label} over every fixed voxel, {stage}.")
+    (stage, score): Option(
+        f"{score}_{stage}", kinds.DECIMAL, f"{label} {stage}", f"{label} over every fixed voxel, {stage}."
+    )
     for score, label in _SCORES.items()
     for stage in ("before", "prealigned", "after")
 }
@@ -145,7 +135,7 @@ def _image_to_view(report: Mapping[str, Any], role: str, source: Path | str | No
 
 DENSE_PATHS = both_roles(
     "{}_path",
-    FOLDER,
+    kinds.FOLDER,
     "{} path",
     "The {} volume as a file or a folder, which Slicer need not load. Add #2 for the second channel.",
     metavar="PATH",
@@ -160,7 +150,11 @@ DENSE_BATCH = BatchModule(
             "Inputs",
             "Give each volume as a node or as a path. With neither volume, the result in the result folder is opened.",
             flagged(
-                DENSE_REGISTER["fixed"], DENSE_REGISTER["moving"], *DENSE_PATHS, VOXEL_SIZE, DENSE_REGISTER["model"]
+                DENSE_REGISTER["fixed"],
+                DENSE_REGISTER["moving"],
+                *DENSE_PATHS,
+                shared.VOXEL_SIZE,
+                DENSE_REGISTER["model"],
             ),
             "input",
         ),
@@ -172,19 +166,19 @@ DENSE_BATCH = BatchModule(
                 OUTPUT_TRANSFORM,
                 *OUTPUT_VOLUMES.values(),
                 OUTPUT_REPORT,
-                *both_roles("output_{}", IMAGE, "{} volume to view", "The {} image, reduced if it is large."),
+                *both_roles("output_{}", kinds.IMAGE, "{} volume to view", "The {} image, reduced if it is large."),
             ),
             "output",
         ),
-        Group("Saving", "When to write the outputs.", (OVERWRITE, IDENTIFIERS, KEEP_FAILED)),
-        Group("Computer", "Where the work is done.", (DENSE_REGISTER["memory"], TEMPORARY_FOLDER, *CLUSTER)),
+        Group("Saving", "When to write the outputs.", (shared.OVERWRITE, shared.IDENTIFIERS, KEEP_FAILED)),
+        Group("Computer", "Where the work is done.", (DENSE_REGISTER["memory"], TEMPORARY_FOLDER, *shared.CLUSTER)),
         settings_group(setting_options(DenseSettings)),
     ),
     _register,
     (
         *RETURNED.values(),
         SECONDS,
-        Option("level", TEXT, "Level", "Of the outputs: full or reduced."),
+        Option("level", kinds.TEXT, "Level", "Of the outputs: full or reduced."),
         *_STAGE_SCORES.values(),
     ),
     extra=lambda _: "dense",
@@ -231,9 +225,9 @@ TRAINING_BATCH = BatchModule(
             "Inputs",
             "Volumes of one kind of tissue. Give a volume, a list or both.",
             (
-                Option("volume", IMAGE, "Volume", "A volume to train on."),
-                Option("volume_list", FILE, "Volume list", "More volumes, as UTF-8 text with one path a line."),
-                VOXEL_SIZE,
+                Option("volume", kinds.IMAGE, "Volume", "A volume to train on."),
+                Option("volume_list", kinds.FILE, "Volume list", "More volumes, as UTF-8 text with one path a line."),
+                shared.VOXEL_SIZE,
                 DENSE_TRAIN["fine_tune"].but(help="A model to fine-tune, or dense for the shipped one."),
             ),
             "input",
@@ -244,14 +238,14 @@ TRAINING_BATCH = BatchModule(
             (DENSE_TRAIN["out"], OUTPUT_REPORT.but(help="The settings and losses, as JSON.")),
             "output",
         ),
-        Group("Saving", "When to write the outputs.", (OVERWRITE,)),
+        Group("Saving", "When to write the outputs.", (shared.OVERWRITE,)),
         Group("Computer", "Where the work is done.", (DENSE_TRAIN["memory"], TEMPORARY_FOLDER)),
         settings_group(setting_options(TrainingSettings)),
     ),
     _train,
     (
-        Option("validation_loss", DECIMAL, "Validation loss", "After the last step."),
-        Option("error_left", DECIMAL, "Error left", "The share of known warps that the network does not undo."),
+        Option("validation_loss", kinds.DECIMAL, "Validation loss", "After the last step."),
+        Option("error_left", kinds.DECIMAL, "Error left", "The share of known warps that the network does not undo."),
     ),
     extra=lambda _: "dense",
 )

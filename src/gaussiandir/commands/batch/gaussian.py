@@ -8,24 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import gaussiandir
-from gaussiandir.commands.batch.module import DECIMAL, WHOLE, BatchModule, Group, settings_group
+from gaussiandir.commands import kinds, shared
+from gaussiandir.commands.batch.module import BatchModule, Group, settings_group
 from gaussiandir.commands.batch.request import KEEP_FAILED, Request, concluded, started, until
-from gaussiandir.commands.declaration import (
-    IDENTIFIERS,
-    IMAGE,
-    ITK_TRANSFORM,
-    LANDMARKS,
-    OVERWRITE,
-    POINTS,
-    PRESET,
-    SETTINGS_FILE,
-    TABLE,
-    TEXT,
-    Option,
-    Summary,
-    file_of,
-    setting_options,
-)
+from gaussiandir.commands.declaration import Option, Summary, setting_options
 from gaussiandir.commands.registration import REGISTER
 from gaussiandir.errors import InputError
 from gaussiandir.extras import GET_TORCH
@@ -36,30 +22,34 @@ from gaussiandir.settings import Settings, preset_names
 _NO_PRESET, _REGISTERED = "none", 0.94
 OUTPUT_TRANSFORM = Option(
     "output_transform",
-    ITK_TRANSFORM,
+    kinds.ITK_TRANSFORM,
     "Transform",
     "An .h5 file from fixed points to moving points. In Slicer, it aligns the moving volume that is put under it.",
 )
 OUTPUT_VOLUMES = {
-    "warped": Option("output_volume", IMAGE, "Warped volume", "The moving image on the fixed grid."),
+    "warped": Option("output_volume", kinds.IMAGE, "Warped volume", "The moving image on the fixed grid."),
     "jacobian": Option(
-        "output_jacobian", IMAGE, "Jacobian map", "Each fixed voxel's volume in the moving image over its own."
+        "output_jacobian", kinds.IMAGE, "Jacobian map", "Each fixed voxel's volume in the moving image over its own."
     ),
-    "magnitude": Option("output_magnitude", IMAGE, "Displacement magnitude", "How far each fixed voxel moves, in mm."),
+    "magnitude": Option(
+        "output_magnitude", kinds.IMAGE, "Displacement magnitude", "How far each fixed voxel moves, in mm."
+    ),
 }
-OUTPUT_REPORT = Option("output_report", file_of(".json"), "Report file", "The verdict, settings and timings, as JSON.")
+OUTPUT_REPORT = Option(
+    "output_report", kinds.file_of(".json"), "Report file", "The verdict, settings and timings, as JSON."
+)
 RETURNED = {
     option.keyword: option
     for option in (
-        Option("status", TEXT, "Status", "ok, doubtful or failed."),
-        Option("warnings", TEXT, "Warnings", "Why the result needs a look, or 'none'."),
-        Option("similarity_before", DECIMAL, "Similarity before", "Local correlation before the registration."),
-        Option("similarity_after", DECIMAL, "Similarity after", "Local correlation after it."),
-        Option("folded_percent", DECIMAL, "Folded voxels (%)", "The share where the Jacobian is not positive."),
-        Option("largest_motion", DECIMAL, "Largest motion (mm)", "Of any fixed voxel, in mm."),
+        Option("status", kinds.TEXT, "Status", "ok, doubtful or failed."),
+        Option("warnings", kinds.TEXT, "Warnings", "Why the result needs a look, or 'none'."),
+        Option("similarity_before", kinds.DECIMAL, "Similarity before", "Local correlation before the registration."),
+        Option("similarity_after", kinds.DECIMAL, "Similarity after", "Local correlation after it."),
+        Option("folded_percent", kinds.DECIMAL, "Folded voxels (%)", "The share where the Jacobian is not positive."),
+        Option("largest_motion", kinds.DECIMAL, "Largest motion (mm)", "Of any fixed voxel, in mm."),
     )
 }
-SECONDS = Option("seconds", DECIMAL, "Time (s)", "The time without start-up and saving.")
+SECONDS = Option("seconds", kinds.DECIMAL, "Time (s)", "The time without start-up and saving.")
 
 
 def _execute(request: Request) -> Summary:
@@ -171,7 +161,7 @@ GAUSSIAN_BATCH = BatchModule(
             (
                 *(REGISTER[name] for name in ("fixed", "moving", "fixed_mask", "moving_mask")),
                 REGISTER["initial_transform"].but(help="Where to start. The result includes it.", repeatable=False),
-                *LANDMARKS,
+                *shared.LANDMARKS,
             ),
             "input",
         ),
@@ -182,11 +172,11 @@ GAUSSIAN_BATCH = BatchModule(
                 REGISTER["fixed_guidance"],
                 REGISTER["moving_guidance"],
                 REGISTER["refine"].but(
-                    kind=ITK_TRANSFORM, label="Transform to refine", own_parameter="refineTransform"
+                    kind=kinds.ITK_TRANSFORM, label="Transform to refine", own_parameter="refineTransform"
                 ),
                 Option(
                     "refine_report",
-                    file_of(".json"),
+                    kinds.file_of(".json"),
                     "Its report",
                     "That result's report. Its guidance points stay in force, and its settings apply unless a preset "
                     "or a file is given.",
@@ -197,7 +187,7 @@ GAUSSIAN_BATCH = BatchModule(
         Group(
             "Preset",
             f"With the preset '{_NO_PRESET}', the settings are chosen from the images.",
-            (PRESET.but(metavar="", choices=(_NO_PRESET, *preset_names())), SETTINGS_FILE),
+            (shared.PRESET.but(metavar="", choices=(_NO_PRESET, *preset_names())), shared.SETTINGS_FILE),
             "input",
         ),
         Group(
@@ -206,33 +196,40 @@ GAUSSIAN_BATCH = BatchModule(
             (
                 OUTPUT_TRANSFORM,
                 *OUTPUT_VOLUMES.values(),
-                Option("output_control_points", POINTS, "Control points", "The Gaussians' centres in the fixed image."),
+                Option(
+                    "output_control_points",
+                    kinds.POINTS,
+                    "Control points",
+                    "The Gaussians' centres in the fixed image.",
+                ),
                 Option(
                     "output_landmark_errors",
-                    TABLE,
+                    kinds.TABLE,
                     "Landmark errors",
                     "Each landmark's error in mm, worst first, as .tsv or .csv. Needs both lists of landmarks.",
                 ),
                 OUTPUT_REPORT,
                 Option(
                     "output_gaussians",
-                    file_of(".npz"),
+                    kinds.file_of(".npz"),
                     "Gaussians file",
                     "The Gaussians' centres, widths and translations, as an .npz file for NumPy.",
                 ),
             ),
             "output",
         ),
-        Group("Saving", "When to write the outputs.", (OVERWRITE, IDENTIFIERS, KEEP_FAILED)),
+        Group("Saving", "When to write the outputs.", (shared.OVERWRITE, shared.IDENTIFIERS, KEEP_FAILED)),
         settings_group(setting_options(Settings), has_presets=True),
     ),
     _execute,
     (
         *RETURNED.values(),
         # Text, because Slicer's number boxes cannot show that there is no value.
-        Option("mean_landmark_error_before", TEXT, "Landmark error before (mm)", "In mm, or nan without landmarks."),
-        Option("mean_landmark_error", TEXT, "Landmark error (mm)", "In mm, or nan without landmarks."),
-        Option("gaussian_count", WHOLE, "Gaussians", "On the finest level; 0 for a linear result."),
+        Option(
+            "mean_landmark_error_before", kinds.TEXT, "Landmark error before (mm)", "In mm, or nan without landmarks."
+        ),
+        Option("mean_landmark_error", kinds.TEXT, "Landmark error (mm)", "In mm, or nan without landmarks."),
+        Option("gaussian_count", kinds.WHOLE, "Gaussians", "On the finest level; 0 for a linear result."),
         SECONDS,
     ),
 )

@@ -11,16 +11,16 @@ from pathlib import Path
 from typing import Any, NoReturn
 from xml.etree import ElementTree
 
+from gaussiandir.commands import kinds
 from gaussiandir.commands.batch.request import RETURN_FILE, Request, started, until
 from gaussiandir.commands.console import BAD_INPUT, Console, Parser, run_process
-from gaussiandir.commands.declaration import NUMBER, SWITCH, Command, Kind, Option, Summary
+from gaussiandir.commands.declaration import Command, Option, Summary
 from gaussiandir.errors import InputError
 from gaussiandir.extras import EXTRA_REQUIREMENTS, WORKER_REQUIREMENTS, private_folder, use_private_packages
 from gaussiandir.version import __version__
 
 NOTICE = "Parent transforms of the inputs are ignored. Research software, not a medical device."
 AS_PRESET, _UNSET = "preset", "unset"
-DECIMAL, WHOLE = Kind("X", "double"), Kind("N", "integer")
 _XML_DEFAULTS = {"boolean": "false", "double": "0.000", "integer": "0"}
 _XML_HEADER = (
     '<?xml version="1.0" encoding="utf-8"?>\n'
@@ -94,7 +94,7 @@ class BatchModule:
                 if option.positional:
                     section.add_argument(option.keyword, metavar=option.parameter, **how)
                 else:
-                    how |= {"action": "store_true"} if option.kind is SWITCH else {"metavar": option.placeholder}
+                    how |= {"action": "store_true"} if option.kind is kinds.SWITCH else {"metavar": option.placeholder}
                     section.add_argument(f"--{option.parameter}", dest=option.keyword, **how)
         return self.request(vars(parser.parse_args(self._negatives_attached(arguments))))
 
@@ -169,7 +169,7 @@ class BatchModule:
 
     def _negatives_attached(self, arguments: Sequence[str] | None) -> list[str]:
         """argparse would take a value such as -1e+06, which is how Slicer writes that number, for a flag."""
-        numbers = (option for option in self.options.values() if option.definition or option.kind is NUMBER)
+        numbers = (option for option in self.options.values() if option.definition or option.kind is kinds.NUMBER)
         flags, attached = {f"--{option.parameter}" for option in numbers}, [""]
         for argument in sys.argv[1:] if arguments is None else arguments:
             if attached[-1] in flags and argument.startswith("-") and not argument.startswith("--"):

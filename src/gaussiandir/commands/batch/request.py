@@ -10,20 +10,21 @@ from pathlib import Path
 from typing import Any
 
 from gaussiandir import extras
-from gaussiandir.commands.declaration import FILE, FOLDER, SWITCH, Note, Option, Summary, Verdict
+from gaussiandir.commands import kinds
+from gaussiandir.commands.declaration import Note, Option, Summary, Verdict
 from gaussiandir.errors import InputError, MissingExtra
 from gaussiandir.extras import EXTRA_REQUIREMENTS, GET_TORCH
 from gaussiandir.progress import Progress, ProgressCallback
 
-RETURN_FILE = Option("returnparameterfile", FILE, "", "For the verdict, as name = value lines.")
+RETURN_FILE = Option("returnparameterfile", kinds.FILE, "", "For the verdict, as name = value lines.")
 KEEP_FAILED = Option(
     "keep_failed",
-    SWITCH,
+    kinds.SWITCH,
     "Keep a failed result",
     "Write the outputs, and finish without an error, even if the registration is judged to have failed.",
 )
 TEMPORARY_FOLDER = Option(
-    "temporary_folder", FOLDER, "Temporary folder", "For files that go at the end, unless the process is killed."
+    "temporary_folder", kinds.FOLDER, "Temporary folder", "For files that go at the end, unless the process is killed."
 )
 
 

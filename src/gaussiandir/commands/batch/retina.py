@@ -7,19 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import gaussiandir
+from gaussiandir.commands import kinds, shared
 from gaussiandir.commands.batch.gaussian import OUTPUT_REPORT, OUTPUT_TRANSFORM, RETURNED, SECONDS
-from gaussiandir.commands.batch.module import NOTICE, WHOLE, BatchModule, Group, flagged
+from gaussiandir.commands.batch.module import NOTICE, BatchModule, Group, flagged
 from gaussiandir.commands.batch.request import Request, started, until
-from gaussiandir.commands.declaration import (
-    IDENTIFIERS,
-    OVERWRITE,
-    PHOTOGRAPH,
-    Option,
-    Summary,
-    Verdict,
-    file_of,
-    setting_options,
-)
+from gaussiandir.commands.declaration import Option, Summary, Verdict, setting_options
 from gaussiandir.commands.retina import RETINA_REGISTER
 from gaussiandir.errors import InputError
 from gaussiandir.extras import retina_extra
@@ -153,20 +145,26 @@ RETINA_BATCH = BatchModule(
                 OUTPUT_TRANSFORM,
                 Option(
                     "output_volume",
-                    PHOTOGRAPH,
+                    kinds.PHOTOGRAPH,
                     "Warped photograph",
                     "The moving photograph on the fixed one's pixels. Choose a vector volume for colour.",
                 ),
-                Option("output_matches", file_of(".csv"), "Matches file", "The matched points, in pixels, as CSV."),
+                Option(
+                    "output_matches", kinds.file_of(".csv"), "Matches file", "The matched points, in pixels, as CSV."
+                ),
                 OUTPUT_REPORT,
             ),
             "output",
         ),
-        Group("Saving", "When to write the outputs.", (OVERWRITE, IDENTIFIERS)),
+        Group("Saving", "When to write the outputs.", (shared.OVERWRITE, shared.IDENTIFIERS)),
         Group(
             "Example",
             "Without photographs, a pair can be generated in place of a registration.",
-            (Option("output_phantom", file_of(".npz"), "Generated pair", "A pair with its landmarks, for NumPy."),),
+            (
+                Option(
+                    "output_phantom", kinds.file_of(".npz"), "Generated pair", "A pair with its landmarks, for NumPy."
+                ),
+            ),
             "output",
             advanced=True,
         ),
@@ -176,7 +174,7 @@ RETINA_BATCH = BatchModule(
         RETURNED["status"].but(help="ok or doubtful."),
         *(RETURNED[name] for name in ("warnings", "similarity_before", "similarity_after", "folded_percent")),
         RETURNED["largest_motion"].but(label="Largest motion (px)", help="Of any fixed pixel, in pixels."),
-        Option("match_count", WHOLE, "Matches", "How many points were matched and kept."),
+        Option("match_count", kinds.WHOLE, "Matches", "How many points were matched and kept."),
         SECONDS,
     ),
     extra=_extra,

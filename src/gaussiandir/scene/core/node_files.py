@@ -154,7 +154,7 @@ def write_inputs(copies: Mapping[str, Node], folder: Path) -> dict[str, Any]:
     files = {}
     for keyword, node in copies.items():
         if node.IsA("vtkMRMLMarkupsNode"):
-            files[keyword] = write_markups(node, vtk.vtkGeneralTransform(), folder / f"{keyword}.mrk.json", keyword)
+            files[keyword] = write_markups(node, slicer.util.arrayFromMarkupsControlPoints(node), folder / keyword)
             continue
         if node.IsA("vtkMRMLVolumeNode"):
             storage, suffix = slicer.vtkMRMLVolumeArchetypeStorageNode(), ".nrrd"
@@ -172,7 +172,7 @@ def write_as_displayed(node: Node, stem: Path) -> Path:
     if node.IsA("vtkMRMLSegmentationNode") or node.IsA("vtkMRMLLabelMapVolumeNode"):
         return write_structures(node, to_world(node), stem)
     if node.IsA("vtkMRMLMarkupsNode"):
-        return write_markups(node, to_world(node), stem.with_suffix(".mrk.json"), stem.name)
+        return write_markups(node, transformed(to_world(node), own_points(node, stem.name)), stem)
     if node.IsA("vtkMRMLVolumeNode"):
         check_volume(node, stem.name)
         copy = displayed_volume(node)
@@ -192,11 +192,12 @@ def write_volume(volume: Node, own_to_world: vtk.vtkGeneralTransform, path: Path
     return path
 
 
-def write_markups(node: Node, own_to_world: vtk.vtkGeneralTransform, path: Path, role: str) -> Path:
+def write_markups(node: Node, ras: np.ndarray, stem: Path) -> Path:
+    """The node's labels, at these places."""
     from gaussiandir.io.points.point_files import write_points
 
-    places = transformed(own_to_world, own_points(node, role)) * LPS_TO_RAS
-    write_points(PointList(places, tuple(map(node.GetNthControlPointLabel, range(len(places))))), path)
+    labels = tuple(map(node.GetNthControlPointLabel, range(len(ras))))
+    write_points(PointList(ras * LPS_TO_RAS, labels), path := stem.with_suffix(".mrk.json"))
     return path
 
 

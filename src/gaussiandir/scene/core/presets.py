@@ -9,7 +9,7 @@ from pathlib import Path
 
 import slicer
 
-from gaussiandir.commands.declaration import PRESET
+from gaussiandir.commands import shared
 from gaussiandir.errors import InputError
 from gaussiandir.io.atomic import whole_file
 from gaussiandir.io.settings_file import FORMAT_VERSION, read_settings
@@ -23,7 +23,7 @@ PURPOSE = {
     "transform": {"deformable": "deformable", "rigid": "rigid", "affine": "affine"},
     "subjects": {"auto": "automatic", "same": "one patient", "different": "two subjects"},
 }
-PRESET_MENU = PRESET.but(
+PRESET_MENU = shared.PRESET.but(
     help="Automatic goes by the images. A preset holds settings for one kind of image, or your own."
 )
 _LONGEST_NAME = 60

@@ -42,6 +42,10 @@ def is_as_reported(transform: Node, report: dict[str, Any]) -> bool:
     return np.allclose(flip @ slicer.util.arrayFromVTKMatrix(shown) @ flip, report["linear"]["matrix"], 0, 1e-4)
 
 
+def _referenced(role: str) -> Node:
+    return property(lambda result: result.transform.GetNodeReference(role))
+
+
 @dataclass(frozen=True)
 class SceneResult:
     """The transform's FromParent takes fixed points to moving points, both as displayed, in the world's RAS.
@@ -54,6 +58,9 @@ class SceneResult:
     UNIT: ClassVar[str] = "mm"
 
     transform: Node
+
+    fixed, moving, warped = _referenced(FIXED), _referenced(MOVING), _referenced(WARPED)
+    jacobian, magnitude, gaussians = _referenced(JACOBIAN), _referenced(MAGNITUDE), _referenced(GAUSSIANS)
 
     def __post_init__(self) -> None:
         if int(self.transform.GetAttribute(self.VERSION_KEY) or 0) > FORMAT_VERSION:
@@ -75,30 +82,6 @@ class SceneResult:
     @property
     def was_edited(self) -> bool:
         return self.is_linear and not is_as_reported(self.transform, self.report)
-
-    @property
-    def fixed(self) -> Node:
-        return self.transform.GetNodeReference(FIXED)
-
-    @property
-    def moving(self) -> Node:
-        return self.transform.GetNodeReference(MOVING)
-
-    @property
-    def warped(self) -> Node:
-        return self.transform.GetNodeReference(WARPED)
-
-    @property
-    def jacobian(self) -> Node:
-        return self.transform.GetNodeReference(JACOBIAN)
-
-    @property
-    def magnitude(self) -> Node:
-        return self.transform.GetNodeReference(MAGNITUDE)
-
-    @property
-    def gaussians(self) -> Node:
-        return self.transform.GetNodeReference(GAUSSIANS)
 
 
 def checksums_of(pair: Any) -> dict[str, int | None]:

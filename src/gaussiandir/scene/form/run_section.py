@@ -8,7 +8,8 @@ from typing import Any
 import qt
 import slicer
 
-from gaussiandir.commands.declaration import FILE, SWITCH, Command
+from gaussiandir.commands import kinds
+from gaussiandir.commands.declaration import Command
 from gaussiandir.errors import Cancelled, InputError
 from gaussiandir.scene.core.choices import Choices, whole_path
 from gaussiandir.scene.core.logic import ModuleLogic
@@ -181,12 +182,16 @@ class CommandSection(JobSection[ModuleLogic]):
     def __init__(self, logic: ModuleLogic, refresh_panel: Callable[[], None], command: Command) -> None:
         self._command, self._task = command, Task(command.name, f"{command.name} job", command.options, command.extra)
         # Outputs are files, whatever they hold.
-        outputs = (each.but(kind=FILE) if each.kind.nodes else each for each in command.outputs)
+        outputs = (each.but(kind=kinds.FILE) if each.kind.nodes else each for each in command.outputs)
         self._options = [each for each in (*command.inputs, *outputs) if each.label]
         values: list[Any] = [("settings", Any, field(default_factory=dict))]
         for each in self._options:
             values.append(
-                (each.keyword, Any, None if each.kind.nodes else bool(each.default) if each.kind is SWITCH else "")
+                (
+                    each.keyword,
+                    Any,
+                    None if each.kind.nodes else bool(each.default) if each.kind is kinds.SWITCH else "",
+                )
             )
         own = {"KEY": command.name, "NODES": tuple(each.keyword for each in self._options if each.kind.nodes)}
         self.choices_type = make_dataclass("CommandChoices", values, bases=(Choices,), namespace=own, frozen=True)

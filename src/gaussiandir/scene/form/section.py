@@ -7,8 +7,10 @@ from typing import Any, Generic, TypeVar
 
 import qt
 
+from gaussiandir.commands import kinds
 from gaussiandir.commands.batch.gaussian import OUTPUT_VOLUMES
-from gaussiandir.commands.declaration import FOLDER, SWITCH, Command, Kind, Option
+from gaussiandir.commands.declaration import Command, Option
+from gaussiandir.commands.kinds import Kind
 from gaussiandir.errors import InputError
 from gaussiandir.results.report import ROLES
 from gaussiandir.scene.core.logic import ModuleLogic
@@ -80,7 +82,7 @@ class Section(Generic[Logic]):
     def add(self, option: Option, *beside: Widget, name: str = "", form: Widget = None, **how: Any) -> Widget:
         """A row for an option, whose value is the choice `name`, by default its keyword. Returns its field."""
         row = widgets.row(self.field(option, name, **how), *beside)
-        (self.form if form is None else form).addRow(*[f"{option.label}:"] * (option.kind is not SWITCH), row)
+        (self.form if form is None else form).addRow(*[f"{option.label}:"] * (option.kind is not kinds.SWITCH), row)
         return self.fields[name or option.keyword]
 
     def field(
@@ -101,7 +103,7 @@ class Section(Generic[Logic]):
             )
             own = widgets.combo_box(tip, lambda row: choose(list(offered())[row]))
             show: Callable[[Any], object] = lambda value: widgets.show_menu(own, offered(), value)  # noqa: E731
-        elif kind is SWITCH:
+        elif kind is kinds.SWITCH:
             own = widgets.check_box(option.label, tip, choose)
             show = partial(setattr, own, "checked")
         elif kind.nodes:
@@ -111,7 +113,9 @@ class Section(Generic[Logic]):
             own = widgets.line(tip, choose, empty)
             show = partial(widgets.show_text, own)
             if kind.parse is Path:
-                text, ask = ("Folder…", widgets.ask_for_folder) if kind is FOLDER else ("File…", _asker(kind, saves_as))
+                text, ask = (
+                    ("Folder…", widgets.ask_for_folder) if kind is kinds.FOLDER else ("File…", _asker(kind, saves_as))
+                )
                 self.browse[name] = widgets.browse_button(text, tip, ask, partial(self.browsed, name))
                 shown = widgets.row(own, self.browse[name])
         self.fields[name] = own
@@ -182,11 +186,11 @@ class Section(Generic[Logic]):
 
 def _asker(kind: Kind, saves_as: str) -> Callable[[str], str]:
     patterns = " ".join(f"*{each}" for each in kind.attributes.get("fileExtensions", "").split(",") if each)
-    kinds = patterns and f"Files ({patterns});;All files (*)"
+    files = patterns and f"Files ({patterns});;All files (*)"
     return (
-        partial(widgets.ask_where, name=saves_as, kinds=kinds)
+        partial(widgets.ask_where, name=saves_as, kinds=files)
         if saves_as
-        else partial(widgets.ask_for_file, kinds=kinds)
+        else partial(widgets.ask_for_file, kinds=files)
     )
 
 

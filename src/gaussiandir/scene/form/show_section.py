@@ -5,7 +5,7 @@ from statistics import fmean
 
 import qt
 
-from gaussiandir.commands.declaration import POINTS
+from gaussiandir.commands import kinds
 from gaussiandir.errors import InputError
 from gaussiandir.scene.core.logic import FIXED_POINTS, MOVING_POINTS, ModuleLogic
 from gaussiandir.scene.core.result import Node, SceneResult
@@ -88,7 +88,7 @@ class ShowSection(Section[Logic]):
         for role, volume in (FIXED_POINTS, "fixed"), (MOVING_POINTS, "moving"):
             tip = f"Landmarks in the {volume} volume. The two lists pair up by row."
             self.landmarks[role] = widgets.node_selector(
-                POINTS.nodes, tip, lambda _: self._switch_landmarks(True), "Choose a point list"
+                kinds.POINTS.nodes, tip, lambda _: self._switch_landmarks(True), "Choose a point list"
             )
             form.addRow(f"{volume.capitalize()} points:", self.landmarks[role])
         unit = self.logic.displays.result_type.UNIT
@@ -158,7 +158,7 @@ class DisplaysSection(ShowSection[ModuleLogic]):
             spin.keyboardTracking = False
             spin.connect(signal, lambda _: self._set_arrows(True, self.anchors.currentNode()))
         self.anchors = widgets.node_selector(
-            POINTS.nodes, "Where the arrows start.", lambda node: self._set_arrows(True, node), "A regular grid"
+            kinds.POINTS.nodes, "Where the arrows start.", lambda node: self._set_arrows(True, node), "A regular grid"
         )
         holder = qt.QWidget()
         form = widgets.form(holder, indent=_INDENT)

@@ -4,7 +4,8 @@ from typing import Any
 
 import slicer
 
-from gaussiandir.commands.declaration import FILE, OVERWRITE, both_roles
+from gaussiandir.commands import kinds, shared
+from gaussiandir.commands.declaration import both_roles
 from gaussiandir.commands.scoring import QUALITY_REPORT
 from gaussiandir.errors import InputError
 from gaussiandir.results.report import ROLES
@@ -62,11 +63,11 @@ class ReportSection(SubjectSection[Logic]):
             self.add(QUALITY_REPORT[name])
         if self.takes_files:
             tip = "An RTSTRUCT of the {} scan, in place of its structures in the scene."
-            for option in (*both_roles("{}_rtstruct", FILE, "{} RTSTRUCT", tip), QUALITY_REPORT["swapped"]):
+            for option in (*both_roles("{}_rtstruct", kinds.FILE, "{} RTSTRUCT", tip), QUALITY_REPORT["swapped"]):
                 self.add(option, empty="optional")
         page, replace = (
             QUALITY_REPORT["out"].but(help="Where the report is kept."),
-            self.field(OVERWRITE, "overwrite_page"),
+            self.field(shared.OVERWRITE, "overwrite_page"),
         )
         self.add(page, replace, name="page", empty="a temporary file", saves_as="report.html")
         self.add(QUALITY_REPORT["repeats"], self.field(QUALITY_REPORT["identifiers"]))

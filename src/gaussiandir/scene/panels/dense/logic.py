@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gaussiandir.commands.declaration import CLUSTER
+from gaussiandir.commands import shared
 from gaussiandir.dense.settings import DenseSettings, TrainingSettings
 from gaussiandir.errors import InputError
 from gaussiandir.results.report import ROLES
@@ -206,7 +206,7 @@ def _registration_arguments(selection: DenseSelection, folder: Path) -> dict[str
     arguments = _common_arguments(selection, DenseSettings) | _result_files(folder, selection.folder, selection)
     arguments |= {"model": model_argument(selection.model), "scheduler": selection.scheduler.strip()}
     if arguments["scheduler"]:
-        arguments |= {each.keyword: optional_path(getattr(selection, each.keyword)) for each in CLUSTER[1:]}
+        arguments |= {each.keyword: optional_path(getattr(selection, each.keyword)) for each in shared.CLUSTER[1:]}
     if not selection.from_disk:
         return arguments | write_inputs(displayed_inputs(selection.pair), folder)
     paths = {f"{role}_path": typed_path(getattr(selection, f"{role}_path")) for role in ROLES}

@@ -9,8 +9,9 @@ from typing import Any
 import qt
 import slicer
 
+from gaussiandir.commands import kinds, shared
 from gaussiandir.commands.batch.dense import DENSE_PATHS
-from gaussiandir.commands.declaration import CLUSTER, IMAGE, OVERWRITE, TEXT, VOXEL_SIZE, Option
+from gaussiandir.commands.declaration import Option
 from gaussiandir.commands.dense import DENSE_REGISTER, DENSE_TRAIN
 from gaussiandir.results.report import ROLES
 from gaussiandir.results.summary import training_rows
@@ -70,9 +71,9 @@ class _Inputs(_DenseSection):
         self._on_disk, form = widgets.subform(self.form)
         for role, option in zip(ROLES, DENSE_PATHS, strict=True):
             self.browse[role] = _volume_buttons(f"the {role} volume", self.chooser(option.keyword))
-            self.add(option.but(kind=TEXT), *self.browse[role], form=form)
-        self.add(VOXEL_SIZE, form=form, empty=_VOXEL_SIZE_HINT)
-        self.add(DENSE_REGISTER["out"], self.field(OVERWRITE))
+            self.add(option.but(kind=kinds.TEXT), *self.browse[role], form=form)
+        self.add(shared.VOXEL_SIZE, form=form, empty=_VOXEL_SIZE_HINT)
+        self.add(DENSE_REGISTER["out"], self.field(shared.OVERWRITE))
         self.add_model(DENSE_REGISTER["model"], SHIPPED_MODELS, self.form)
 
     def refresh(self) -> None:
@@ -119,8 +120,10 @@ class _Settings(Section[DenseLogic]):
         self.make_collapsible("Settings", collapsed=True)
         self.add_settings(DENSE_REGISTER, self.form)
         self.add(DENSE_REGISTER["memory"])
-        self.add(CLUSTER[0], empty="none: work on this computer")
-        self.credentials = {option.keyword: self.add(option, empty="as Dask is configured") for option in CLUSTER[1:]}
+        self.add(shared.CLUSTER[0], empty="none: work on this computer")
+        self.credentials = {
+            option.keyword: self.add(option, empty="as Dask is configured") for option in shared.CLUSTER[1:]
+        }
         self.outputs = self.add_output_boxes()
 
     def refresh(self) -> None:
@@ -178,14 +181,16 @@ class _Training(_DenseSection):
         self.sources = qt.QListWidget()
         self.sources.toolTip = DENSE_TRAIN["volumes"].help
         self.sources.setFixedHeight(_LIST_HEIGHT)
-        self.add_node = widgets.node_selector(IMAGE.nodes, "Add a volume of the scene.", self._add, "Add a volume")
+        self.add_node = widgets.node_selector(
+            kinds.IMAGE.nodes, "Add a volume of the scene.", self._add, "Add a volume"
+        )
         self.add_file, self.add_folder = _volume_buttons("a volume to train on", self._add)
         self.remove = widgets.button("Remove", "Take the marked volume, or the last, off the list.", self._remove)
         form.addRow(widgets.row(self.sources))
         form.addRow(widgets.row(self.add_node, self.add_file, self.add_folder, self.remove))
-        self.add(VOXEL_SIZE, form=form, empty=_VOXEL_SIZE_HINT)
+        self.add(shared.VOXEL_SIZE, form=form, empty=_VOXEL_SIZE_HINT)
         self.add_model(DENSE_TRAIN["fine_tune"].but(help="A model to fine-tune."), ("", *SHIPPED_MODELS), form)
-        self.add(DENSE_TRAIN["out"], self.field(OVERWRITE), form=form, saves_as="model.safetensors")
+        self.add(DENSE_TRAIN["out"], self.field(shared.OVERWRITE), form=form, saves_as="model.safetensors")
 
         self.settings = widgets.collapsible("Training settings", collapsed=True)
         _, settings_form = widgets.subform(widgets.form(self.settings))

@@ -7,7 +7,7 @@ from typing import Any
 import qt
 import slicer
 
-from gaussiandir.commands.declaration import OVERWRITE
+from gaussiandir.commands import shared
 from gaussiandir.commands.retina import RETINA_REGISTER
 from gaussiandir.results.report import ROLES
 from gaussiandir.scene.core.result import Node, SceneResult
@@ -47,7 +47,7 @@ class _Inputs(Section[RetinaLogic]):
             line = self.field(RETINA_REGISTER[name], empty="none: needs no download")
             self._rows[name] = widgets.label(f"{RETINA_REGISTER[name].label}:"), widgets.row(line, self.browse[name])
             self.form.addRow(*self._rows[name])
-        self.add(RETINA_REGISTER["out"], self.field(OVERWRITE), empty="optional")
+        self.add(RETINA_REGISTER["out"], self.field(shared.OVERWRITE), empty="optional")
 
     def refresh(self) -> None:
         super().refresh()

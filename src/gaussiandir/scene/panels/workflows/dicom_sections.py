@@ -6,7 +6,8 @@ from typing import Any
 
 import slicer
 
-from gaussiandir.commands.declaration import FILE, FOLDER, OVERWRITE, Option, both_roles
+from gaussiandir.commands import kinds, shared
+from gaussiandir.commands.declaration import Option, both_roles
 from gaussiandir.commands.dicom import CONTOURS, DOSE
 from gaussiandir.commands.registration import REGISTER
 from gaussiandir.errors import InputError
@@ -38,7 +39,7 @@ _WEIGHT_WIDTH = 50
 class ScansSection(WorkflowSection[WorkflowsLogic]):
     def build(self) -> None:
         self.make_collapsible("DICOM scans", collapsed=False)
-        for option in both_roles("{}_folder", FOLDER, "{} folder", "The {} scan's folder, as exported."):
+        for option in both_roles("{}_folder", kinds.FOLDER, "{} folder", "The {} scan's folder, as exported."):
             self.add(option)
         button = "List the series", "Look through both folders, at any depth."
         self.add_button(LISTING, button, self._check_folders, self._list, self._listed)
@@ -46,7 +47,7 @@ class ScansSection(WorkflowSection[WorkflowsLogic]):
             self.add(REGISTER[f"{role}_series"].but(help=f"The {role} scan."), texts=partial(self._series, role))
         self.add_preset("", with_purpose=True)
         tip = "Another system's registration of these two series, to use in place of ours."
-        self.add(Option("reg", FILE, "REG file", tip), empty="optional: another system's")
+        self.add(Option("reg", kinds.FILE, "REG file", tip), empty="optional: another system's")
         button = "Register", "Move or deform the moving scan to match the fixed one, and load both."
         self.add_button(REGISTERING, button, self._scans, self._register, self._registered)
         button = "Load both scans", "Load them, to place landmarks or to see what the REG file carries."
@@ -121,7 +122,7 @@ class RadiotherapySection(SubjectSection[WorkflowsLogic]):
     def build(self) -> None:
         self.make_collapsible("Export, contours and dose", collapsed=True)
         self.add_subject()
-        self.add(CONTOURS["out"].but(help="Gets the folders dicom, contours and dose."), self.field(OVERWRITE))
+        self.add(CONTOURS["out"].but(help="Gets the folders dicom, contours and dose."), self.field(shared.OVERWRITE))
         button = "Export the REG file and the warped series", "Write them into the folder dicom."
         self.add_button(EXPORTING, button, self._check, self._export, lambda done: self._wrote("dicom", done))
 

@@ -5,7 +5,9 @@ from typing import Any
 
 import slicer
 
-from gaussiandir.commands.declaration import FILE, FOLDER, OVERWRITE, Kind, Option
+from gaussiandir.commands import kinds, shared
+from gaussiandir.commands.declaration import Option
+from gaussiandir.commands.kinds import Kind
 from gaussiandir.commands.series import COHORT, SEQUENCE
 from gaussiandir.errors import InputError
 from gaussiandir.scene.core.result import Node
@@ -29,15 +31,17 @@ class SequenceSection(WorkflowSection[WorkflowsLogic]):
         self.make_collapsible("4DCT and cine MRI", collapsed=True)
         self.add(Option("sequence", Kind("", nodes=("vtkMRMLSequenceNode",)), "Sequence", "A sequence of volumes."))
         tip = "A folder that holds all phases, as DICOM or as numbered images. They are loaded afterwards."
-        self.add(SEQUENCE["phases"].but(kind=FOLDER, label="Or a folder", help=tip))
+        self.add(SEQUENCE["phases"].but(kind=kinds.FOLDER, label="Or a folder", help=tip))
         self._typed_reference = self.field(SEQUENCE["reference"], empty="its name or number; else the first")
         self.add(SEQUENCE["reference"], self._typed_reference, texts=self._phases)
         self.add_preset("sequence_", with_purpose=False)
         self.add(SEQUENCE["contours"])
         tip = "The reference phase's RTSTRUCT, in place of contours in the scene."
-        self.add(Option("contours_file", FILE, "Or an RTSTRUCT", tip), empty="optional")
+        self.add(Option("contours_file", kinds.FILE, "Or an RTSTRUCT", tip), empty="optional")
         self.add(SEQUENCE["points"])
-        self.add(SEQUENCE["out"], self.field(OVERWRITE, "overwrite_sequence"), name="sequence_out", empty="optional")
+        self.add(
+            SEQUENCE["out"], self.field(shared.OVERWRITE, "overwrite_sequence"), name="sequence_out", empty="optional"
+        )
         self.add(SEQUENCE["closed"])
         button = "Register the phases", "Register every phase to the reference."
         self.add_button(REGISTERING_PHASES, button, self._check, self._start, self._finish)

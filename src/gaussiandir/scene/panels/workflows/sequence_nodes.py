@@ -24,11 +24,12 @@ from gaussiandir.scene.core.node_files import (
     write_node,
     write_structures,
 )
-from gaussiandir.scene.core.nodes import LPS_TO_RAS, add_named, own_grid, remove_whole, vtk_points
+from gaussiandir.scene.core.nodes import LPS_TO_RAS, add_named, own_grid, remove_whole, transformed, vtk_points
 from gaussiandir.scene.core.outputs import colour_scale, csv_rows, published_volume, verdict_mark
 from gaussiandir.scene.core.result import CARRIED, Node
 from gaussiandir.scene.core.run import Outcome
 from gaussiandir.scene.core.worker import WorkerError
+from gaussiandir.scene.core.world import own_points
 from gaussiandir.scene.displays.colours import BOTTOM_LEFT, show_legend
 from gaussiandir.sequence.naming import folder_names
 
@@ -76,7 +77,8 @@ def write_sequence(sequence: Node, reference: str | None, contours: Any, points:
         if name == "contours":
             arguments[name] = write_structures(node, own_to_phases, folder / name)
         else:
-            arguments[name] = str(write_markups(node, own_to_phases, folder / "points.mrk.json", "points to follow"))
+            places = transformed(own_to_phases, own_points(node, "points to follow"))
+            arguments[name] = str(write_markups(node, places, folder / name))
     if sequence is not None:
         check_sequence(sequence)
         values, storage = index_values(sequence), slicer.vtkMRMLVolumeSequenceStorageNode()
