@@ -81,9 +81,9 @@ def setting_options(
     group: type[SettingGroup], names: Iterable[str] = (), heading: str = "settings"
 ) -> tuple[Option, ...]:
     """Their values stay text, which the group checks and converts."""
-    options = []
-    for name in names or definitions(group):
-        setting = definitions(group)[name]
+    options, defined = [], definitions(group)
+    for name in names or defined:
+        setting = defined[name]
         default = AUTOMATIC if setting.default is None else setting.default
         help = f"{setting.help} ({setting.unit + '; ' if setting.unit else ''}default {default})."
         metavar = "" if setting.choices else "N" if setting.kind is int else "X"

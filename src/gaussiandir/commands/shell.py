@@ -17,12 +17,13 @@ _SHORTHANDS = {"fast": ("effort", "fast"), "labels": ("content", "labels")}
 
 
 def main(arguments: Sequence[str] | None = None, commands: Mapping[str, Command] = COMMANDS) -> int:
+    words = sys.argv[1:] if arguments is None else arguments
     # A message may point to another command's flag, as one of `evaluate` does to the direction of a warp.
     options = (option for command in commands.values() for option in command.options.values())
     console = Console({option.keyword: option.flag for option in options if not option.positional})
 
     def work() -> int:
-        given = vars(shell_parser(commands).parse_args(arguments))
+        given = vars(shell_parser(commands, words).parse_args(words))
         command = commands[given.pop("command")]
         is_quiet = given.pop("quiet", False) if command.shows_progress else True
         with _progress_bar(console, is_quiet) as progress:
@@ -37,7 +38,8 @@ def run() -> NoReturn:
     run_process(main)
 
 
-def shell_parser(commands: Mapping[str, Command] = COMMANDS) -> argparse.ArgumentParser:
+def shell_parser(commands: Mapping[str, Command] = COMMANDS, words: Sequence[str] = ()) -> argparse.ArgumentParser:
+    """Only a command that is among the `words` gets its flags, as adding them all would slow every start."""
     parser = Parser(
         prog="gaussiandir", description="Deformable image registration. Research software, not a medical device."
     )
@@ -50,7 +52,8 @@ def shell_parser(commands: Mapping[str, Command] = COMMANDS) -> argparse.Argumen
             menus[family] = own.add_subparsers(required=True, metavar="COMMAND")
         own = menus[family].add_parser(name, help=command.help, description=command.help)
         own.set_defaults(command=command.name)
-        add_options(own, command)
+        if name in words:
+            add_options(own, command)
     return parser
 
 

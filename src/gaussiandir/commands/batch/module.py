@@ -69,17 +69,8 @@ class BatchModule:
         others = tuple(option for option in command.options.values() if option not in command.inputs + command.outputs)
         groups = Group("Inputs", command.help, inputs, "input"), Group("Outputs", "What to write.", outputs, "output")
         groups_used = tuple(group for group in (*groups, settings_group(others)) if group.options)
-        description = f"{command.help} {NOTICE}"
-        title = f"GaussianDIR {command.name}"
-        return cls(
-            command.batch_module,
-            title,
-            description,
-            "[OPTION ...]",
-            groups_used,
-            execute,
-            extra=lambda _: command.extra,
-        )
+        texts = f"GaussianDIR {command.name}", f"{command.help} {NOTICE}", "[OPTION ...]"
+        return cls(command.batch_module, *texts, groups_used, execute, extra=lambda _: command.extra)
 
     @cached_property
     def options(self) -> dict[str, Option]:
@@ -104,9 +95,8 @@ class BatchModule:
         for keyword, value in values.items():
             option = options[keyword]
             is_blank = option.kind.tag == "string" and not str(value).strip()
-            if not (
-                value is None or is_blank or value == (AS_PRESET if option.definition else option.choices and _UNSET)
-            ):
+            is_untouched = value == AS_PRESET if option.definition else option.choices and value == _UNSET
+            if not (value is None or is_blank or is_untouched):
                 given[keyword] = option.converted(value)
         inputs, outputs = (
             {
