@@ -77,7 +77,13 @@ WARP = Command(
             "What INPUT holds (default: as its header and values say).",
             choices=(*_TAKEN_FOR,),
         ),
-        Option("labels", kinds.SWITCH, "", "Short for --content labels: do not blend its values."),
+        Option(
+            "labels",
+            kinds.SWITCH,
+            "",
+            "Short for --content labels: do not blend its values.",
+            short_for=("content", "labels"),
+        ),
         Option("reference", kinds.IMAGE, "", "Write on this image's grid (default: that of the scan it goes to)."),
         Option(
             "fill", kinds.NUMBER, "", "The value from outside INPUT (default: its lowest; 0 for labels and vectors)."

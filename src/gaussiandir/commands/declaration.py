@@ -37,6 +37,7 @@ class Option:
     group: str = ""  # its heading in --help
     own_flag: str = ""
     own_parameter: str = ""
+    short_for: tuple[str, str] | None = None  # another option's keyword and value, in the shell only
     definition: Definition | None = None  # of a setting
 
     @property

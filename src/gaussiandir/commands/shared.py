@@ -33,7 +33,7 @@ SETTINGS_FILE = Option(
     "TOML, JSON or an earlier report.json. It overrides the preset, and single settings override both.",
     own_parameter="settingsFile",
 )
-FAST = Option("fast", kinds.SWITCH, "Fast", "Short for --effort fast.")
+FAST = Option("fast", kinds.SWITCH, "", "Short for --effort fast.", short_for=("effort", "fast"))
 LANDMARKS = both_roles(
     "{}_points", kinds.POINTS, "{} points", "Landmarks in the {} image. The two lists pair up by row."
 )

@@ -13,8 +13,6 @@ from gaussiandir.commands.declaration import Command, Option
 from gaussiandir.progress import ProgressCallback
 from gaussiandir.version import __version__
 
-_SHORTHANDS = {"fast": ("effort", "fast"), "labels": ("content", "labels")}
-
 
 def main(arguments: Sequence[str] | None = None, commands: Mapping[str, Command] = COMMANDS) -> int:
     words = sys.argv[1:] if arguments is None else arguments
@@ -79,7 +77,7 @@ def add_options(parser: argparse.ArgumentParser, command: Command) -> None:
 
 def _how_to_parse(option: Option) -> dict[str, Any]:
     if option.kind is kinds.SWITCH:
-        keyword, value = _SHORTHANDS.get(option.keyword, (option.keyword, not option.default))
+        keyword, value = option.short_for or (option.keyword, not option.default)
         return {"dest": keyword, "nargs": 0, "const": value}
     names = tuple(option.placeholder.split())
     how = {"type": option.kind.parse, "metavar": names if len(names) > 1 else names[0], "nargs": option.count}

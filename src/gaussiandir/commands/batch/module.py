@@ -176,7 +176,7 @@ class _OneLineConsole(Console):
 
 
 def flagged(*options: Option) -> tuple[Option, ...]:
-    return tuple(option.but(positional=False) for option in options)
+    return tuple(option.but(positional=False) for option in options if not option.short_for)
 
 
 def settings_group(options: Iterable[Option], *, has_presets: bool = False) -> Group:

@@ -8,13 +8,12 @@ from gaussiandir.commands.batch.gaussian import OUTPUT_VOLUMES
 from gaussiandir.errors import InputError
 from gaussiandir.results.report import ROLES
 from gaussiandir.scene.core.choices import Selection
-from gaussiandir.scene.core.nodes import add_named, is_in_scene, is_under
+from gaussiandir.scene.core.nodes import is_in_scene, is_under
 from gaussiandir.scene.core.result import VERSION, Node, SceneResult
 from gaussiandir.scene.core.worker import check_worker_loaded
 from gaussiandir.settings import Settings
 
 POINT_LIST = "vtkMRMLMarkupsFiducialNode"
-_GUIDANCE_COLOURS = {"fixed": (1.0, 0.85, 0.1), "moving": (0.2, 0.85, 1.0)}
 
 
 def check_selection(selection: Selection, *, refining: bool = False) -> Settings:
@@ -24,7 +23,7 @@ def check_selection(selection: Selection, *, refining: bool = False) -> Settings
     _check_mask(selection.moving_mask, selection.moving_segment, "moving")
     if not refining:
         _check_initial_transform(selection)
-    check_pairs(selection)
+    _check_pairs(selection)
     check_outputs(selection.outputs)
     settings = Settings().updated(selection.settings)
     check_worker_loaded()
@@ -111,15 +110,6 @@ def _check_initial_transform(selection: Selection) -> None:
         )
 
 
-def add_guidance_list(role: str, volume: Node) -> Node:
-    points = add_named(POINT_LIST, f"{volume.GetName()} guidance")
-    points.SetControlPointLabelFormat(f"{role[0].upper()}%d")
-    points.CreateDefaultDisplayNodes()
-    points.GetDisplayNode().SetColor(_GUIDANCE_COLOURS[role])
-    points.GetDisplayNode().SetSelectedColor(_GUIDANCE_COLOURS[role])
-    return points
-
-
 def placed_rows(points: Node) -> list[int]:
     """Without the point that follows the mouse while the user is placing one."""
     rows = range(points.GetNumberOfControlPoints() if points is not None and points.IsA(POINT_LIST) else 0)
@@ -149,7 +139,7 @@ def check_lists(selection: Selection) -> None:
             )
 
 
-def check_pairs(selection: Selection) -> None:
+def _check_pairs(selection: Selection) -> None:
     check_lists(selection)
     for points in (selection.fixed_guidance, selection.moving_guidance):
         for row in range(0 if points is None else points.GetNumberOfControlPoints()):

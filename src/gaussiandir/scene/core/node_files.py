@@ -44,7 +44,7 @@ def displayed_inputs(selection: Selection, refined: SceneResult | None = None) -
         if (mask := getattr(selection, f"{role}_mask")) is not None:
             inputs[f"{role}_mask"] = displayed_mask(mask, place(mask), getattr(selection, f"{role}_segment"), role)
         volume, points = getattr(selection, role), getattr(selection, f"{role}_guidance")
-        inputs[role] = placed_copy(volume, place(volume), slicer.vtkMRMLScalarVolumeNode())
+        inputs[role] = _placed_copy(volume, place(volume), slicer.vtkMRMLScalarVolumeNode())
         if placed_rows(points):
             inputs[f"{role}_guidance"] = _displayed_points(points, place(points))
     if refined is not None:
@@ -58,7 +58,7 @@ def displayed_inputs(selection: Selection, refined: SceneResult | None = None) -
 def displayed_volume(volume: Node) -> Node:
     has_colours = volume.GetImageData().GetNumberOfScalarComponents() > 1
     copy = slicer.vtkMRMLVectorVolumeNode() if has_colours else slicer.vtkMRMLScalarVolumeNode()
-    return placed_copy(volume, to_world(volume), copy)
+    return _placed_copy(volume, to_world(volume), copy)
 
 
 def _displayed_points(points: Node, own_to_world: vtk.vtkGeneralTransform) -> Node:
@@ -69,7 +69,7 @@ def _displayed_points(points: Node, own_to_world: vtk.vtkGeneralTransform) -> No
     return copy
 
 
-def placed_copy(volume: Node, own_to_world: vtk.vtkGeneralTransform, copy: Node) -> Node:
+def _placed_copy(volume: Node, own_to_world: vtk.vtkGeneralTransform, copy: Node) -> Node:
     """A linear parent changes only the geometry, and the voxels are shared; any other resamples them.
 
     A node's own `ApplyTransform` will not do: it crops the volume to the place where it was.
@@ -92,7 +92,7 @@ def placed_copy(volume: Node, own_to_world: vtk.vtkGeneralTransform, copy: Node)
 def displayed_mask(mask: Node, own_to_world: vtk.vtkGeneralTransform, segment: str, role: str) -> Node:
     is_segmentation = mask.IsA("vtkMRMLSegmentationNode")
     labels = _segment_as_labels(mask, segment_id(mask, segment, role), role) if is_segmentation else mask
-    copy = placed_copy(labels, own_to_world, slicer.vtkMRMLLabelMapVolumeNode())
+    copy = _placed_copy(labels, own_to_world, slicer.vtkMRMLLabelMapVolumeNode())
     if not (slicer.util.arrayFromVolume(copy) > 0).any():
         raise empty_mask(role)
     return copy
@@ -187,7 +187,7 @@ def write_as_displayed(node: Node, stem: Path) -> Path:
 def write_volume(volume: Node, own_to_world: vtk.vtkGeneralTransform, path: Path) -> Path:
     from gaussiandir.io.images.image_files import write_image  # Slicer starts without SimpleITK.
 
-    shown = placed_copy(volume, own_to_world, slicer.vtkMRMLScalarVolumeNode())
+    shown = _placed_copy(volume, own_to_world, slicer.vtkMRMLScalarVolumeNode())
     write_image(Volume(slicer.util.arrayFromVolume(shown), in_ras(own_grid(shown))), path)  # RAS to LPS is that flip
     return path
 

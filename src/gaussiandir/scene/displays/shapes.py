@@ -67,10 +67,10 @@ def show_near_slices(group: NodeGroup, role: str, reach: float) -> None:
         display.SetScalarRangeFlag(display.UseManualScalarRange)
         display.SetScalarRange(-reach, reach)
         display.SetVisibility2D(True)
-    restore_slab(group.get(role))
+    _restore_slab(group.get(role))
 
 
-def restore_slab(model: Node) -> None:
+def _restore_slab(model: Node) -> None:
     """Views take the slab's thickness from its table's range, which a saved scene forgets; the display keeps a copy."""
     display = model.GetDisplayNode()
     if display is not None and (table := display.GetDistanceEncodedProjectionColorNode()) is not None:
@@ -89,7 +89,7 @@ def _restore() -> None:
         model for model in slicer.util.getNodesByClass("vtkMRMLModelNode") if model.GetAttribute(DISPLAY_ATTRIBUTE)
     ]
     for model in models:
-        restore_slab(model)
+        _restore_slab(model)
     if models:
         # A slice view draws loaded models and arrows only once its slice next changes.
         for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):

@@ -41,18 +41,18 @@ def show_comparison(group: NodeGroup, result: SceneResult, mode: str) -> None:
 
 
 def _moving(group: NodeGroup, result: SceneResult, mode: str) -> Node:
-    if mode == "after" and has_warped(result):
+    if mode == "after" and _has_warped(result):
         return result.warped
     moving = needed_volume(result.moving, "moving")
     if is_carried(moving, result) == (mode == "after"):
         return moving
     grid = fixed_grid(result)
     voxels = np.array(resliced(moving, grid, result, registered=mode == "after"))
-    return show_volume(group, mode, voxels, grid, _window(moving, voxels))
+    return _show_volume(group, mode, voxels, grid, _window(moving, voxels))
 
 
 def _mixed(group: NodeGroup, result: SceneResult, mode: str) -> Node:
-    grid, fixed, warped = aligned_pair(result)
+    grid, fixed, warped = _aligned_pair(result)
     window = _window(result.fixed, fixed)
     # Alike intensities share a window, or equal tissue would look different. Other contrasts keep their own.
     other = window if _alike(fixed, warped) else _window(result.moving or result.warped, warped)
@@ -68,19 +68,19 @@ def _mixed(group: NodeGroup, result: SceneResult, mode: str) -> Node:
         mixed = np.where(_odd_tiles(grid)[..., None], second.reshape(*grid.shape, -1), first.reshape(*grid.shape, -1))
     else:
         mixed = np.where(_odd_tiles(grid), second, first)
-    return show_volume(group, mode, mixed, grid, (0, 255))
+    return _show_volume(group, mode, mixed, grid, (0, 255))
 
 
 def _window(volume: Node, voxels: np.ndarray) -> Window:
     display = volume.GetDisplayNode()
     if display is not None and display.IsA("vtkMRMLScalarVolumeDisplayNode") and display.GetWindow() > 0:
         return display.GetWindowLevelMin(), display.GetWindowLevelMax()
-    low, high = np.percentile(finite_sample(voxels), [0.1, 99.9])
+    low, high = np.percentile(_finite_sample(voxels), [0.1, 99.9])
     return low, high if high > low else low + 1
 
 
 def _alike(first: np.ndarray, second: np.ndarray) -> bool:
-    ours, theirs = (np.percentile(finite_sample(each), [1, 99]) for each in (first, second))
+    ours, theirs = (np.percentile(_finite_sample(each), [1, 99]) for each in (first, second))
     return bool(np.abs(ours - theirs).max() <= 0.25 * np.ptp(ours))
 
 
@@ -104,25 +104,25 @@ def _odd_tiles(grid: Grid) -> np.ndarray:
 
 
 def show_intensity_error(group: NodeGroup, result: SceneResult) -> None:
-    grid, fixed, warped = aligned_pair(result)
+    grid, fixed, warped = _aligned_pair(result)
     errors = np.subtract(fixed, warped, dtype=np.float32)
     np.abs(errors, out=errors)
-    low, high = np.percentile(finite_sample(fixed), [0.5, 99.5])
-    volume = show_volume(group, "intensity error", errors, grid, (0, legend_top(_FULL_SCALE * (high - low) or 1)))
+    low, high = np.percentile(_finite_sample(fixed), [0.5, 99.5])
+    volume = _show_volume(group, "intensity error", errors, grid, (0, legend_top(_FULL_SCALE * (high - low) or 1)))
     table = colour_table(group, "intensity error", ramp(_ERROR_COLOURS))
     volume.GetDisplayNode().SetAndObserveColorNodeID(table.GetID())
     views.set_layers(group.scene, result.fixed, volume, _ERROR_OPACITY)
     show_legend(volume, "Intensity error", BOTTOM_LEFT)
 
 
-def has_warped(result: SceneResult) -> bool:
+def _has_warped(result: SceneResult) -> bool:
     return result.warped is not None and result.warped.GetImageData() is not None
 
 
-def aligned_pair(result: SceneResult) -> tuple[Grid, np.ndarray, np.ndarray]:
+def _aligned_pair(result: SceneResult) -> tuple[Grid, np.ndarray, np.ndarray]:
     """The fixed grid as displayed, with the fixed and the warped voxels on it. The arrays may be the users' own."""
     grid = fixed_grid(result)
-    if has_warped(result):
+    if _has_warped(result):
         warped = resliced(result.warped, grid, result)
     else:
         warped = resliced(needed_volume(result.moving, "moving"), grid, result, registered=True)
@@ -139,7 +139,7 @@ def resliced(volume: Node, grid: Grid, result: SceneResult, *, registered: bool 
     return _array(resampled(volume, grid, *steps, to_world.GetInverse()))
 
 
-def finite_sample(array: np.ndarray) -> np.ndarray:
+def _finite_sample(array: np.ndarray) -> np.ndarray:
     """Enough of the voxels to take percentiles from."""
     step = max(1, round((array.size / 100_000) ** (1 / 3)))
     sample = array[::step, ::step, ::step].astype(float)
@@ -147,7 +147,7 @@ def finite_sample(array: np.ndarray) -> np.ndarray:
     return sample if sample.size else np.zeros(1)
 
 
-def show_volume(group: NodeGroup, role: str, array: np.ndarray, grid: Grid, window: tuple[float, float]) -> Node:
+def _show_volume(group: NodeGroup, role: str, array: np.ndarray, grid: Grid, window: tuple[float, float]) -> Node:
     """A grey volume, or a colour one if the array has a fourth axis. The node takes over the array."""
     is_colour = array.ndim == 4
     volume = group.ensure(role, "vtkMRMLVectorVolumeNode" if is_colour else "vtkMRMLScalarVolumeNode", role)

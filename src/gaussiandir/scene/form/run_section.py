@@ -9,7 +9,7 @@ import qt
 import slicer
 
 from gaussiandir.commands import kinds
-from gaussiandir.commands.declaration import Command
+from gaussiandir.commands.declaration import Command, Option
 from gaussiandir.errors import Cancelled, InputError
 from gaussiandir.scene.core.choices import Choices, whole_path
 from gaussiandir.scene.core.logic import ModuleLogic
@@ -185,14 +185,7 @@ class CommandSection(JobSection[ModuleLogic]):
         outputs = (each.but(kind=kinds.FILE) if each.kind.nodes else each for each in command.outputs)
         self._options = [each for each in (*command.inputs, *outputs) if each.label]
         values: list[Any] = [("settings", Any, field(default_factory=dict))]
-        for each in self._options:
-            values.append(
-                (
-                    each.keyword,
-                    Any,
-                    None if each.kind.nodes else bool(each.default) if each.kind is kinds.SWITCH else "",
-                )
-            )
+        values += [(each.keyword, Any, _untouched(each)) for each in self._options]
         own = {"KEY": command.name, "NODES": tuple(each.keyword for each in self._options if each.kind.nodes)}
         self.choices_type = make_dataclass("CommandChoices", values, bases=(Choices,), namespace=own, frozen=True)
         super().__init__(logic, refresh_panel)
@@ -226,3 +219,7 @@ class CommandSection(JobSection[ModuleLogic]):
         if "overwrite" in self.fields:
             self.select(overwrite=False)  # Consent to replace is for one run.
         self.say(["\n".join(outcome.report["lines"])], outcome.report)
+
+
+def _untouched(option: Option) -> object:
+    return None if option.kind.nodes else bool(option.default) if option.kind is kinds.SWITCH else ""

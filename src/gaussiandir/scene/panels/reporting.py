@@ -46,7 +46,7 @@ class RegFile:
 Registration = SceneResult | RegFile
 
 
-def dicom_origin(volume: Node) -> dict[str, Any] | None:
+def _dicom_origin(volume: Node) -> dict[str, Any] | None:
     """Where a volume's DICOM files are, whether this extension loaded it or Slicer's DICOM module did."""
     if source := volume.GetAttribute(SERIES):
         return {"source": source}
@@ -109,7 +109,7 @@ def written_subject(registration: Registration, folder: Path, masks: dict[str, P
     for role, path in (masks or {}).items():
         report[role]["mask"] = str(path)
     (folder / REPORT).write_text(json.dumps(report), encoding="utf-8")
-    return {role: dicom_origin(getattr(result, role)) for role in ROLES}
+    return {role: _dicom_origin(getattr(result, role)) for role in ROLES}
 
 
 def options_beside_scans(command: Command) -> dict[str, Option]:

@@ -11,7 +11,7 @@ from gaussiandir.io.result_members import GAUSSIANS
 from gaussiandir.io.settings_file import FORMAT_VERSION
 from gaussiandir.results.report import ROLES
 from gaussiandir.scene.core.checks import (
-    add_guidance_list,
+    POINT_LIST,
     check_lists,
     check_refinable,
     check_selection,
@@ -21,7 +21,7 @@ from gaussiandir.scene.core.checks import (
 from gaussiandir.scene.core.choices import Selection
 from gaussiandir.scene.core.logic import FIXED_POINTS, MOVING_POINTS
 from gaussiandir.scene.core.node_files import displayed_inputs, write_inputs
-from gaussiandir.scene.core.nodes import is_in_scene
+from gaussiandir.scene.core.nodes import add_named, is_in_scene
 from gaussiandir.scene.core.outputs import output_files, publish, read_result
 from gaussiandir.scene.core.presets import Presets
 from gaussiandir.scene.core.result import Node, SceneResult, checksums_of
@@ -30,6 +30,8 @@ from gaussiandir.scene.core.sample_data import PhantomNodes, add_phantom
 from gaussiandir.scene.core.worker import REGISTRATION
 from gaussiandir.scene.panels.reporting import ReportingLogic
 from gaussiandir.settings import preset_names
+
+_GUIDANCE_COLOURS = {"fixed": (1.0, 0.85, 0.1), "moving": (0.2, 0.85, 1.0)}
 
 
 class RegistrationLogic(ReportingLogic):
@@ -106,7 +108,7 @@ class RegistrationLogic(ReportingLogic):
         check_lists(selection)
         for role in ROLES:
             if getattr(selection, f"{role}_guidance") is None:
-                self.select(**{f"{role}_guidance": add_guidance_list(role, getattr(selection, role))})
+                self.select(**{f"{role}_guidance": _add_guidance_list(role, getattr(selection, role))})
         return self.selection.fixed_guidance, self.selection.moving_guidance
 
     def remove_last_pair(self) -> None:
@@ -162,3 +164,12 @@ class RegistrationLogic(ReportingLogic):
 
         needed = selection.nodes | ({} if refined is None else {"result to refine": refined.transform})
         return self.launch(REGISTRATION, prepare, collect, adopt, needed)
+
+
+def _add_guidance_list(role: str, volume: Node) -> Node:
+    points = add_named(POINT_LIST, f"{volume.GetName()} guidance")
+    points.SetControlPointLabelFormat(f"{role[0].upper()}%d")
+    points.CreateDefaultDisplayNodes()
+    points.GetDisplayNode().SetColor(_GUIDANCE_COLOURS[role])
+    points.GetDisplayNode().SetSelectedColor(_GUIDANCE_COLOURS[role])
+    return points

@@ -51,7 +51,7 @@ def check_photographs(selection: RetinaSelection) -> RetinaSettings:
     if missing := [role for role in selection.NODES if getattr(selection, role) is None]:
         raise InputError(f"Choose a {' and a '.join(missing)} photograph.")
     for role in selection.NODES:
-        check_photograph(getattr(selection, role), role)
+        _check_photograph(getattr(selection, role), role)
     if selection.fixed is selection.moving:
         raise InputError("The fixed and the moving photograph are the same. Choose two different photographs.")
     settings = RetinaSettings(method=selection.method).updated(selection.settings)
@@ -59,7 +59,7 @@ def check_photographs(selection: RetinaSelection) -> RetinaSettings:
     return settings
 
 
-def check_photograph(node: Node, role: str) -> None:
+def _check_photograph(node: Node, role: str) -> None:
     check_in_scene(node, f"{role} photograph")
     image = node.GetImageData() if node.IsA("vtkMRMLScalarVolumeNode") and has_voxels(node) else None
     if image is None or image.GetPointData().GetScalars() is None or image.GetNumberOfScalarComponents() > 4:

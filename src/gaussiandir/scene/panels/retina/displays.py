@@ -45,7 +45,7 @@ class PhotographsResult(SceneResult):
         return own_grid(volume).world_to_index(transformed(placement(volume, self).GetInverse(), points))[:, :0:-1]
 
 
-def show_matches(group: NodeGroup, result: PhotographsResult) -> None:
+def _show_matches(group: NodeGroup, result: PhotographsResult) -> None:
     """A cross for each fixed point, and a dot for its partner, which lies in its centre if the result fits."""
     fixed, moving = result.matched_points("fixed"), result.matched_points("moving")
     chosen = np.linspace(0, len(fixed) - 1, min(len(fixed), MOST_MATCHES)).round().astype(int)
@@ -80,7 +80,7 @@ class RetinaDisplays(Displays):
     def set_matches(self, visible: bool) -> None:
         with self._switching(MATCHES, visible) as group:
             if visible:
-                show_matches(group, PhotographsResult(self._result().transform))
+                _show_matches(group, PhotographsResult(self._result().transform))
 
     def compare(self, mode: str) -> None:
         """Show "before", "after", "checkerboard" or "flicker". The last has the layers of "after", for `flick`."""

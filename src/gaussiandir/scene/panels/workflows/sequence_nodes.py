@@ -42,12 +42,12 @@ def index_values(sequence: Node) -> list[str]:
     return [sequence.GetNthIndexValue(item) for item in range(sequence.GetNumberOfDataNodes())]
 
 
-def browser_of(sequence: Node) -> Node:
+def _browser_of(sequence: Node) -> Node:
     return slicer.modules.sequences.logic().GetFirstBrowserNodeForSequenceNode(sequence)
 
 
 def display_parent(sequence: Node) -> Node:
-    browser = sequence and browser_of(sequence)
+    browser = sequence and _browser_of(sequence)
     return _parent(proxy) if (proxy := browser and browser.GetProxyNode(sequence)) else None
 
 
@@ -115,7 +115,7 @@ def publish_sequence(summary: dict[str, Any], out: Path, phases: Node, job_folde
     if phases.GetNumberOfDataNodes() != len(names):
         raise WorkerError("The sequence gained or lost phases while it was registered. Register it again.")
     parent, mark, stem = display_parent(phases), verdict_mark(summary["status"]), phases.GetName()
-    if (browser := browser_of(phases)) is None:
+    if (browser := _browser_of(phases)) is None:
         browser = add_named("vtkMRMLSequenceBrowserNode", f"{stem} browser")
         browser.SetAndObserveMasterSequenceNodeID(phases.GetID())
 
