@@ -1,6 +1,7 @@
 """Guidance points and refinement, in the panel and the logic class."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -161,7 +162,7 @@ def test_a_cancelled_or_refused_refinement_changes_nothing(desktop, replaying_wo
     run = logic.start_refining(*lists)
     desktop.wait_until(lambda: run.stage == "Thinking")
     copies = set(slicer.util.getNodesByClass("vtkMRMLMarkupsNode")) - set(lists)
-    assert [each.GetDisplayVisibility() for each in copies] == [0, 0]
+    assert not copies and len(list(Path(slicer.app.temporaryPath).glob("*/*_guidance.mrk.json"))) == 2
     run.cancel()
     with pytest.raises(Cancelled):
         run.wait()
