@@ -15,7 +15,6 @@ from gaussiandir.geometry.transform import Transform
 from gaussiandir.io.images.itk import image_of
 from gaussiandir.results.landmarks import landmark_error, snap_to_voxels
 from gaussiandir.results.overlap import label_overlap
-from gaussiandir.results.result import geometry_of
 from gaussiandir.results.warp import warped_volume
 from gaussiandir.settings import Settings
 
@@ -78,7 +77,7 @@ class Bench:
                 transform, count = randomly_pruned(result, share)
                 jacobian = jacobian_summary(jacobian_determinants(transform, pair.fixed.grid))
             else:
-                transform, count = geometry_of(result).fixed_to_moving, result.report["gaussians"]
+                transform, count = result.mapping.whole(), result.report["gaussians"]
                 jacobian = result.report["jacobian"]
             size = {"Gaussians": count, "parameters": count * parameters_of_one(settings)}
             folded = {FOLDED: float(jacobian["folded_percent"])}

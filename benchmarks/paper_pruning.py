@@ -10,7 +10,6 @@ from gaussiandir.gaussian.plan import Plan
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.geometry.unfold import covering_lattice, unfolded
-from gaussiandir.results.result import geometry_of
 
 
 def randomly_pruned(result: Result, share: float) -> tuple[Transform, int]:
@@ -27,7 +26,7 @@ def randomly_pruned(result: Result, share: float) -> tuple[Transform, int]:
     gaussians = Gaussians.of(
         fitted.centres[kept] @ to_frame.T, fitted.widths[kept], fitted.translations[kept] @ to_frame.T
     )
-    nodes = covering_lattice(geometry_of(result).fixed, settings.field_spacing)
+    nodes = covering_lattice(result.mapping.grid, settings.field_spacing)
     step = np.diag(to_frame @ nodes.axes)
     field = GaussianField(gaussians, settings.neighbours, NumbaBackend())
     motion = field.on_lattice(to_frame @ nodes.origin, step, np.ones(nodes.shape, bool)) / step.astype(np.float32)

@@ -9,6 +9,7 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
+from gaussiandir.photograph import Photograph, View, flattened
 from gaussiandir.retina.pipelines.geoformer.network import (
     COARSE_STRIDE,
     FINE_STRIDE,
@@ -20,7 +21,6 @@ from gaussiandir.retina.pipelines.geoformer.network import (
     window_offsets,
 )
 from gaussiandir.retina.pipelines.models import Homography
-from gaussiandir.retina.pipelines.photograph import Photograph, View, flattened
 
 _RADIUS = 0.4925 * WORKING_SIZE
 _PIXELS = np.stack(np.meshgrid(*[np.arange(WORKING_SIZE, dtype=np.float32) - WORKING_SIZE // 2] * 2), axis=-1)

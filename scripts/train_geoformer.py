@@ -14,8 +14,8 @@ from geoformer_training import training_steps
 from gaussiandir.io.atomic import whole_file
 from gaussiandir.io.images.photographs import read_photograph
 from gaussiandir.phantoms.fundus import phantom
+from gaussiandir.photograph import Photograph
 from gaussiandir.retina.pipelines.geoformer.network import WORKING_SIZE, GeoFormer, encoded
-from gaussiandir.retina.pipelines.photograph import Photograph
 
 STEPS, SAVE_EVERY, SEED = 1000, 100, 0
 # DRIVE's 37 to 40 are held out, and so are the generated eyes that tests use.

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from gaussiandir.photograph import Photograph, View
 from gaussiandir.retina.pipelines.eyeliner.segmentation import SIZE, VesselNet, network_input, segment
-from gaussiandir.retina.pipelines.photograph import Photograph, View
 
 _PATCH, _BATCH = 128, 4
 _STEPS_PER_NEW_VIEW = 5

@@ -148,7 +148,7 @@ def test_damaged_work_and_an_interrupted_publication_are_repeated(tmp_path, pair
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("gaussiandir.results.large.result.move_result", take_the_field_and_stop)
+        patch.setattr("gaussiandir.dense.finish.move_result", take_the_field_and_stop)
         run()
     residual = next(tmp_path.glob(".unfinished/residual-*/0/0/0/0"))
     residual.write_bytes(residual.read_bytes()[:200].ljust(residual.stat().st_size, b"\0"))

@@ -21,7 +21,7 @@ from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.dicom.series import open_series
 from gaussiandir.io.images.itk import image_of
 from gaussiandir.results.dicom.export import save_with_dicom
-from gaussiandir.results.registered_scans import signature_of
+from gaussiandir.results.report import signature_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::gaussiandir.RegistrationWarning")
 

@@ -3,7 +3,7 @@ import pytest
 from support import oblique_grid
 
 from gaussiandir.geometry.grid import Volume
-from gaussiandir.quality.consistency import worst_places
+from gaussiandir.quality.region import worst_places
 from gaussiandir.results.pictures.planes import planes_through
 
 

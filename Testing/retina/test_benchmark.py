@@ -15,10 +15,10 @@ from gaussiandir.cli.main import main
 from gaussiandir.errors import Cancelled, InputError
 from gaussiandir.io import atomic
 from gaussiandir.phantoms.fundus import phantom_pair
+from gaussiandir.photograph import Matches, Photograph
 from gaussiandir.retina.benchmark import files, run
 from gaussiandir.retina.benchmark.run import overlap_ncc
-from gaussiandir.retina.pipelines.alignment import Alignment, Matches
-from gaussiandir.retina.pipelines.photograph import Photograph
+from gaussiandir.retina.pipelines.alignment import Alignment
 
 PAIR = phantom_pair(1, 384)
 HEADER = "name,fixed,moving,fixed_points,moving_points,class\n"

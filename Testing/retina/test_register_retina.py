@@ -192,7 +192,7 @@ def test_a_loaded_result_saves_the_same_and_inverts(eye, made, run):
     assert set(contents("again")) == MEMBERS - {"checkerboard.png", "mosaic.png", "matches.png"}
     inverse = gaussiandir.load("again")
     np.testing.assert_allclose(inverse.fixed_to_moving(eye.moving_points), eye.fixed_points, atol=2)
-    np.testing.assert_allclose(inverse.matches.fixed, made[1].matches.moving, atol=1e-3)
+    np.testing.assert_allclose(inverse.medium.matches.fixed, made[1].medium.matches.moving, atol=1e-3)
     assert inverse.warped.GetSize() == (490, 512)
 
 

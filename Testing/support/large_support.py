@@ -6,6 +6,7 @@ from stack_support import run_here
 from support import oblique_grid
 
 from gaussiandir.cluster.pyramid import fill_levels
+from gaussiandir.dense.finish import publish, write_preview
 from gaussiandir.geometry.blocks import whole
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.transform import Transform, apply
@@ -13,7 +14,6 @@ from gaussiandir.io.images.itk import image_of
 from gaussiandir.io.images.ome_zarr_writer import create_multiscale
 from gaussiandir.io.result_members import DIFFERENCE, FIELD, LARGE_WARPED, OVERLAY
 from gaussiandir.progress import Progress
-from gaussiandir.results.large.result import publish, write_preview
 from gaussiandir.results.report import describe_grid
 from gaussiandir.results.result import Result
 

@@ -20,7 +20,6 @@ from gaussiandir.geometry.unfold import unfolded
 from gaussiandir.io.images.image_files import read_image
 from gaussiandir.io.images.itk import volume_of
 from gaussiandir.results.report import describe_grid
-from gaussiandir.results.result import geometry_of
 
 GRID = oblique_grid((8, 14, 17), (3.0, 2.0, 1.6))
 MOVING_GRID = oblique_grid((9, 16, 15), (2.8, 1.9, 2.1), (-8, 12, 3))
@@ -132,7 +131,7 @@ def test_a_real_matrix_is_written_as_it_was_read(tmp_path):
     folder = unpacked("ihe-fusion")
     scans, theirs = {"fixed": folder / "CT", "moving": folder / "MR"}, folder / "REG/REG2CTMR.dcm"
     loaded = gaussiandir.load(theirs, **scans)
-    result = gaussiandir.Result(geometry_of(loaded).fixed_to_moving, loaded.report | {"method": "gaussian"}, None, None)
+    result = gaussiandir.Result(loaded.mapping.whole(), loaded.report | {"method": "gaussian"}, None, None)
     gaussiandir.export_dicom(result, tmp_path / "out", **scans)
     ours, expected = (
         {

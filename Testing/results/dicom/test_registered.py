@@ -17,7 +17,7 @@ from gaussiandir.cli.main import main
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.io.images.image_files import read_image
 from gaussiandir.quality.description import without_patient
-from gaussiandir.results.result import Result, geometry_of
+from gaussiandir.results.result import Result
 from gaussiandir.results.warp import warped_volume
 
 GRID = oblique_grid((6, 14, 16), (3.0, 2.0, 1.8))
@@ -79,7 +79,7 @@ def test_a_tilted_scans_warped_image_lies_where_itk_finds_it_and_passes_the_repo
     moving = write_series(Volume(ramp(wide.points()), wide), tmp_path / "moving")
     still = shifted_result(tilted, wide, STILL)
     still.report["fixed"]["path"], still.report["moving"]["path"] = str(scan(tmp_path / "fixed", tilted)), str(moving)
-    transform = geometry_of(still).fixed_to_moving
+    transform = still.mapping.whole()
     warped = warped_volume(read_image(moving, "image"), tilted, transform)
     Result(transform, still.report, None, lambda: warped).save("result")
     saved, points = sitk.ReadImage("result/warped.nii.gz"), tilted.points()[:, 1:-1, 1:-1].reshape(-1, 3)

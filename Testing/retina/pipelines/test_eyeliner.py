@@ -10,10 +10,10 @@ from vessel_training import augmented
 
 from gaussiandir.errors import Cancelled, InputError, NoReliableMatch
 from gaussiandir.phantoms.fundus import phantom, phantom_pair
+from gaussiandir.photograph import Photograph
 from gaussiandir.progress import Progress
 from gaussiandir.retina.pipelines.alignment import Choice, load_pipeline
 from gaussiandir.retina.pipelines.eyeliner.segmentation import SHIPPED, VesselNet, encoded_network, read_network
-from gaussiandir.retina.pipelines.photograph import Photograph
 from gaussiandir.retina.settings import RetinaSettings
 
 

@@ -5,11 +5,11 @@ import torch
 import transformers
 
 from gaussiandir.errors import InputError
+from gaussiandir.photograph import Photograph
 from gaussiandir.progress import Progress
 from gaussiandir.retina.pipelines.alignment import Choice, load_pipeline
 from gaussiandir.retina.pipelines.eyeliner import lightglue, pipeline
 from gaussiandir.retina.pipelines.eyeliner.segmentation import Segmentation
-from gaussiandir.retina.pipelines.photograph import Photograph
 from gaussiandir.retina.settings import RetinaSettings
 
 # A whole number of SuperPoint's cells, so that even random weights find the same points again.

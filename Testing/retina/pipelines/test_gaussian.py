@@ -8,11 +8,11 @@ from support import real_data
 
 from gaussiandir import NoReliableMatch, register_retina
 from gaussiandir.phantoms.fundus import phantom, phantom_pair
+from gaussiandir.photograph import Matches, Photograph
 from gaussiandir.progress import Progress
 from gaussiandir.retina.pipelines import gaussian
-from gaussiandir.retina.pipelines.alignment import Alignment, Matches
+from gaussiandir.retina.pipelines.alignment import Alignment
 from gaussiandir.retina.pipelines.gaussian import global_alignment
-from gaussiandir.retina.pipelines.photograph import Photograph
 from gaussiandir.retina.pipelines.registration import registered
 
 SIZE = 512

@@ -7,10 +7,10 @@ import torch
 
 from gaussiandir.errors import Cancelled, InputError, NoReliableMatch
 from gaussiandir.phantoms.fundus import phantom_pair
+from gaussiandir.photograph import Photograph
 from gaussiandir.progress import Progress
 from gaussiandir.retina.pipelines.alignment import Choice, load_pipeline
 from gaussiandir.retina.pipelines.geoformer.network import SHIPPED, GeoFormer, encoded
-from gaussiandir.retina.pipelines.photograph import Photograph
 from gaussiandir.retina.settings import RetinaSettings
 
 

@@ -5,6 +5,7 @@ from geoformer_training import training_steps, warped_pair, widened
 from scipy.ndimage import gaussian_filter, map_coordinates
 
 from gaussiandir.phantoms.fundus import phantom
+from gaussiandir.photograph import Photograph, flattened
 from gaussiandir.retina.pipelines.geoformer.network import (
     SHIPPED,
     Attention,
@@ -13,7 +14,6 @@ from gaussiandir.retina.pipelines.geoformer.network import (
     mutual_best,
     read_network,
 )
-from gaussiandir.retina.pipelines.photograph import Photograph, flattened
 
 
 @pytest.fixture(scope="module")

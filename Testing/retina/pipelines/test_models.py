@@ -4,7 +4,7 @@ import pytest
 from scipy.interpolate import RBFInterpolator
 
 from gaussiandir.errors import NoReliableMatch
-from gaussiandir.retina.pipelines.alignment import Matches
+from gaussiandir.photograph import Matches
 from gaussiandir.retina.pipelines.matches import consensus, trimmed
 from gaussiandir.retina.pipelines.models import Frame, Homography, Polynomial, ThinPlateSpline
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from gaussiandir.retina.pipelines.photograph import Photograph
+from gaussiandir.photograph import Photograph
 
 
 def disc(border=0):

@@ -9,9 +9,9 @@ from scipy.spatial.distance import pdist
 
 from gaussiandir.errors import Cancelled, InputError, NoReliableMatch
 from gaussiandir.phantoms.fundus import phantom_pair
+from gaussiandir.photograph import Photograph
 from gaussiandir.progress import Progress
 from gaussiandir.retina.pipelines.alignment import Choice, load_pipeline
-from gaussiandir.retina.pipelines.photograph import Photograph
 from gaussiandir.retina.pipelines.retinaregnet import matching
 from gaussiandir.retina.pipelines.retinaregnet import pipeline as transformer
 from gaussiandir.retina.pipelines.retinaregnet.matching import FeatureMap

@@ -10,9 +10,9 @@ import transformers
 from gaussiandir import extras
 from gaussiandir.errors import InputError
 from gaussiandir.phantoms.fundus import phantom
+from gaussiandir.photograph import Photograph
 from gaussiandir.progress import Progress
 from gaussiandir.retina.pipelines.alignment import Choice, load_pipeline
-from gaussiandir.retina.pipelines.photograph import Photograph
 from gaussiandir.retina.pipelines.retinaregnet import diffusion
 from gaussiandir.retina.settings import RetinaSettings
 

@@ -18,8 +18,7 @@ from gaussiandir.cohort.sources import Identity, Seen, files_of, identity, looks
 from gaussiandir.errors import InputError
 from gaussiandir.io.manifest import ManifestRow, split_part
 from gaussiandir.io.result_members import PREVIEW, REPORT
-from gaussiandir.registration.inputs import path_of
-from gaussiandir.results.input_paths import ID, WITHHELD, remember, withheld
+from gaussiandir.results.input_paths import ID, WITHHELD, path_of, remember, withheld
 from gaussiandir.results.report import ROLES
 from gaussiandir.version import __version__
 

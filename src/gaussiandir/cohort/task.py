@@ -27,6 +27,7 @@ from gaussiandir.io.durable import sync_tree
 from gaussiandir.progress import CancelCallback
 from gaussiandir.registration.register import register
 from gaussiandir.results.evaluate import evaluate
+from gaussiandir.results.report import Report
 from gaussiandir.results.result import Result, load
 from gaussiandir.retina.settings import RetinaSettings
 from gaussiandir.settings import Settings
@@ -34,17 +35,17 @@ from gaussiandir.settings import Settings
 Registration = Callable[[dict[str, Any], Path, int, CancelCallback | None], object]
 
 
-def own_figures(report: Mapping[str, Any]) -> dict[str, Any]:
+def own_figures(report: Report) -> dict[str, Any]:
     """What is known without ground truth."""
     return {
-        "status": report["status"],
-        "unit": report.get("unit", "mm"),
-        "similarity": report["similarity"]["after"],
-        "similarity_before": report["similarity"]["before"],
-        "min_jacobian": report["jacobian"]["min"],
-        "folded_percent": report["jacobian"]["folded_percent"],
-        "seconds": report["timings"]["total"],
-        "warnings": report["warnings"],
+        "status": report.status,
+        "unit": report.unit,
+        "similarity": report.similarity["after"],
+        "similarity_before": report.similarity["before"],
+        "min_jacobian": report.jacobian["min"],
+        "folded_percent": report.jacobian["folded_percent"],
+        "seconds": report.timings["total"],
+        "warnings": report.warnings,
     }
 
 
@@ -141,9 +142,9 @@ class Task:
             result, members, figures = None, {}, {"status": "failed", "warnings": [str(error)]}
         else:
             result, members = load(staging / RESULT), members_of(staging / RESULT)
-            figures = own_figures(result.report)
+            figures = own_figures(result.facts)
             with suppress(InputError):  # A result is worth more than its picture.
-                draw_thumbnail(pair, result, staging / RESULT, staging / THUMBNAIL)
+                draw_thumbnail(result, pair.inputs, staging / THUMBNAIL)
             sync_tree(staging)
         entries.update(staging=staging.name, members=members, figures=figures)
         return result

@@ -5,13 +5,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from gaussiandir.cohort.pair import Pair
 from gaussiandir.geometry.grid import Grid
 from gaussiandir.geometry.transform import Transform
-from gaussiandir.io.images.image_files import read_image
-from gaussiandir.io.images.large import open_image
-from gaussiandir.io.result_members import LARGE_STORAGE, PREVIEW, PREVIEW_IMAGES
-from gaussiandir.results.result import Result, geometry_of, is_retina, load
+from gaussiandir.io.result_members import PREVIEW_IMAGES
+from gaussiandir.results.result import Result
 from gaussiandir.results.warp import warped_volume
 
 _SIDE, _GAP = 200, 4
@@ -45,19 +42,11 @@ def _shades(values: np.ndarray, reference: np.ndarray) -> np.ndarray:
     return np.rint(255 * np.clip((values - low) / (high - low or 1), 0, 1)).astype(np.uint8)
 
 
-def draw_thumbnail(pair: Pair, result: Result, folder: Path, path: Path) -> None:
-    if result.report.get("storage") == LARGE_STORAGE:
-        result = load(folder / PREVIEW)
-        fixed, moving = (read_image(folder / PREVIEW / name, "preview") for name in PREVIEW_IMAGES.values())
-    elif is_retina(result.report):
-        from gaussiandir.retina.warp import vessels_to_draw
-
-        fixed = vessels_to_draw(geometry_of(result).fixed, "fixed", pair.inputs["fixed"])
-        moving = vessels_to_draw(geometry_of(result).moving, "moving", pair.inputs["moving"])
-    else:
-        fixed, moving = (
-            open_image(pair.inputs[role], f"{role} image", pair.method.voxel_size).read() for role in PREVIEW_IMAGES
-        )
+def draw_thumbnail(result: Result, images: dict[str, Path], path: Path) -> None:
+    if preview := result.preview():
+        result, images = preview[0], {role: preview[1] / name for role, name in PREVIEW_IMAGES.items()}
+    medium = result.medium
+    fixed, moving = (medium.to_draw(medium.read_registered(images[scan.role], scan)) for scan in result.facts.scans)
     plane, unmoved = middle_plane(fixed.grid), Transform.linear(np.eye(4), fixed.grid)
-    views = (fixed, unmoved), (moving, unmoved), (moving, geometry_of(result).fixed_to_moving)
+    views = (fixed, unmoved), (moving, unmoved), (moving, result.mapping.whole())
     write_thumbnail(path, *(warped_volume(volume, plane, how, must_overlap=False).array[0] for volume, how in views))

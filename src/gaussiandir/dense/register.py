@@ -3,7 +3,6 @@
 import math
 import os
 import shutil
-import warnings
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -24,8 +23,9 @@ from gaussiandir.dense.plan import PROCESS_BYTES, Plan, disk_bytes, planned
 from gaussiandir.dense.prealign import Levels, built_levels, stored_prealignment
 from gaussiandir.dense.refine import refined
 from gaussiandir.dense.settings import DenseSettings
-from gaussiandir.errors import InputError, RegistrationWarning
+from gaussiandir.errors import InputError
 from gaussiandir.geometry.blocks import BlockVolume
+from gaussiandir.geometry.grid import Grid
 from gaussiandir.io.atomic import check_writable_folder
 from gaussiandir.io.durable import sync, sync_tree
 from gaussiandir.io.images.image_files import ImageSource
@@ -33,12 +33,10 @@ from gaussiandir.io.images.large import VoxelSize
 from gaussiandir.io.result_members import LARGE_FOLDERS, PICTURES, PREVIEW, RESULT_FILES
 from gaussiandir.io.scratch import scratch_folder
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback, Stopwatch
-from gaussiandir.registration.assessment import versions
-from gaussiandir.registration.inputs import path_of
-from gaussiandir.results import report as report_file
 from gaussiandir.results.dicom.series import patient_warning, series_behind
-from gaussiandir.results.registered_scans import signature_of
-from gaussiandir.results.result import Result
+from gaussiandir.results.input_paths import path_of
+from gaussiandir.results.report import Report, describe_grid, describe_scan, versions
+from gaussiandir.results.result import Result, warn_of
 from gaussiandir.torch_device import chosen_device, torch_threads
 
 
@@ -72,11 +70,11 @@ def _run(
     )
 
 
-def _signed(image: Levels, budget: int) -> dict[str, list[float]]:
-    """The report's entry that tells this image from any other, if it fits in memory."""
+def _described(source: ImageSource, grid: Grid, image: Levels, budget: int) -> dict[str, Any]:
+    """Only an image that fits in memory gets a signature."""
     finest = image.volumes[0]
     fits = math.prod(finest.grid.shape) * finest.voxels.dtype.itemsize <= budget // 4
-    return {"signature": signature_of(finest.read())} if fits else {}
+    return describe_scan(source, grid, finest.read() if fits else None)
 
 
 def _sync_result(folder: Path, is_large: bool) -> None:
@@ -129,7 +127,7 @@ def register_dense(
         stack.enter_context(torch_threads(threads))
         stack.enter_context(on_compilation(stopwatch.announce_compiling))
         sources = open_pair(fixed, moving, voxel_size, max(budget - PROCESS_BYTES, budget // 2))
-        grids = [report_file.describe_grid(source.grid) for source in sources]
+        grids = [source.grid for source in sources]
         cores = min(threads, 2) if device == "cuda" else threads
         plan = planned(sources[0].grid.shape, halo(network), settings, budget, cores, remote=scheduler is not None)
         if out is None and (plan.is_large or scheduler):
@@ -139,7 +137,7 @@ def register_dense(
             check_writable_folder(folder, overwrite=overwrite, owned=(*RESULT_FILES, *LARGE_FOLDERS), inputs=inputs)
         check_disk(folder, disk_bytes(sources[0], sources[1], plan) - held_bytes(folder))
         recipe = {
-            "images": [*map(identity_of, sources), grids],
+            "images": [*map(identity_of, sources), [*map(describe_grid, grids)]],
             "model": notes["checksum"],
             "settings": [settings.prealign, settings.seed, plan.patch],
         }
@@ -156,29 +154,25 @@ def register_dense(
         # Other machines see the job's folder, but perhaps not the model's.
         shared_model = Path(shutil.copyfile(model_path(model), job.folder / f"{notes['checksum']}.safetensors"))
         finished = _run(job, sources, shared_model, plan, settings, whole)
-        report = {
-            "format_version": report_file.FORMAT_VERSION,
+        report = Report.of(
+            "dense",
+            _described(fixed, grids[0], finished.fixed, budget),
+            _described(moving, grids[1], finished.moving, budget),
             **finished.assessed(),
-            "method": "dense",
-            "fixed": {"path": path_of(fixed), **_signed(finished.fixed, budget), **grids[0]},
-            "moving": {"path": path_of(moving), **_signed(finished.moving, budget), **grids[1]}
-            | ({"content": "labels"} if finished.outputs.labels else {}),
-            "model": {"name": model_path(model).name, **{key: notes[key] for key in ("architecture", "checksum")}},
-            "preset": None,
-            "settings": asdict(settings),
-            "seed": settings.seed,
-            "workers": "scheduler" if scheduler else plan.workers,
-            "resumed_tasks": job.resumed,
-            "backend": "torch",
-            "device": device,
-            "threads": threads,
-            "versions": versions("numpy", "numba", "torch"),
-        }
-        report["warnings"] += patient_warning(
-            series_behind(fixed, "fixed image"), series_behind(moving, "moving image")
+            model={"name": model_path(model).name, **{key: notes[key] for key in ("architecture", "checksum")}},
+            settings=asdict(settings),
+            workers="scheduler" if scheduler else plan.workers,
+            resumed_tasks=job.resumed,
+            backend="torch",
+            device=device,
+            threads=threads,
+            versions=versions("numpy", "numba", "torch"),
         )
+        if finished.outputs.labels:
+            report.scan("moving").content = "labels"
+        report.warnings += patient_warning(series_behind(fixed, "fixed image"), series_behind(moving, "moving image"))
         whole.part(0.98, 1, "Saving")
-        report["timings"] = stopwatch.timings()
+        report.timings = stopwatch.timings()
         if plan.is_large:
             result = finished.stored(report, folder, overwrite=overwrite, identifiers=identifiers)
         else:
@@ -188,6 +182,5 @@ def register_dense(
         if out is not None:
             _sync_result(folder, plan.is_large)
     replace(whole, cancel=None).part(1, 1, "Done")
-    for message in report["warnings"]:
-        warnings.warn(message, RegistrationWarning, stacklevel=2)
+    warn_of(report.warnings)
     return result

@@ -28,7 +28,7 @@ from gaussiandir.io.durable import write_durably
 from gaussiandir.io.images.image_files import ImageSource
 from gaussiandir.io.images.large import VoxelSize, fingerprint
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
-from gaussiandir.registration.inputs import path_of
+from gaussiandir.results.input_paths import path_of
 from gaussiandir.torch_device import chosen_device, explaining_gpu_memory, torch_threads
 from gaussiandir.version import __version__
 

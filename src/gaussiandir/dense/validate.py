@@ -18,7 +18,7 @@ from gaussiandir.io.images.itk import image_of, volume_of
 from gaussiandir.io.images.large import VoxelSize
 from gaussiandir.io.result_members import write_record
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
-from gaussiandir.registration.inputs import path_of
+from gaussiandir.results.input_paths import path_of
 from gaussiandir.results.pictures.overlays import draw_difference, draw_overlay
 from gaussiandir.results.result import Result
 from gaussiandir.settings import Definition
@@ -84,7 +84,7 @@ def validate_dense(
         "error": errors,
         "share_left": errors["after"]["mean"] / errors["before"]["mean"],
         **{name: result.report[name] for name in ("intensity", "jacobian", "status", "warnings")},
-        "registration": {name: result.report.get(name) for name in ("model", "settings")},
+        "registration": {"model": result.facts.model, "settings": result.facts.settings},
     }
     scoring.reach(0.5)
     if out is not None:

@@ -7,11 +7,12 @@ from typing import Any
 from gaussiandir.io.atomic import whole_folder
 from gaussiandir.io.images.image_files import write_image
 from gaussiandir.io.points.point_files import PointList, write_points
+from gaussiandir.io.result_members import RESULT_FILES
 from gaussiandir.phantoms.chest import breathing_phantom
 from gaussiandir.progress import Progress, ProgressCallback
 from gaussiandir.registration.register import register
 from gaussiandir.results.evaluate import draw_result, evaluate
-from gaussiandir.results.result import RESULT_FILES, Result, write_members
+from gaussiandir.results.result import Result
 
 PICTURE, SCORES = "before_after.png", "evaluation.json"
 _IMAGES = {name: f"{name}.nii.gz" for name in ("fixed", "moving", "fixed_labels", "moving_labels")}
@@ -44,7 +45,7 @@ def run_demo(
         scores = evaluate(result, voxel_indices=False, **files)
         (staging / SCORES).write_text(json.dumps(scores, indent=2) + "\n", encoding="utf-8")
         draw_result(result, scores, staging / PICTURE)
-        for role in ("fixed", "moving"):
-            result.report[role]["path"] = str(folder.absolute() / _IMAGES[role])
-        write_members(result, staging, identifiers=False)
+        for scan in result.facts.scans:
+            scan.path = str(folder.absolute() / _IMAGES[scan.role])
+        result.write_files(staging, identifiers=False)
     return result, scores

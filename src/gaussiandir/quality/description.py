@@ -3,17 +3,16 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
-from typing import Any
 
 import numpy as np
 
 from gaussiandir.io.dicom.series import Series
-from gaussiandir.io.result_members import REG_METHOD, TRANSFORM
+from gaussiandir.io.result_members import TRANSFORM
 from gaussiandir.results.input_paths import WITHHELD
-from gaussiandir.results.report import described_grid
-from gaussiandir.results.result import is_retina
+from gaussiandir.results.report import Report
+from gaussiandir.results.result import Result
 from gaussiandir.results.summary import Row, choice_rows, intensity_rows, linear_rows, match_rows
 
 _RARE_LETTERS = 5
@@ -24,11 +23,6 @@ _SUSPECT = re.compile(
     r"|\S+\.(?:nii|nrrd|nhdr|mh[ad]|dcm|tiff?|zarr|h5|tfm|csv|json|png|jpe?g)\b(?:\.gz)?|\b\d+(?:\.\d+){4,}",
     re.IGNORECASE,
 )
-_METHODS = {
-    "gaussian": "Gaussian control points",
-    "dense": "Dense deformation network",
-    REG_METHOD: "Read from a DICOM registration object",
-}
 
 
 def identifiers_of(source: object, series: Series | None) -> dict[str, str]:
@@ -60,11 +54,11 @@ def without_patient(text: str, facts: Iterable[str]) -> str:
     return text
 
 
-def without_files(text: str, report: Mapping[str, Any], paths: Iterable[object] = ()) -> str:
+def without_files(text: str, report: Report, paths: Iterable[object] = ()) -> str:
     """No warning of ours names a file or a patient, but a report.json may come from anywhere."""
-    recorded = [report.get("initial_transform"), report.get("refined"), report.get("registration", {}).get("path")]
+    recorded = [report.initial_transform, report.refined, report.registration.get("path")]
     recorded += recorded[0] if isinstance(recorded[0], list) else []
-    recorded += [report[role].get(key) for role in ("fixed", "moving") for key in ("path", "mask")]
+    recorded += [path for scan in report.scans for path in (scan.path, scan.mask)]
     known = {os.fspath(path) for path in (*recorded, *paths) if isinstance(path, str | os.PathLike)}
     names = {name for path in known for name in PureWindowsPath(path).name.split("#")}
     for secret in sorted(filter(_is_telling, (known | names) - _OUR_WORDS), key=len, reverse=True):
@@ -77,10 +71,10 @@ def _is_telling(word: str) -> bool:
     return bool(re.search(r"[^\W\d_]{3}|\d{4}|[^\0-\u2e7f]{2}", word))
 
 
-def image_rows(report: Mapping[str, Any], role: str, has_mask: bool) -> dict[str, str]:
-    grid = described_grid(report[role])
+def image_rows(result: Result, role: str, has_mask: bool) -> dict[str, str]:
+    grid = result.facts.scan(role).grid
     size = " × ".join(map(str, grid.shape[::-1][: grid.dimension]))
-    if is_retina(report):
+    if result.medium.in_pixels:
         return {"Pixels": size}
     rows = {
         "Voxels": size,
@@ -89,42 +83,40 @@ def image_rows(report: Mapping[str, Any], role: str, has_mask: bool) -> dict[str
     }
     tilt = np.degrees(np.arccos(np.minimum(np.abs(grid.axes / grid.spacing).max(axis=0), 1))).max()
     rows["Axes"] = f"oblique by {tilt:.1f}°" if tilt > 0.05 else "the patient's"
-    return rows | ({"Mask": "yes" if has_mask else "none recorded"} if report.get("method") == "gaussian" else {})
+    return rows | ({"Mask": "yes" if has_mask else "none recorded"} if result.facts.method.takes_masks else {})
 
 
-def method_rows(report: Mapping[str, Any]) -> list[Row]:
-    method = report.get("method", "not recorded")
-    rows = [("Method", f"Fundus photographs, {method}" if is_retina(report) else _METHODS.get(method, method))]
-    if registration := report.get("registration"):
+def method_rows(report: Report) -> list[Row]:
+    rows, guidance = [("Method", report.method.title)], report.scan("fixed").guidance
+    if registration := report.registration:
         rows.append(("Written by", f"{registration['software'] or 'an unnamed system'} ({registration['kind']})"))
-    if preset := report.get("preset"):
+    if preset := report.preset:
         rows.append(("Preset", preset))
     rows += choice_rows(report) + linear_rows(report)
-    if model := report.get("model"):
+    if model := report.model:
         rows.append(("Model", f"{model['architecture']}, checksum {model['checksum']}"))
     history = {
-        "started from an initial transform": report.get("initial_transform"),
-        "a phase of a sequence, started from its neighbour": report.get("started_from"),
-        "refines an earlier result": report.get("refined"),
-        f"guided by {len(report['fixed'].get('guidance', []))} point pairs": report["fixed"].get("guidance"),
-        "the computed inverse of a registration in the other direction": report.get("inverted"),
-        "the reduced preview of a large result": report.get("preview"),
+        "started from an initial transform": report.initial_transform,
+        "a phase of a sequence, started from its neighbour": report.started_from,
+        "refines an earlier result": report.refined,
+        f"guided by {len(guidance)} point pairs": guidance,
+        "the computed inverse of a registration in the other direction": report.inverted,
+        "the reduced preview of a large result": report.preview,
     }
     if happened := [text for text, is_so in history.items() if is_so]:
         rows.append(("Also", "; ".join(happened)))
-    if similarity := report.get("similarity"):
+    if similarity := report.similarity:
         measure = f"{similarity['measure'].replace('_', ' ')} in the {similarity['part']}; it has no tolerance"
         rows.append(("Similarity", "{before:.2f} before, {after:.2f} after".format_map(similarity) + f" ({measure})"))
-    rows += intensity_rows(report["intensity"]) if "intensity" in report else []
-    rows += match_rows(report) if "matches" in report else []
-    if versions := report.get("versions"):
+    rows += intensity_rows(report.intensity) + match_rows(report)
+    if versions := report.versions:
         rows.append(("Software", ", ".join(f"{name} {version}" for name, version in versions.items())))
     return rows
 
 
-def checksum_rows(report: Mapping[str, Any], folder: Path | None) -> list[Row]:
+def checksum_rows(report: Report, folder: Path | None) -> list[Row]:
     """What ties a page without names to its result."""
-    file = folder / TRANSFORM if folder else report.get("registration", {}).get("path")
+    file = folder / TRANSFORM if folder else report.registration.get("path")
     if not file or not Path(file).is_file():
         return []
     with Path(file).open("rb") as stored:
@@ -132,8 +124,8 @@ def checksum_rows(report: Mapping[str, Any], folder: Path | None) -> list[Row]:
     return [("Checksum", f"{digest[:16]}… (SHA-256 of {TRANSFORM if folder else 'the REG file'})")]
 
 
-def settings_line(report: Mapping[str, Any]) -> str:
+def settings_line(report: Report) -> str:
     def shown(value: object) -> object:
         return "auto" if value is None else f"{value:.4g}" if isinstance(value, float) else value
 
-    return ", ".join(f"{name}\N{NO-BREAK SPACE}{shown(value)}" for name, value in report.get("settings", {}).items())
+    return ", ".join(f"{name}\N{NO-BREAK SPACE}{shown(value)}" for name, value in report.settings.items())

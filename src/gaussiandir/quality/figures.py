@@ -11,9 +11,7 @@ from matplotlib.figure import Figure
 
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.jacobian import jacobian_determinants
-from gaussiandir.io.images.itk import volume_of
-from gaussiandir.quality.consistency import Comparison
-from gaussiandir.quality.region import DefinedMapping, Region
+from gaussiandir.quality.region import Comparison, Region
 from gaussiandir.quality.scans import Scan, sampled
 from gaussiandir.quality.tolerances import largest_voxel_side
 from gaussiandir.results.pictures.before_after import MAGENTA_GREEN, brightness, draw_errors, name_view, windows
@@ -149,7 +147,7 @@ def drawn(
     region: Region, scans: Mapping[str, Scan | None], comparison: Comparison, measures: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The figures, and what their captions need. Without an image, the maps lie on a plain ground."""
-    grid, transform, unit = region.geometry.fixed, DefinedMapping(region.result), measures["unit"]
+    grid, carry, unit = region.grid, region.result.mapping.map_where_defined, measures["unit"]
     fixed, moving = (scan and scan.image for scan in scans.values())
     window = windows(fixed.array, (moving or fixed).array) if fixed else ((0, 1), (0, 1))
     points = region.points if len(region.points) else region.lattice.points().reshape(-1, 3)
@@ -159,13 +157,13 @@ def drawn(
         ground = fixed or Volume(np.full((1, 1, 1), np.nan, np.float32), grid)
         return planes, [brightness(sampled(ground, plane.points), window[0]) for plane in planes]
 
-    motion = np.nan_to_num(transform.map_points(points) - points)
+    motion = np.nan_to_num(carry(points) - points)
     shift = np.median(motion, axis=0)
     shift *= np.linalg.norm(shift) > _FAR * largest_voxel_side(grid)
     centre = heaviest_point(points, np.linalg.norm(motion - shift, axis=1) + 1e-6)
     planes, greys = cut(centre)
     inside = [region.contains(plane.points) for plane in planes]
-    moved = [transform.map_points(plane.points) for plane in planes]
+    moved = [carry(plane.points) for plane in planes]
     vectors = [
         np.where(counts[:, None], there - plane.points - shift, np.nan)
         for plane, there, counts in zip(planes, moved, inside, strict=True)
@@ -184,10 +182,10 @@ def drawn(
         after = [brightness(sampled(moving, there), window[1]) for there in moved]
         figures["overlay"] = before_and_after(planes, greys, before, after, unit)
 
-    if unit == "px":  # A photograph has far more pixels than its field has nodes.
-        determinants = jacobian_determinants(region.geometry.fixed_to_moving, region.lattice)
+    if region.result.medium.in_pixels:  # A photograph has far more pixels than its field has nodes.
+        determinants = jacobian_determinants(region.result.mapping.whole(), region.lattice)
     else:
-        determinants = Volume(volume_of(region.result.jacobian()).array, grid)
+        determinants = region.result.mapping.jacobian()
     worst = np.unravel_index(np.nanargmin(determinants.array), determinants.grid.shape)
     figures["fold"] = determinants.grid.index_to_world(worst) if determinants.array[worst] <= 0 else None
     if figures["fold"] is not None:  # It may lie outside the anatomy, and has to be seen all the same.

@@ -7,17 +7,14 @@ import numpy as np
 
 from gaussiandir.io.images.image_files import ImageSource
 from gaussiandir.progress import Progress
-from gaussiandir.quality.consistency import Comparison, distance_summary, worst_places
-from gaussiandir.quality.region import DefinedMapping, Region
+from gaussiandir.quality.region import Comparison, Region, distance_summary, worst_places
 from gaussiandir.quality.repeats import SUPPLY, Repeats, repeated, supplied, why_not_repeated
 from gaussiandir.quality.scans import ResultSource, Subject, opened
 from gaussiandir.quality.structures import scored_structures
 from gaussiandir.quality.tolerances import checks_of, headline, largest_voxel_side, verdict_of
-from gaussiandir.registration.inputs import path_of
 from gaussiandir.results.evaluate import evaluate
+from gaussiandir.results.input_paths import path_of
 from gaussiandir.results.landmarks import PointSource, both_or_neither
-from gaussiandir.results.report import ROLES, described_grid
-from gaussiandir.results.result import is_retina
 
 FORMAT_VERSION = 1
 
@@ -54,16 +51,15 @@ def measured(
     threads: int | None,
     progress: Progress,
 ) -> Findings:
-    result, is_flat = subject.result, is_retina(subject.result.report)
-    tolerance = None if is_flat else largest_voxel_side(*(described_grid(result.report[role]) for role in ROLES))
-    measures: dict[str, Any] = {"format_version": FORMAT_VERSION, "tolerance": tolerance}
-    measures["unit"] = "px" if is_flat else "mm"
+    result = subject.result
+    tolerance = None if result.medium.in_pixels else largest_voxel_side(*(scan.grid for scan in result.facts.scans))
+    measures: dict[str, Any] = {"format_version": FORMAT_VERSION, "tolerance": tolerance, "unit": result.facts.unit}
     scoring = progress.part(0, 0.15, "Scoring")
     measures |= _against_truth(subject, truth, scoring)
     notes = measures["warnings"]
-    region = Region.of(subject.drawn, subject.scans, subject.masks["fixed"], is_flat)
+    region = Region.of(subject.drawn, subject.scans, subject.masks["fixed"])
     others = _others(subject, region, swapped, repeats, threads, progress.part(0.15, 0.95), notes)
-    comparison = Comparison(DefinedMapping(result), others.reseeded, others.moving_to_fixed)
+    comparison = Comparison(result.mapping.map_where_defined, others.reseeded, others.moving_to_fixed)
     progress.part(0.95, 1, "Comparing")
     measures |= {"region": region.name, **_consistency(region, comparison, tolerance)}
     reason = others.reason or "The two registrations have no part of the fixed image in common."
@@ -84,7 +80,7 @@ def _against_truth(subject: Subject, truth: Truth, progress: Progress) -> dict[s
         structures, unpaired = scored_structures(subject, truth.fixed_labels, truth.moving_labels, progress)
     notes = scores["warnings"] + subject.notes
     if has_labels:
-        masks = {result.report[role].get("mask") for role in ROLES} - {None}
+        masks = {scan.mask for scan in result.facts.scans} - {None}
         if masks & {path_of(truth.fixed_labels), path_of(truth.moving_labels)}:
             notes.append("The structures were also the registration's masks, so their overlap flatters it.")
     if "landmark_error" in scores and scores["landmark_error"]["mean"] > scores["landmark_error_before"]["mean"]:
@@ -110,15 +106,14 @@ def _others(
     progress: Progress,
     notes: list[str],
 ) -> Repeats:
-    report, given = subject.result.report, None
+    given = None
     if swapped is not None:
         other = opened(swapped, subject.sources["moving"], subject.sources["fixed"])[0]
         given = supplied(subject.result, other, region.points, notes)
     if repeats:
-        inputs = subject.scans, subject.masks
-        own = repeated(report, *inputs, swap=given is None, threads=threads, progress=progress, notes=notes)
+        own = repeated(subject, swap=given is None, threads=threads, progress=progress, notes=notes)
     else:
-        never = why_not_repeated(report)
+        never = why_not_repeated(subject.result.report)
         own = Repeats(reason=f"{never} {SUPPLY}" if never else "The extra registrations were skipped.")
     return own if given is None else Repeats(own.reseeded, given.moving_to_fixed, given.reason)
 

@@ -1,38 +1,30 @@
-"""Where a report measures: the fixed anatomy that has a motion, and a counterpart in the moving image."""
+"""Where a report measures, and how far a registration disagrees there with others of the same two images."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.transform import slabs
 from gaussiandir.quality.scans import Scan, marks
-from gaussiandir.results.result import Geometry, Result, geometry_of, mapping_of, undefined_at
+from gaussiandir.results.result import Result
 
 PointValues = Callable[[np.ndarray], np.ndarray]
 _MOST_PROBES = 300_000
-
-
-@dataclass(frozen=True)
-class DefinedMapping:
-    """Fixed points to moving points. NaN stays NaN, and a point without a defined motion becomes NaN."""
-
-    result: Result
-
-    def map_points(self, points: np.ndarray) -> np.ndarray:
-        known, moved = np.isfinite(points).all(axis=1), np.full(points.shape, np.nan)
-        known[known] = ~undefined_at(self.result, points[known])
-        if known.any():
-            moved[known] = mapping_of(self.result, "fixed")[0].map_points(points[known])
-        return moved
+_MOST_PLACES = 5
 
 
 @dataclass(frozen=True)
 class Region:
-    """`within` marks it in the fixed image, and `target` where it has to land. None is the whole image."""
+    """The fixed anatomy that has a motion, and a counterpart in the moving image.
+
+    `within` marks it in the fixed image, and `target` where it has to land. None is the whole image.
+    """
 
     result: Result
     name: str
@@ -40,22 +32,21 @@ class Region:
     target: Volume | None = None
 
     @classmethod
-    def of(cls, result: Result, scans: Mapping[str, Scan | None], mask: Volume | None, is_flat: bool) -> "Region":
-        """A photograph, which `is_flat`, shows nothing outside its field of view."""
+    def of(cls, result: Result, scans: Mapping[str, Scan | None], mask: Volume | None) -> "Region":
+        """A photograph shows nothing outside its field of view."""
         fixed, moving = (scan.shown if scan else None for scan in scans.values())
         choices = [cls(result, "the fixed mask", mask)] * bool(mask)
-        choices += [cls(result, "the fixed anatomy", fixed, moving if is_flat else None)] * bool(fixed)
+        choices += [cls(result, "the fixed anatomy", fixed, moving if result.medium.in_pixels else None)] * bool(fixed)
         return next((choice for choice in choices if len(choice.points)), cls(result, "the whole fixed image"))
 
     @property
-    def geometry(self) -> Geometry:
-        return geometry_of(self.result)
+    def grid(self) -> Grid:
+        return self.result.mapping.start.grid
 
     @cached_property
     def lattice(self) -> Grid:
         """Every so many voxels, about as far apart along each axis."""
-        grid = self.geometry.fixed
-        step = np.ones(3, int)
+        grid, step = self.grid, np.ones(3, int)
         while math.prod(shape := ((np.array(grid.shape) - 1) // step + 1).tolist()) > _MOST_PROBES:
             step[np.argmin(np.where(np.array(shape) > 1, step * grid.spacing, np.inf))] += 1
         return grid.lattice((0, 0, 0), step, shape)
@@ -69,8 +60,8 @@ class Region:
         return self.lattice.index_to_world(np.argwhere(self._on_lattice))
 
     def contains(self, points: np.ndarray) -> np.ndarray:
-        moved = DefinedMapping(self.result).map_points(points)
-        inside = self.geometry.fixed.contains(points) & self.geometry.moving.contains(moved)
+        moved = self.result.mapping.map_where_defined(points)
+        inside = self.grid.contains(points) & self.result.mapping.end.grid.contains(moved)
         for mask, places in ((self.within, points), (self.target, moved)):
             inside &= marks(mask, places) if mask else True
         return inside
@@ -95,3 +86,52 @@ def on_every_voxel(measure: PointValues, grid: Grid, least_unknown: float, reach
         array[where] = measure(piece.points().reshape(-1, 3)).reshape(piece.shape)
         reach(where.stop / grid.shape[0])
     return Volume(np.nan_to_num(array, copy=False, nan=max(float(np.nanmax(array)), least_unknown)), grid)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A result beside repeats of it with other seeds, and a registration of its own in the other direction."""
+
+    fixed_to_moving: PointValues
+    reseeded: Sequence[PointValues] = ()
+    moving_to_fixed: PointValues | None = None
+
+    def __len__(self) -> int:
+        return len(self.reseeded) + (self.moving_to_fixed is not None)
+
+    def round_trip(self, points: np.ndarray) -> np.ndarray:
+        """How far from its start each fixed point ends, after the result and then the swapped registration."""
+        assert self.moving_to_fixed is not None
+        return np.linalg.norm(self.moving_to_fixed(self.fixed_to_moving(points)) - points, axis=1)
+
+    def disagreement(self, points: np.ndarray) -> np.ndarray:
+        """The root mean square of the round trip's miss, and of the distance to where each repeat puts a point."""
+        moved = self.fixed_to_moving(points)
+        distances = [np.linalg.norm(other(points) - moved, axis=1) for other in self.reseeded]
+        if self.moving_to_fixed is not None:
+            distances.append(self.round_trip(points))
+        return np.sqrt(np.mean(np.square(distances), axis=0))
+
+
+def distance_summary(distances: np.ndarray, tolerance: float | None) -> dict[str, Any]:
+    return {
+        "mean": float(distances.mean()),
+        "median": float(np.median(distances)),
+        "p95": float(np.percentile(distances, 95)),
+        "max": float(distances.max()),
+        "percent_beyond": None if tolerance is None else float(100 * np.mean(distances > tolerance)),
+    }
+
+
+def worst_places(distances: Volume, limit: float) -> list[dict[str, Any]]:
+    """The largest patches beyond `limit`: each one's share of the voxels that are numbers, and its peak."""
+    known, values = np.isfinite(distances.array), np.nan_to_num(distances.array)
+    patches = ndimage.label(values > limit, np.ones((3, 3, 3)))[0]
+    sizes = np.bincount(patches.ravel())[1:]
+    places = []
+    for number in np.argsort(-sizes, kind="stable")[:_MOST_PLACES]:
+        peak = np.unravel_index(np.argmax(values * (patches == number + 1)), values.shape)
+        point = distances.grid.index_to_world(peak)[: distances.grid.dimension]
+        share = float(100 * sizes[number] / known.sum())
+        places.append({"point": point.tolist(), "peak": float(values[peak]), "percent": share})
+    return places

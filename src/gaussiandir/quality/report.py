@@ -12,7 +12,7 @@ from gaussiandir.compiled.kernels import limited_threads
 from gaussiandir.errors import InputError
 from gaussiandir.io.atomic import check_writable_file, whole_file
 from gaussiandir.io.images.image_files import ImageSource, check_image_output, check_image_suffix, write_image
-from gaussiandir.io.result_members import QUALITY_PAGE, REG_METHOD, is_our_page
+from gaussiandir.io.result_members import QUALITY_PAGE, is_our_page
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
 from gaussiandir.quality import description
 from gaussiandir.quality.description import identifiers_of, without_files, without_patient
@@ -22,8 +22,8 @@ from gaussiandir.quality.region import on_every_voxel
 from gaussiandir.quality.scans import ResultSource, Subject, opened
 from gaussiandir.results.landmarks import PointSource
 from gaussiandir.results.pictures.page import write_page
-from gaussiandir.results.report import ROLES
-from gaussiandir.results.result import Result, files_behind, mapping_of, registered_files
+from gaussiandir.results.report import ROLES, Report
+from gaussiandir.results.result import Result, files_behind
 from gaussiandir.settings import Settings
 
 FilePath = str | os.PathLike[str]
@@ -47,7 +47,7 @@ def checked_page(
     inputs = [Path(path) for path in given if isinstance(path, str | os.PathLike)]
     folders = [place for place in (*inputs, folder) if place and place.is_dir()]
     inputs += [file for place in folders for file in files_behind(result, place) if file.name != QUALITY_PAGE]
-    inputs += registered_files(result.report)
+    inputs += result.facts.files
     if distrust_map is not None:
         check_image_suffix(distrust_map)
         check_writable_file(distrust_map, overwrite=overwrite, inputs=inputs)
@@ -97,17 +97,17 @@ def quality_report(
         page = checked_page(loaded, folder, out, distrust_map, given, overwrite=overwrite)
         subject = Subject.of(loaded, folder, (fixed, moving), (fixed_mask, moving_mask))
         if distrust_map is not None:
-            check_image_output(distrust_map, mapping_of(subject.drawn, "fixed")[1])
+            check_image_output(distrust_map, subject.drawn.mapping.grid)
         named = [identifiers_of(subject.sources[role], subject.series[role]) if identifiers else {} for role in ROLES]
         found = measured(subject, truth, swapped, repeats, threads, whole.part(0.05, 0.85, "Scoring"))
         measures = found.measures
         if not identifiers:
-            _withhold(found, loaded.report, given)
+            _withhold(found, loaded.facts, given)
         if distrust_map is not None:
             _save_map(found, outputs.enter_context(whole_file(distrust_map, overwrite=overwrite)), whole)
         drawing = whole.part(0.9, 1, "Drawing the page")
         sides = [
-            names | description.image_rows(loaded.report, role, subject.masks[role] is not None)
+            names | description.image_rows(loaded, role, subject.masks[role] is not None)
             for role, names in zip(ROLES, named, strict=True)
         ]
         write_page(
@@ -115,11 +115,11 @@ def quality_report(
             outputs.enter_context(whole_file(page, overwrite=overwrite)),
             **measures,
             images={label: [side.get(label, "") for side in sides] for label in sides[0] | sides[1]},
-            how=description.method_rows(loaded.report) + description.checksum_rows(loaded.report, folder),
-            settings=description.settings_line(loaded.report),
+            how=description.method_rows(loaded.facts) + description.checksum_rows(loaded.facts, folder),
+            settings=description.settings_line(loaded.facts),
             figures=drawn(found.region, subject.scans, found.comparison, measures),
             is_reduced=subject.drawn is not loaded,
-            is_judged=loaded.report.get("method") != REG_METHOD,
+            is_judged=loaded.facts.method.is_ours,
             identifiers=identifiers,
             today=date.today().isoformat(),
         )
@@ -128,7 +128,7 @@ def quality_report(
     return measures
 
 
-def _withhold(found: Findings, report: dict[str, Any], given: list[Any]) -> None:
+def _withhold(found: Findings, report: Report, given: list[Any]) -> None:
     measures, hidden = found.measures, partial(without_patient, facts=found.patients)
     measures["warnings"] = [hidden(without_files(text, report, given)) for text in measures["warnings"]]
     measures["unpaired_structures"] = list(map(hidden, measures["unpaired_structures"]))
@@ -141,5 +141,5 @@ def _save_map(found: Findings, path: Path, whole: Progress) -> None:
     if not found.measures["disagreement"]:
         raise InputError(f"There is no distrust map to save. {found.reason} Or leave `distrust_map` out.")
     saving = whole.part(0.85, 0.9, "Saving the distrust map")
-    grid, tolerance = found.region.geometry.fixed, found.measures["tolerance"] or 0
+    grid, tolerance = found.region.grid, found.measures["tolerance"] or 0
     write_image(on_every_voxel(found.comparison.disagreement, grid, tolerance, saving.reach), path)

@@ -1,10 +1,9 @@
 """The result that a report is about, with its images where they can be found and are still those registered."""
 
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import ndimage
@@ -12,19 +11,16 @@ from scipy import ndimage
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.resample import nearest_values, values_at
-from gaussiandir.io.dicom.series import Series, split_series
+from gaussiandir.io.dicom.series import Series
 from gaussiandir.io.images.image_files import ImageSource, read_image
 from gaussiandir.io.images.itk import volume_of
-from gaussiandir.io.images.large import open_image
 from gaussiandir.io.images.nifti_forms import without_shear
-from gaussiandir.io.images.stacks import split_channel
-from gaussiandir.io.result_members import LARGE_STORAGE, PREVIEW, PREVIEW_IMAGES, REG_METHOD, REPORT
+from gaussiandir.io.result_members import PREVIEW_IMAGES, REPORT
 from gaussiandir.quality.description import patient_facts
-from gaussiandir.results.dicom.series import patient_warning, recorded_source, registered_series
+from gaussiandir.results.dicom.series import patient_warning, recorded_file, recorded_source, registered_series
 from gaussiandir.results.pictures.before_after import brightness, thinned, windows
-from gaussiandir.results.registered_scans import as_registered, check_voxels
-from gaussiandir.results.report import FORMS_KEY, ROLES, described_grid, scan_grid
-from gaussiandir.results.result import Result, geometry_of, is_registration_file, is_retina, load
+from gaussiandir.results.report import ROLES, ScanRecord
+from gaussiandir.results.result import Result, is_registration_file, load
 from gaussiandir.results.warp import upright, warped_content
 
 _BACKGROUND = 0.12
@@ -60,34 +56,29 @@ def find_scan(
     """An image that was given must be the right one. One that was not is left out, with a note, if it is not."""
     if given is not None:
         return _checked_scan(result, role, given)
-    if folder and result.report.get("preview"):
+    if folder and result.facts.preview:
         return _checked_scan(result, role, folder / PREVIEW_IMAGES[role])
-    recorded = result.report[role].get("path")
-    if not recorded or not (file := split_series(split_channel(recorded)[0])[0]).exists():
-        lost = "is no longer where it was registered from" if recorded else "has no known place on this computer"
+    record = result.facts.scan(role)
+    if not (file := recorded_file(record)):
+        lost = "is no longer where it was registered from" if record.path else "has no known place on this computer"
         notes.append(f"The {role} image {lost}, so the images could not be compared. Give it with `{role}`.")
         return None
     try:
-        scan = _checked_scan(result, role, recorded_source(result.report, role))
+        scan = _checked_scan(result, role, recorded_source(record))
     except InputError:
         notes.append(f"The {role} image has changed since it was registered, and is left out. Give it with `{role}`.")
         return None
     # A moving volume has been compared with its saved warp. A folder's time changes with whatever is put beside it.
-    is_unverified = "signature" not in result.report[role] and (role == "fixed" or is_retina(result.report))
-    if (
-        is_unverified
-        and file.is_file()
-        and folder
-        and file.stat().st_mtime > (folder / REPORT).stat().st_mtime + _CLOCK_SLACK
-    ):
+    is_unverified = not record.signature and (role == "fixed" or result.medium.in_pixels) and file.is_file()
+    if is_unverified and folder and file.stat().st_mtime > (folder / REPORT).stat().st_mtime + _CLOCK_SLACK:
         notes.append(f"The {role} image was modified after the result was saved. If it is the same, give `{role}`.")
     return scan
 
 
-def find_mask(report: Mapping[str, Any], role: str, given: ImageSource | None) -> Volume | None:
+def find_mask(record: ScanRecord, given: ImageSource | None) -> Volume | None:
     try:
-        source = report[role].get("mask") if given is None else given
-        mask = None if source is None else read_image(source, f"{role} mask")
+        source = record.mask if given is None else given
+        mask = None if source is None else read_image(source, f"{record.role} mask")
     except InputError:
         if given is not None:
             raise
@@ -96,17 +87,12 @@ def find_mask(report: Mapping[str, Any], role: str, given: ImageSource | None) -
 
 
 def _checked_scan(result: Result, role: str, source: ImageSource) -> Scan:
-    grid = described_grid(result.report[role])
-    if is_retina(result.report):
-        return _photograph(result.report, role, source)
-    # A TIFF may have no voxel size but the one that it was registered with.
-    stored = open_image(source, f"{role} image", grid.spacing[::-1] * 1000)
-    if not (placed := as_registered(stored.grid, source, result.report[role])).matches(grid):
-        raise InputError(f"The {role} image is not on the grid that was registered. Give the right one with `{role}`.")
+    stored = result.medium.read_registered(source, result.facts.scan(role))
+    image = result.medium.to_draw(stored)
+    if lit := result.medium.field_of_view(stored, image.grid):
+        return Scan(source, image, lit)
     series = registered_series(result.report, role, source)
-    image = Volume(np.ascontiguousarray(stored.read().array, np.float32), placed)
-    check_voxels(result.report, role, image)
-    if role == "moving" and result.report.get("method") != REG_METHOD and not _gives_the_saved_warp(result, image):
+    if role == "moving" and result.facts.method.is_ours and not _gives_the_saved_warp(result, image):
         raise InputError("The moving image is not the one that was registered. Give the right one with `moving`.")
     return Scan(source, image, _anatomy(image), series)
 
@@ -116,19 +102,20 @@ def _gives_the_saved_warp(result: Result, moving: Volume) -> bool:
         saved = volume_of(result.warped)
     except InputError:
         return True  # There is none to compare with.
-    geometry, indices = geometry_of(result), np.random.default_rng(0).integers(saved.grid.shape, size=(_PROBES, 3))
+    grid, transform = result.mapping.grid, result.mapping.whole()
+    indices = np.random.default_rng(0).integers(saved.grid.shape, size=(_PROBES, 3))
     labels = saved.content.kind == "labels"
-    if saved.grid.matches(geometry.fixed) or saved.grid.matches(without_shear(geometry.fixed)):
-        places = geometry.fixed_to_moving.map_points(geometry.fixed.index_to_world(indices))
+    if saved.grid.matches(grid) or saved.grid.matches(without_shear(grid)):
+        places = transform.map_points(grid.index_to_world(indices))
         read = nearest_values if labels else values_at
         again = read(moving.array, moving.grid.world_to_index(places), np.nan)
     else:  # A tilted scan's was interpolated twice.
         told = "labels" if labels else "image"
-        warped = warped_content(moving, geometry.fixed, geometry.fixed_to_moving, told=told, must_overlap=False)
+        warped = warped_content(moving, grid, transform, told=told, must_overlap=False)
         again = sampled(upright(warped), saved.grid.index_to_world(indices))
     stored = saved.array[tuple(indices.T)]
     known = np.isfinite(again + stored)
-    if FORMS_KEY not in result.report["moving"] and known.any() and np.ptp(again[known]):
+    if result.facts.scan("moving").is_placed_as_by_itk and known.any() and np.ptp(again[known]):
         # Such a result was saved without the calibration of an ImageJ or MetaImage file.
         line = np.polynomial.Polynomial.fit(again[known], stored[known], 1)
         again = min(again, line(again), key=lambda each: np.median(np.abs(each - stored)[known]))
@@ -148,21 +135,10 @@ def _anatomy(image: Volume) -> Volume:
     return Volume(ndimage.binary_fill_holes(bright, within_slice), grid.lattice((0, 0, 0), step, sparse.shape))
 
 
-def _photograph(report: Mapping[str, Any], role: str, source: ImageSource) -> Scan:
-    from gaussiandir.retina.pipelines.photograph import Photograph
-    from gaussiandir.retina.warp import read_on, vessels_to_draw
-
-    pixels = read_on(grid := described_grid(report[role]), role, source, f"{role} photograph")
-    check_voxels(report, role, Volume(pixels[None], grid))
-    vessels = vessels_to_draw(grid, role, pixels)
-    shown = Photograph(np.nan_to_num(pixels)).shows(vessels.grid.points()[..., :2])
-    return Scan(pixels, vessels, Volume(shown, vessels.grid))
-
-
 def opened(source: ResultSource, fixed: ImageSource | None, moving: ImageSource | None) -> tuple[Result, Path | None]:
     """The result, and its folder if it has one. A DICOM registration needs the images to be opened."""
     if isinstance(source, Result):
-        return source, getattr(source, "folder", None)
+        return source, source.mapping.folder
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"A result must be a Result or a path, not a {type(source).__name__}.")
     if is_registration_file(Path(source)):
@@ -191,16 +167,13 @@ class Subject:
     @classmethod
     def of(cls, result: Result, folder: Path | None, images: Sides, masks: Sides) -> Self:
         given, drawn, notes = dict(zip(ROLES, images, strict=True)), result, list[str]()
-        sources = {role: result.report[role].get("path") if given[role] is None else given[role] for role in ROLES}
-        if any(scan_grid(result.report, role) is None for role in ROLES):
+        sources = {role: result.facts.scan(role).path if given[role] is None else given[role] for role in ROLES}
+        if any(scan.scan_grid is None for scan in result.facts.scans):
             raise InputError("This REG file was opened without its two scans. Pass both to `load`.")
-        if result.report.get("storage") == LARGE_STORAGE:
-            if not folder or not (folder := folder / PREVIEW).is_dir():
-                raise InputError(f"A large result is drawn from its {PREVIEW} folder, which is gone. Copy it again.")
-            drawn, given = load(folder), dict.fromkeys(ROLES)
-            drawn.report["preview"] = True
+        if preview := result.preview():
+            (drawn, folder), given = preview, dict.fromkeys(ROLES)
         scans = {role: find_scan(drawn, role, given[role], folder, notes) for role in ROLES}
-        found = {role: find_mask(result.report, role, mask) for role, mask in zip(ROLES, masks, strict=True)}
+        found = {role: find_mask(result.facts.scan(role), mask) for role, mask in zip(ROLES, masks, strict=True)}
         series = {role: scan.series if scan else None for role, scan in scans.items()}
         notes += [note for note in patient_warning(*series.values()) if note not in result.warnings]
         patients = [fact for each in series.values() for fact in patient_facts(each)]

@@ -20,7 +20,6 @@ from gaussiandir.radiotherapy.structures.masks import Masks
 from gaussiandir.results.dicom.series import series_behind
 from gaussiandir.results.evaluate import evaluate
 from gaussiandir.results.overlap import mask_overlap
-from gaussiandir.results.report import described_grid
 from gaussiandir.results.result import Result
 
 _MasksByName = Mapping[str, Volume]
@@ -42,7 +41,7 @@ def drawn_structures(source: Any, role: str, subject: Subject) -> Mapping[str, V
 
     found = read_structure_set(source, f"{role} structure set")
     claim = replace(structures_claim(found), name=f"The {role} structure set")
-    scans = {each: Scan(described_grid(subject.result.report[each]), series) for each, series in subject.series.items()}
+    scans = {each: Scan(subject.result.facts.scan(each).grid, series) for each, series in subject.series.items()}
     subject.notes.extend(owner(claim, Pair(subject.result, scans, []), role, "", "Swap the two structure sets")[1])
     if found.header.get("Manufacturer") == MANUFACTURER:
         subject.notes.append(
@@ -107,7 +106,7 @@ def _packed(masks: _MasksByName, names: Sequence[str], progress: Progress) -> tu
 def _by_name(result: Result, fixed: _MasksByName, moving: _MasksByName, progress: Progress) -> Scored:
     partners, rows = _partners(list(fixed), list(moving)), list[dict[str, Any]]()
     # A segmentation's own grid may be cropped to it, and would hide what lands beside it.
-    grid = described_grid(result.report["fixed"])
+    grid = result.mapping.start.grid
     for start in range(0, len(partners), _AT_ONCE):
         names, part = list(partners)[start : start + _AT_ONCE], progress.part(start / len(partners), 1)
         first, in_fixed = _packed(fixed, names, part)

@@ -11,26 +11,16 @@ from typing import Any
 import numpy as np
 from pydicom import Dataset
 
-from gaussiandir.errors import FailedResultWarning, InputError, RegistrationWarning
+from gaussiandir.errors import FailedResultWarning, InputError
 from gaussiandir.geometry.grid import Grid
-from gaussiandir.geometry.transform import Transform
 from gaussiandir.io.dicom.derived import different_patients, marked_status, read_dataset
 from gaussiandir.io.dicom.series import Series
 from gaussiandir.io.images.image_files import ImageSource, read_grid, read_image
 from gaussiandir.io.result_members import write_record
 from gaussiandir.io.transforms import is_rigid
 from gaussiandir.results.dicom.series import caution, check_registered, patient_warning, registered_series, same_place
-from gaussiandir.results.registered_scans import check_voxels, signatures_differ
-from gaussiandir.results.report import scan_grid, worst_status
-from gaussiandir.results.result import (
-    Result,
-    files_behind,
-    load,
-    mapping_of,
-    registered_files,
-    undefined_at,
-    warn_if_failed,
-)
+from gaussiandir.results.report import worst_status
+from gaussiandir.results.result import Result, files_behind, load, warn_if_failed, warn_of
 from gaussiandir.version import __version__
 
 Registration = Result | str | os.PathLike[str]
@@ -79,8 +69,8 @@ class Pair:
         ours, theirs = self.scans[role], other.scans[role]
         if ours.series and theirs.series:
             return ours.images == theirs.images
-        entries = self.result.report[role], other.result.report[role]
-        return same_place(ours.grid, theirs.grid) and not signatures_differ(*entries)
+        differs = self.result.facts.scan(role).differs_from(other.result.facts.scan(role))
+        return same_place(ours.grid, theirs.grid) and not differs
 
     def carried(self, points: np.ndarray, start: str) -> np.ndarray:
         """Points of one scan, shaped (n, 3), in the other. NaN from or to beyond a scan, and where a REG has a gap."""
@@ -90,22 +80,22 @@ class Pair:
 
     def carried_grid(self, grid: Grid, start: str) -> np.ndarray:
         """As `carried`, for each voxel's centre."""
-        return self._where_known(grid.points(), mapping_of(self.result, start)[0].map_grid(grid), start)
+        return self._where_known(grid.points(), self.result.mapping_from(start).map_grid(grid), start)
 
     def continued(self, points: np.ndarray, start: str) -> np.ndarray:
         """As the transform goes on beyond the scans. Good for bounding a region, and for slopes at its edge."""
-        return mapping_of(self.result, start)[0].map_points(points) if len(points) else points
+        return self.result.mapping_from(start).map_points(points) if len(points) else points
 
     def _where_known(self, points: np.ndarray, mapped: np.ndarray, start: str) -> np.ndarray:
         known = self.scans[start].grid.contains(points) & self.scans[OTHER[start]].grid.contains(mapped)
-        known[known] = ~undefined_at(self.result, (points if start == "fixed" else mapped)[known])
+        known[known] = self.result.mapping.defined_at((points if start == "fixed" else mapped)[known])
         mapped[~known] = np.nan
         return mapped
 
 
 def open_pair(registration: Registration, fixed: ImageSource | None, moving: ImageSource | None) -> Pair:
     if isinstance(registration, Result):
-        result, files = registration, registered_files(registration.report)
+        result, files = registration, registration.facts.files
         warn_if_failed(result)
     elif not isinstance(registration, str | os.PathLike):
         raise InputError(f"The registration must be a result or a path, not a {type(registration).__name__}.")
@@ -117,16 +107,17 @@ def open_pair(registration: Registration, fixed: ImageSource | None, moving: Ima
 
 
 def _scan(result: Result, role: str, given: ImageSource | None) -> Scan:
-    if (grid := scan_grid(result.report, role)) is None:
+    record = result.facts.scan(role)
+    if (grid := record.scan_grid) is None:
         raise InputError("A REG file does not hold its scans. Give both, with `fixed` and `moving`.")
     if grid.dimension != 3 or not grid.free_axes.all():
         raise InputError("This is a registration of 2D images. Contours and doses need one of two volumes.")
     if series := registered_series(result.report, role, given):
         return Scan(series.grid, series)
     if given is not None:
-        check_registered(result.report, role, grid := read_grid(given, f"{role} image"))
-        if "signature" in result.report[role]:
-            check_voxels(result.report, role, read_image(given, f"{role} image"))
+        check_registered(record, grid := read_grid(given, f"{role} image"))
+        if record.signature:
+            record.check_voxels(read_image(given, f"{role} image"))
     return Scan(grid, None)
 
 
@@ -149,8 +140,8 @@ class Record:
 
     @property
     def is_rigid(self) -> bool:
-        transforms = (mapping_of(pair.result, "fixed")[0] for pair in self.pairs)
-        return all(isinstance(each, Transform) and each.is_linear and is_rigid(each.affine) for each in transforms)
+        transforms = (pair.result.mapping.transform for pair in self.pairs)
+        return all(each.is_linear and is_rigid(each.affine) for each in transforms)
 
     @property
     def done(self) -> str:
@@ -188,6 +179,5 @@ class Record:
 
 def announced(summary: dict[str, Any], folder: Path) -> dict[str, Any]:
     """The summary for a caller, with whole paths. Its warnings are raised too."""
-    for note in summary["warnings"]:
-        warnings.warn(note, RegistrationWarning, stacklevel=3)
+    warn_of(summary["warnings"], stacklevel=3)
     return summary | {"files": {key: name and str(folder.absolute() / name) for key, name in summary["files"].items()}}

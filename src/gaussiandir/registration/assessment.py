@@ -1,11 +1,8 @@
 """What the engine chose and what its fit is worth, as the report tells it."""
 
-import platform
-import sys
 from typing import Any
 
 import numpy as np
-import SimpleITK as sitk
 
 from gaussiandir.gaussian.agreement import agreement
 from gaussiandir.gaussian.engine import Fit
@@ -14,7 +11,6 @@ from gaussiandir.gaussian.survey.survey import Survey
 from gaussiandir.geometry.jacobian import jacobian_determinants, jacobian_summary
 from gaussiandir.geometry.transform import Transform, linear_motion
 from gaussiandir.registration.verdict import Evidence, Expectation, Poses, judge
-from gaussiandir.version import __version__
 
 _PROBES = 20_000
 _USUAL_LEAST_JACOBIAN = 0.1
@@ -26,16 +22,6 @@ _SEARCHES = {
     "sizes": "after making both subjects one size",
     "all turns": "after trying every shift and every turn",
 }
-
-
-def versions(*libraries: str) -> dict[str, str]:
-    """Ours, and those of libraries that have been imported."""
-    basics = {
-        "gaussiandir": __version__,
-        "python": platform.python_version(),
-        "SimpleITK": sitk.Version.VersionString(),
-    }
-    return basics | {name: str(sys.modules[name].__version__) for name in libraries}
 
 
 def _poses(prepared: Prepared) -> Poses | None:

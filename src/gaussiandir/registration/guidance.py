@@ -12,11 +12,11 @@ from gaussiandir.errors import InputError
 from gaussiandir.gaussian.guidance import PointPairs
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.transform import Transform
+from gaussiandir.io.result_members import REPORT, TRANSFORM
 from gaussiandir.io.transforms import TransformSource
 from gaussiandir.results.landmarks import PointSource, both_or_neither, read_pairs
-from gaussiandir.results.registered_scans import is_registered
-from gaussiandir.results.report import described_grid
-from gaussiandir.results.result import REPORT, TRANSFORM, Result, load
+from gaussiandir.results.report import Report
+from gaussiandir.results.result import Result, load
 
 _MOST_PAIRS = 500
 
@@ -40,8 +40,8 @@ def read_guidance(
                 f"Guidance point {outside[0] + 1}{where} lies outside the {role} image. Check that the points belong "
                 "to it, and are in LPS millimetres rather than RAS or voxel indices."
             )
-    if earlier and earlier["fixed"].get("guidance"):
-        old = [np.array(earlier[role]["guidance"]) for role in ("fixed", "moving")]
+    if earlier and Report(earlier).scan("fixed").guidance:
+        old = [np.array(scan.guidance) for scan in Report(earlier).scans]
         offsets = grids[0].world_to_index(old[0])[:, None] - grids[0].world_to_index(lists[0])
         kept = np.linalg.norm(offsets, axis=2).min(axis=1) > 1
         lists = [np.concatenate([new, before[kept]]) for new, before in zip(lists, old, strict=True)]
@@ -65,7 +65,7 @@ def missed_guidance(pairs: PointPairs, transform: Transform, moving: Grid) -> li
 
 
 @dataclass(frozen=True)
-class Earlier:
+class ResultToRefine:
     transform: TransformSource
     report: dict[str, Any] | None  # None for a bare transform
 
@@ -84,7 +84,7 @@ class Earlier:
 
     @property
     def cautions(self) -> list[str]:
-        failed = self.report is not None and self.report["status"] == "failed"
+        failed = self.report is not None and Report(self.report).status == "failed"
         return [
             "The refined result had failed, and away from the guidance points it is unchanged. Check all of it."
         ] * failed
@@ -92,8 +92,12 @@ class Earlier:
     def check_scans(self, fixed: Volume, moving: Volume) -> None:
         if self.report is None:
             return
-        for role, scan in (("fixed", fixed), ("moving", moving)):
-            if not (described_grid(self.report[role]).matches(scan.grid) and is_registered(self.report, role, scan)):
+        for record, scan in zip(Report(self.report).scans, (fixed, moving), strict=True):
+            if not (record.grid.matches(scan.grid) and record.recognises(scan)):
                 raise InputError(
-                    f"The result to refine was made for another {role} image. Give the same images, in the same order."
+                    f"The result to refine was made for another {record.role} image. "
+                    "Give the same images, in the same order."
                 )
+
+
+Earlier = ResultToRefine

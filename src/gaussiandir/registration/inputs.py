@@ -1,9 +1,7 @@
 """Reading the images of a registration, and refusing those that cannot be registered."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -12,8 +10,6 @@ from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.resample import mask_on
 from gaussiandir.io.images.image_files import ImageSource, read_image
 from gaussiandir.io.images.nifti_forms import onto_scan
-from gaussiandir.results.registered_scans import signature_of
-from gaussiandir.results.report import describe_grid
 
 _LEAST_VOXELS_ACROSS = 8
 _LEAST_MASK_VOXELS = 64
@@ -27,15 +23,6 @@ class Inputs:
     moving: Volume
     fixed_mask: Volume | None
     moving_mask: Volume | None
-
-
-def path_of(source: object) -> str | None:
-    return os.path.abspath(source) if isinstance(source, str | os.PathLike) else None  # noqa: PTH100
-
-
-def described_scan(source: object, scan: Volume) -> dict[str, Any]:
-    """What a report needs to find the scan again, and to know it."""
-    return {"path": path_of(source), "signature": signature_of(scan), **describe_grid(scan.grid)}
 
 
 def _size(grid: Grid) -> str:

@@ -1,14 +1,14 @@
 """Registering two images, from the files to the result."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gaussiandir.compiled.kernels import limited_threads, on_compilation
-from gaussiandir.errors import InputError, RegistrationWarning
+from gaussiandir.errors import InputError
 from gaussiandir.gaussian import engine
 from gaussiandir.gaussian.backends.choice import choose_backend
 from gaussiandir.gaussian.field import GaussianField
@@ -21,15 +21,16 @@ from gaussiandir.io.images.image_files import ImageSource
 from gaussiandir.io.settings_file import SettingsSource, configured, used_settings
 from gaussiandir.io.transforms import TransformChain, TransformSource
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback, Stopwatch
-from gaussiandir.registration.assessment import assess, described_choices, versions
-from gaussiandir.registration.guidance import Earlier, missed_guidance, read_guidance
+from gaussiandir.registration.assessment import assess, described_choices
+from gaussiandir.registration.guidance import ResultToRefine, missed_guidance, read_guidance
 from gaussiandir.registration.initial import InitialTransform
-from gaussiandir.registration.inputs import described_scan, path_of, read_inputs
-from gaussiandir.results import report as report_file
+from gaussiandir.registration.inputs import read_inputs
 from gaussiandir.results.control_points import ControlPoints
 from gaussiandir.results.dicom.series import patient_warning, series_behind, survey_tags
+from gaussiandir.results.input_paths import path_of
 from gaussiandir.results.landmarks import PointSource
-from gaussiandir.results.result import Result
+from gaussiandir.results.report import Report, describe_scan, described_linear_part, versions
+from gaussiandir.results.result import Result, warn_of
 from gaussiandir.results.warp import warped_content
 from gaussiandir.settings import Settings
 
@@ -47,9 +48,9 @@ class Request:
     initial_transform: TransformChain | None = None
     fixed_guidance: PointSource | None = None
     moving_guidance: PointSource | None = None
-    earlier: Earlier | None = None
+    earlier: ResultToRefine | None = None
     # Of a sequence: the fields of the phase before, and the phase least like the fixed one.
-    neighbour: Mapping[str, GaussianField] = field(default_factory=dict)
+    start_fields: Mapping[str, GaussianField] = field(default_factory=dict)
     farthest: Volume | None = None
     series: tuple[Series | None, Series | None] | None = None  # behind images that have been read already
 
@@ -69,8 +70,8 @@ def _control_points(fit: engine.Fit, affine: np.ndarray) -> ControlPoints:
 def _described(
     image: ImageSource, series: Series | None, mask: ImageSource | None, guidance: list[Any], scan: Volume
 ) -> dict[str, Any]:
-    entry = described_scan(image, scan) | {"mask": path_of(mask), "guidance": guidance}
-    return entry | ({"series": series.key} if series else {})
+    named = {"series": series.key} if series else {}
+    return describe_scan(image, scan.grid, scan, mask=path_of(mask), guidance=guidance, **named)
 
 
 def _named(start: TransformChain | None) -> list[str | None] | str | bool:
@@ -105,17 +106,16 @@ def register(
     `progress(fraction, stage)` is called as the work goes on. Once `cancel()` is true, `Cancelled` is raised.
     Bad input raises `InputError`; a result that should not be trusted comes with a `RegistrationWarning`.
     """
-    earlier = None if refine is None else Earlier.of(refine, initial_transform, fixed_guidance, moving_guidance)
+    earlier = None if refine is None else ResultToRefine.of(refine, initial_transform, fixed_guidance, moving_guidance)
     if earlier and earlier.report and preset is None and settings is None:
-        settings = {"preset": earlier.report["preset"], **used_settings(earlier.report), "transform": "deformable"}
+        settings = {"preset": Report(earlier.report).preset, **used_settings(earlier.report), "transform": "deformable"}
     preset, chosen = configured(preset, settings, changes)
     if earlier and chosen.transform != "deformable":
         raise InputError(f"A refinement bends the result, so it cannot be {chosen.transform}. Make it deformable.")
     given = fixed_mask, moving_mask, initial_transform, fixed_guidance, moving_guidance
     result, _ = registered(Request(fixed, moving, preset, chosen, *given, earlier), progress, cancel)
-    result.report["refined"] = path_of(refine) or refine is not None
-    for message in result.warnings:
-        warnings.warn(message, RegistrationWarning, stacklevel=2)
+    result.facts.refined = path_of(refine) or refine is not None
+    warn_of(result.warnings)
     return result
 
 
@@ -153,7 +153,7 @@ def registered(
             request.farthest,
         )
         plan, fitting = prepared.plan, whole.part(0.2, 0.9, "Preparing the images")
-        fit = engine.fit(prepared, engine.Context(backend, fitting, guides, request.neighbour))
+        fit = engine.fit(prepared, engine.Context(backend, fitting, guides, request.start_fields))
         whole.part(0.9, 0.95, "Checking the result")
         transform = initial.after(fit.fixed_to_moving, grids[0], plan) if initial else fit.fixed_to_moving
         cautions = missed_guidance(pairs, transform, grids[1]) if pairs else []
@@ -168,31 +168,26 @@ def registered(
     used = asdict(plan) | (
         {"prealign": settings.prealign, "discrete_search": settings.discrete_search} if earlier else {}
     )
-    report = {
-        "format_version": report_file.FORMAT_VERSION,
+    report = Report.of(
+        "gaussian",
+        _described(request.fixed, scans[0], request.fixed_mask, guidance[0], inputs.fixed),
+        _described(request.moving, scans[1], request.moving_mask, guidance[1], inputs.moving),
         **measured,
-        "warnings": patient_warning(*scans) + measured["warnings"] + fallbacks,
-        "method": "gaussian",
-        "choices": choices,
-        "linear": report_file.described_linear_part(transform, grids[0]),
-        "gaussians": len(gaussians),
-        "fixed": _described(request.fixed, scans[0], request.fixed_mask, guidance[0], inputs.fixed),
-        "moving": _described(request.moving, scans[1], request.moving_mask, guidance[1], inputs.moving),
-        "initial_transform": _named(request.initial_transform),
-        "refined": False,
-        "preset": request.preset,
-        "settings": used,
-        "seed": plan.seed,
-        "backend": backend.name,
-        "device": backend.device,
-        "threads": threads,
-        "versions": versions("numpy", "numba", *(["torch"] if backend.name == "triton" else []), backend.name),
-        "timings": stopwatch.timings(),
-    }
-    if warped.content.kind == "labels":
-        report["moving"]["content"] = "labels"
-    fixed_image = inputs.fixed
-    result = Result(
-        transform, report, gaussians, lambda: warped, lambda: warped_content(fixed_image, grids[1], transform.inverse())
+        choices=choices,
+        linear=described_linear_part(transform, grids[0]),
+        gaussians=len(gaussians),
+        initial_transform=_named(request.initial_transform),
+        refined=False,
+        preset=request.preset,
+        settings=used,
+        backend=backend.name,
+        device=backend.device,
+        threads=threads,
+        versions=versions("numpy", "numba", *(["torch"] if backend.name == "triton" else []), backend.name),
+        timings=stopwatch.timings(),
     )
-    return result, fields
+    report.warnings = patient_warning(*scans) + report.warnings + fallbacks
+    if warped.content.kind == "labels":
+        report.scan("moving").content = "labels"
+    warped_back = partial(warped_content, inputs.fixed, grids[1], transform.inverse())
+    return Result(transform, report.entries, gaussians, lambda: warped, warped_back), fields

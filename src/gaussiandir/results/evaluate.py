@@ -6,33 +6,24 @@ from typing import Any
 import numpy as np
 
 from gaussiandir.errors import InputError
-from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.resample import resampled
 from gaussiandir.geometry.transform import Transform
-from gaussiandir.io.dicom.series import split_series
-from gaussiandir.io.images.image_files import ImageSource, read_image
-from gaussiandir.io.images.itk import volume_of
-from gaussiandir.io.images.large import open_image
-from gaussiandir.io.images.stacks import split_channel
-from gaussiandir.io.result_members import LARGE_STORAGE, OVERLAY, PREVIEW, REG_METHOD
-from gaussiandir.results.dicom.series import recorded_source
+from gaussiandir.io.images.image_files import ImageSource
+from gaussiandir.io.result_members import OVERLAY, PREVIEW
+from gaussiandir.results.dicom.series import recorded_file, recorded_source
 from gaussiandir.results.landmarks import PointSource, both_or_neither, landmark_error, read_pairs, snap_to_voxels
-from gaussiandir.results.registered_scans import as_registered, check_voxels
-from gaussiandir.results.report import described_grid, is_guidance, scan_grid
-from gaussiandir.results.result import Result, folding_of, geometry_of, is_retina
+from gaussiandir.results.result import Result
 from gaussiandir.results.warp import outside_warning, warped_volume
 
 
 def _landmarks(
     result: Result, fixed: PointSource, moving: PointSource, voxel_indices: bool, notes: list[str]
 ) -> dict[str, Any]:
-    fixed_grid, moving_grid = (described_grid(result.report[role]) for role in ("fixed", "moving"))
-    pixels = is_retina(result.report)
-    scans = scan_grid(result.report, "fixed"), scan_grid(result.report, "moving")
-    start, true = read_pairs(fixed, moving, scans, voxel_indices, pixels)
-    notes += outside_warning(start, fixed_grid, "fixed", pixels=pixels)
-    notes += outside_warning(true, moving_grid, "moving", pixels=pixels)
-    guided = is_guidance(start, result.report, "fixed") | is_guidance(true, result.report, "moving")
+    (first, second), pixels = result.facts.scans, result.medium.in_pixels
+    start, true = read_pairs(fixed, moving, (first.scan_grid, second.scan_grid), voxel_indices, pixels)
+    notes += outside_warning(start, first.grid, "fixed", pixels=pixels)
+    notes += outside_warning(true, second.grid, "moving", pixels=pixels)
+    guided = first.is_guidance(start) | second.is_guidance(true)
     if guided.all():
         raise InputError("Every one of these points guided the registration, so none can score it. Give other points.")
     if guided.any():
@@ -43,29 +34,17 @@ def _landmarks(
         "landmark_error": landmark_error(predicted, true),
         "landmark_error_before": landmark_error(start, true),
     }
-    if scans[1]:
-        scores["landmark_error_rounded"] = landmark_error(snap_to_voxels(start, predicted, moving_grid), true)
+    if second.scan_grid:
+        scores["landmark_error_rounded"] = landmark_error(snap_to_voxels(start, predicted, second.grid), true)
     return {**scores, "guidance_rows": (np.flatnonzero(guided) + 1).tolist()}
-
-
-def _label_map(result: Result, source: ImageSource, role: str) -> Volume:
-    if not is_retina(result.report):
-        labels = read_image(source, f"{role} label map")
-        values = np.nan_to_num(labels.array, copy=False, posinf=0, neginf=0)  # as `warp` takes them
-        return Volume(values, as_registered(labels.grid, source, result.report[role]))
-    from gaussiandir.retina.warp import read_mask
-
-    return read_mask(described_grid(result.report[role]), role, source)
 
 
 def _overlap(result: Result, fixed: ImageSource, moving: ImageSource) -> dict[str, Any]:
     from gaussiandir.results.overlap import label_overlap
 
-    fixed_labels, moving_labels = _label_map(result, fixed, "fixed"), _label_map(result, moving, "moving")
-    if result.report.get("method") == REG_METHOD:  # It may be undefined in places.
-        warped = volume_of(result.warp_labels(moving, reference=fixed))
-    else:
-        warped = warped_volume(moving_labels, fixed_labels.grid, geometry_of(result).fixed_to_moving, labels=True)
+    fixed_labels, moving_labels = map(result.medium.read_labels, (fixed, moving), result.facts.scans)
+    result.mapping.check_frames(moving, "label map", fixed)
+    warped = result.mapping.warped(moving_labels, fixed_labels.grid, "labels")
     in_fixed, in_moving = (np.setdiff1d(volume.array, [0]) for volume in (fixed_labels, moving_labels))
     shared = np.intersect1d(in_fixed, in_moving)
     if not len(shared):
@@ -91,29 +70,14 @@ def evaluate(
     has_points = both_or_neither(fixed_points, moving_points, "points")
     has_labels = both_or_neither(fixed_labels, moving_labels, "labels")
     scores: dict[str, Any] = {"format_version": 1, "status": result.status, "warnings": result.warnings}
-    if is_retina(result.report):
-        scores["unit"] = result.report["unit"]
+    if result.medium.in_pixels:
+        scores["unit"] = result.facts.unit
     if has_points:
         assert fixed_points is not None and moving_points is not None
         scores |= _landmarks(result, fixed_points, moving_points, voxel_indices, scores["warnings"])
     if has_labels:
         scores |= _overlap(result, fixed_labels, moving_labels)
-    return scores | {"jacobian": folding_of(result)}
-
-
-def _image_to_draw(result: Result, source: ImageSource, role: str, grid: Grid) -> Volume:
-    if is_retina(result.report):
-        from gaussiandir.retina.warp import read_on, vessels_to_draw
-
-        pixels = read_on(grid, role, source, f"{role} photograph")
-        check_voxels(result.report, role, Volume(pixels[None], grid))
-        return vessels_to_draw(grid, role, pixels)
-    # A TIFF may have no voxel size but the one that it was registered with.
-    image = open_image(source, f"{role} image", grid.spacing[::-1] * 1000)
-    if not image.grid.matches(grid):
-        raise InputError(f"The {role} image is not on the grid that was registered. Give the right one with `{role}`.")
-    check_voxels(result.report, role, volume := image.read())
-    return volume
+    return scores | {"jacobian": result.folding()}
 
 
 def draw_result(
@@ -126,25 +90,25 @@ def draw_result(
     """A before-and-after picture. The images default to the files that were registered."""
     from gaussiandir.results.pictures.before_after import draw_before_after
 
-    if result.report.get("storage") == LARGE_STORAGE:
+    if result.mapping.folder:
         raise InputError(
             f"A large result is not drawn again. Look at its {OVERLAY}, or draw its {PREVIEW} folder with `fixed` and "
             "`moving` set to the images in there."
         )
-    geometry, volumes = geometry_of(result), []
-    for role, source, grid in (("fixed", fixed, geometry.fixed), ("moving", moving, geometry.moving)):
-        recorded = recorded_source(result.report, role) if source is None else None
-        if source is None and not (recorded and split_series(split_channel(recorded)[0])[0].exists()):
+    volumes = []
+    for scan, source in zip(result.facts.scans, (fixed, moving), strict=True):
+        if source is None and not (recorded_file(scan) and (source := recorded_source(scan))):
             raise InputError(
-                f"The picture needs the {role} image, which has moved, or was registered elsewhere. Give `{role}`."
+                f"The picture needs the {scan.role} image, which has moved, or was registered elsewhere. "
+                f"Give `{scan.role}`."
             )
-        volumes.append(_image_to_draw(result, recorded if source is None else source, role, grid))
+        volumes.append(result.medium.to_draw(result.medium.read_registered(source, scan)))
     before, after = (
         warped_volume(volumes[1], volumes[0].grid, transform, must_overlap=False)
-        for transform in (Transform.linear(np.eye(4), geometry.fixed), geometry.fixed_to_moving)
+        for transform in (Transform.linear(np.eye(4), volumes[0].grid), result.mapping.whole())
     )
     errors = None
     if "landmark_error" in scores:
         errors = np.array(scores["landmark_error_before"]["per_point"]), np.array(scores["landmark_error"]["per_point"])
     title = "" if result.status == "ok" else f"Registration {result.status}: see its warnings"
-    draw_before_after(path, volumes[0], before, after, title=title, errors=errors, unit=scores.get("unit", "mm"))
+    draw_before_after(path, volumes[0], before, after, title=title, errors=errors, unit=result.facts.unit)

@@ -70,3 +70,7 @@ def _record_of(result_id: str) -> Path:
     if not (re.fullmatch("[0-9a-f]{24}", result_id) and user_folder().is_absolute()):
         raise ValueError("no place for a record")
     return user_folder() / "inputs" / f"{result_id}.json"
+
+
+def path_of(source: object) -> str | None:
+    return os.path.abspath(source) if isinstance(source, str | os.PathLike) else None  # noqa: PTH100

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from gaussiandir.results.report import Report
+
 Row = tuple[str, str]
 
 
@@ -16,58 +18,56 @@ def intensity_rows(intensity: Mapping[str, Mapping[str, float]]) -> list[Row]:
     return [
         (name, ", ".join(f"{scores[key]:.3f} {stage}" for stage, scores in intensity.items()) + unit)
         for name, key, unit in (("Correlation", "correlation", ""), ("Mutual info", "mutual_information", " (nats)"))
+        if intensity
     ]
 
 
-def match_rows(report: Mapping[str, Any]) -> list[Row]:
+def match_rows(report: Report) -> list[Row]:
+    if report.matches is None:
+        return []
     return [
-        ("Matches", "{matches} points, and the photographs overlap by {overlap:.0%}".format_map(report)),
-        ("Vessels", "{agreeing} of {patches} patches line up".format_map(report["vessel_check"])),
+        ("Matches", f"{report.matches} points, and the photographs overlap by {report.overlap:.0%}"),
+        ("Vessels", "{agreeing} of {patches} patches line up".format_map(report.vessel_check)),
     ]
 
 
-def choice_rows(report: Mapping[str, Any]) -> list[Row]:
-    return [(name.replace("_", " ").capitalize(), words) for name, words in report.get("choices", {}).items()]
+def choice_rows(report: Report) -> list[Row]:
+    return [(name.replace("_", " ").capitalize(), words) for name, words in report.choices.items()]
 
 
-def linear_rows(report: Mapping[str, Any]) -> list[Row]:
+def linear_rows(report: Report) -> list[Row]:
     """Of a transform that is linear throughout."""
-    linear = report.get("linear", {})
-    if not linear.get("is_whole"):
+    if not report.is_linear:
         return []
 
-    def listed(name: str, axes: str, unit: str) -> str:
-        return ", ".join(
-            f"{axis} {round(value, 2) + 0:+.2f}{unit}" for axis, value in zip(axes, linear[name], strict=False)
-        )
+    def listed(values: list[float], axes: str, unit: str) -> str:
+        return ", ".join(f"{axis} {round(value, 2) + 0:+.2f}{unit}" for axis, value in zip(axes, values, strict=False))
 
+    shift, rotation, stretches = (report.linear[name] for name in ("shift", "rotation", "stretches"))
     rows = [
-        ("Shift", listed("shift", "xyz", " mm") + " (LPS, of the fixed image's centre)"),
-        ("Rotation", "about " + listed("rotation", "xyz" if len(linear["rotation"]) == 3 else "z", "°")),
+        ("Shift", listed(shift, "xyz", " mm") + " (LPS, of the fixed image's centre)"),
+        ("Rotation", "about " + listed(rotation, "xyz" if len(rotation) == 3 else "z", "°")),
     ]
-    if any(abs(stretch - 1) > 5e-4 for stretch in linear["stretches"]):
-        rows.append(("Scaling", ", ".join(f"{stretch:.3f}" for stretch in linear["stretches"])))
+    if any(abs(stretch - 1) > 5e-4 for stretch in stretches):
+        rows.append(("Scaling", ", ".join(f"{stretch:.3f}" for stretch in stretches)))
     return rows
 
 
-def report_rows(report: Mapping[str, Any]) -> list[Row]:
-    measure = "vessel" if "matches" in report else "local"
-    similarity = "{before:.2f} before, {after:.2f} after (" + measure + " correlation in the {part})"
-    work = "{gaussians} Gaussians, {backend}" if report["method"] == "gaussian" else "{model[architecture]} network"
-    work = "{method} method" if "matches" in report else work
-    time = "{timings[total]:.1f} s (" + work + " on {device}, threads: {threads})"
-    motion = "{largest_motion:.0f} {unit}" if "unit" in report else "{largest_motion:.3g} mm"
+def report_rows(entries: Mapping[str, Any]) -> list[Row]:
+    report = Report(entries)
+    similarity = "{before:.2f} before, {after:.2f} after (" + report.method.correlation + " correlation in the {part})"
+    work = report.method.work.format_map(entries)
     return [
-        ("Status", report["status"]),
+        ("Status", report.status),
         *choice_rows(report),
-        *[("Warped as", "a label map, so its values are not blended")] * ("content" in report["moving"]),
+        *[("Warped as", "a label map, so its values are not blended")] * bool(report.scan("moving").content),
         *linear_rows(report),
-        *(match_rows(report) if "matches" in report else []),
-        ("Similarity", similarity.format_map(report["similarity"])),
-        *(intensity_rows(report["intensity"]) if "intensity" in report else []),
-        jacobian_row(report["jacobian"]),
-        ("Largest motion", motion.format_map(report)),
-        ("Time", time.format_map(report)),
+        *match_rows(report),
+        ("Similarity", similarity.format_map(report.similarity)),
+        *intensity_rows(report.intensity),
+        jacobian_row(report.jacobian),
+        ("Largest motion", f"{report.largest_motion:{'.3g' if report.unit == 'mm' else '.0f'}} {report.unit}"),
+        ("Time", f"{report.timings['total']:.1f} s ({work} on {report.device}, threads: {report.threads})"),
     ]
 
 
@@ -85,13 +85,9 @@ def score_rows(scores: Mapping[str, Any]) -> list[Row]:
     rows, unit = [], scores.get("unit", "mm")
     if error := scores.get("landmark_error"):
         before = scores["landmark_error_before"]["mean"]
-        rows += [
-            (
-                "Landmark error",
-                f"{error['mean']:.2f} {unit}, from {before:.2f} {unit} before ({error['count']} points)",
-            ),
-            ("", "SD {std:.2f}, median {median:.2f}, 95% within {p95:.2f}, worst {max:.2f} ".format_map(error) + unit),
-        ]
+        mean = f"{error['mean']:.2f} {unit}, from {before:.2f} {unit} before ({error['count']} points)"
+        spread = "SD {std:.2f}, median {median:.2f}, 95% within {p95:.2f}, worst {max:.2f} ".format_map(error)
+        rows += [("Landmark error", mean), ("", spread + unit)]
         if rounded := scores.get("landmark_error_rounded"):
             cells = "voxels" if unit == "mm" else "pixels"
             rows.append(("", f"{rounded['mean']:.2f} {unit} with the motion rounded to {cells}"))

@@ -1,23 +1,93 @@
 """Pictures of two registered photographs, as 8-bit RGB arrays. Points are (x, y) pixels."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import cv2
 import numpy as np
+
+from gaussiandir.geometry.grid import Grid
+from gaussiandir.geometry.transform import Transform
+from gaussiandir.io.images.photographs import write_photograph
+from gaussiandir.io.result_members import CHECKERBOARD, MATCHES_PICTURE, MOSAIC
+from gaussiandir.photograph import Matches, Photograph, pixel_grid
+from gaussiandir.results.medium import Writer
+from gaussiandir.results.photographs import shown, warped_pixels
 
 _SQUARES = 10
 _BLEND_SIZE = 400
 _PANEL_ROWS = 900
 _MOST_LINES = 40
 _SHIFT = 4
+_STEPS_ALONG_AN_EDGE = 8
+_MOST_MARGIN = 1.5  # in sides of the fixed photograph; it bounds the memory for a close-up within a wide field
 
 
-def shown(pixels: np.ndarray) -> np.ndarray:
-    """Deeper pixels are stretched, as cameras seldom fill all their bits."""
-    if pixels.dtype != np.uint8:
-        sample = pixels[::4, ::4]
-        low, high = min(float(sample.min()), 0), float(np.percentile(sample, 99.9))
-        scale = np.float32(255 / (high - low) if high > low else 1)
-        pixels = np.rint(np.clip((pixels - np.float32(low)) * scale, 0, 255)).astype(np.uint8)
-    return pixels if pixels.ndim == 3 else cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
+@dataclass(frozen=True, eq=False)
+class Pictures:
+    fixed: Photograph
+    moving: Photograph
+    fixed_to_moving: Transform
+    matches: Matches
+
+    @cached_property
+    def footprint(self) -> np.ndarray:
+        """The moving photograph's outline, in the fixed one's pixels."""
+        corners = self.moving.outline
+        along = np.linspace(corners, np.roll(corners, -1, axis=0), _STEPS_ALONG_AN_EDGE, endpoint=False, axis=1)
+        mapped = self.fixed_to_moving.inverse().map_points(np.pad(along.reshape(-1, 2), [(0, 0), (0, 1)]))[:, :2]
+        return mapped[np.isfinite(mapped).all(axis=1)]
+
+    @cached_property
+    def canvas(self) -> Grid:
+        """The fixed photograph's grid, extended to hold the footprint."""
+        last = np.array(self.fixed.shape[::-1]) - 1
+        margin = _MOST_MARGIN * last.max()
+        held = np.vstack([np.clip(self.footprint, -margin, last + margin), [0, 0], last]).round(3)
+        low, high = np.floor(held.min(axis=0)), np.ceil(held.max(axis=0))
+        return pixel_grid(self.fixed.shape).lattice((0, *low[::-1]), 1, (1, *(high - low + 1)[::-1]))
+
+    @property
+    def offset(self) -> np.ndarray:
+        """The column and row of the mosaic at which the fixed photograph begins."""
+        return -np.rint(self.canvas.origin[:2]).astype(int)
+
+    def writers(self) -> dict[str, Writer]:
+        return {
+            CHECKERBOARD: lambda path: write_photograph(self._checkerboard(), path),
+            MOSAIC: lambda path: write_photograph(self._mosaic(), path),
+            MATCHES_PICTURE: lambda path: write_photograph(self._matches(), path),
+        }
+
+    @cached_property
+    def warped(self) -> np.ndarray:
+        return warped_pixels(self.moving.pixels, pixel_grid(self.fixed.shape), self.fixed_to_moving)
+
+    def _on_canvas(self, pixels: np.ndarray) -> np.ndarray:
+        before = self.offset[::-1]
+        after = self.canvas.shape[1:] - before - self.fixed.shape
+        return np.pad(pixels, [*zip(before, after, strict=True), (0, 0)][: pixels.ndim])
+
+    def _moving_on_canvas(self) -> np.ndarray:
+        """Only the margins around the fixed frame are still to be warped."""
+        whole = self._on_canvas(self.warped)
+        (left, top), (right, bottom) = self.offset, self.offset + self.fixed.shape[::-1]
+        for rows, columns in (np.s_[:top, 0:], np.s_[bottom:, 0:], np.s_[top:bottom, :left], np.s_[top:bottom, right:]):
+            if (margin := whole[rows, columns]).size:
+                grid = self.canvas.lattice((0, rows.start or 0, columns.start or 0), 1, (1, *margin.shape[:2]))
+                margin[:] = warped_pixels(self.moving.pixels, grid, self.fixed_to_moving)
+        return whole
+
+    def _checkerboard(self) -> np.ndarray:
+        return checkerboard(shown(self.fixed.pixels), shown(self.warped))
+
+    def _mosaic(self) -> np.ndarray:
+        fixed, moving = self._on_canvas(shown(self.fixed.pixels)), shown(self._moving_on_canvas())
+        return mosaic(fixed, moving, self.fixed.outline + self.offset, self.footprint + self.offset)
+
+    def _matches(self) -> np.ndarray:
+        fixed, moving = shown(self.fixed.pixels), shown(self.moving.pixels)
+        return matches_picture(fixed, moving, self.matches.fixed, self.matches.moving)
 
 
 def checkerboard(fixed: np.ndarray, warped: np.ndarray) -> np.ndarray:

@@ -1,38 +1,25 @@
 """Registering two fundus photographs, from the files to the result, whose pictures are drawn when it is saved."""
 
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass
-from functools import cached_property
-from pathlib import Path
+from dataclasses import asdict
 from typing import Any
 
 import cv2
-import numpy as np
 
 from gaussiandir.compiled.kernels import limited_threads, on_compilation
-from gaussiandir.errors import RegistrationWarning
-from gaussiandir.geometry.grid import Grid, Volume
-from gaussiandir.geometry.transform import Transform
-from gaussiandir.io.images.photographs import PhotographSource, read_photograph, write_photograph
-from gaussiandir.io.result_members import CHECKERBOARD, MATCHES_PICTURE, MOSAIC, RETINA_KIND
+from gaussiandir.io.images.photographs import PhotographSource, read_photograph
+from gaussiandir.io.result_members import RETINA_KIND
+from gaussiandir.photograph import Photograph, pixel_grid
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback, Stopwatch
-from gaussiandir.registration.assessment import versions
-from gaussiandir.registration.inputs import described_scan
-from gaussiandir.results import report as report_file
-from gaussiandir.results.result import Result
-from gaussiandir.retina.pictures import checkerboard, matches_picture, mosaic, shown
-from gaussiandir.retina.pipelines.alignment import Choice, Matches, ModelSource, Pipeline, load_pipeline
-from gaussiandir.retina.pipelines.photograph import Photograph
-from gaussiandir.retina.pipelines.registration import pixel_grid, registered
-from gaussiandir.retina.result import RetinaResult, folding, measuring_grid
+from gaussiandir.results.photographs import Photographs, as_volume, warped_pixels
+from gaussiandir.results.report import Report, describe_scan, versions
+from gaussiandir.results.result import Result, warn_of
+from gaussiandir.retina.pictures import Pictures
+from gaussiandir.retina.pipelines.alignment import Choice, ModelSource, Pipeline, load_pipeline
+from gaussiandir.retina.pipelines.registration import registered
 from gaussiandir.retina.settings import RetinaSettings
-from gaussiandir.retina.warp import as_volume, warped_pixels
-
-_STEPS_ALONG_AN_EDGE = 8
-_MOST_MARGIN = 1.5  # in sides of the fixed photograph; it bounds the memory for a close-up within a wide field
 
 
 @contextmanager
@@ -43,73 +30,6 @@ def opencv_threads(count: int) -> Iterator[None]:
         yield
     finally:
         cv2.setNumThreads(before)
-
-
-@dataclass(frozen=True, eq=False)
-class Pictures:
-    fixed: Photograph
-    moving: Photograph
-    fixed_to_moving: Transform
-    matches: Matches
-
-    @cached_property
-    def footprint(self) -> np.ndarray:
-        """The moving photograph's outline, in the fixed one's pixels."""
-        corners = self.moving.outline
-        along = np.linspace(corners, np.roll(corners, -1, axis=0), _STEPS_ALONG_AN_EDGE, endpoint=False, axis=1)
-        mapped = self.fixed_to_moving.inverse().map_points(np.pad(along.reshape(-1, 2), [(0, 0), (0, 1)]))[:, :2]
-        return mapped[np.isfinite(mapped).all(axis=1)]
-
-    @cached_property
-    def canvas(self) -> Grid:
-        """The fixed photograph's grid, extended to hold the footprint."""
-        last = np.array(self.fixed.shape[::-1]) - 1
-        margin = _MOST_MARGIN * last.max()
-        held = np.vstack([np.clip(self.footprint, -margin, last + margin), [0, 0], last]).round(3)
-        low, high = np.floor(held.min(axis=0)), np.ceil(held.max(axis=0))
-        return pixel_grid(self.fixed.shape).lattice((0, *low[::-1]), 1, (1, *(high - low + 1)[::-1]))
-
-    @property
-    def offset(self) -> np.ndarray:
-        """The column and row of the mosaic at which the fixed photograph begins."""
-        return -np.rint(self.canvas.origin[:2]).astype(int)
-
-    def writers(self) -> dict[str, Callable[[Path], object]]:
-        return {
-            CHECKERBOARD: lambda path: write_photograph(self._checkerboard(), path),
-            MOSAIC: lambda path: write_photograph(self._mosaic(), path),
-            MATCHES_PICTURE: lambda path: write_photograph(self._matches(), path),
-        }
-
-    @cached_property
-    def warped(self) -> np.ndarray:
-        return warped_pixels(self.moving.pixels, pixel_grid(self.fixed.shape), self.fixed_to_moving)
-
-    def _on_canvas(self, pixels: np.ndarray) -> np.ndarray:
-        before = self.offset[::-1]
-        after = self.canvas.shape[1:] - before - self.fixed.shape
-        return np.pad(pixels, [*zip(before, after, strict=True), (0, 0)][: pixels.ndim])
-
-    def _moving_on_canvas(self) -> np.ndarray:
-        """Only the margins around the fixed frame are still to be warped."""
-        whole = self._on_canvas(self.warped)
-        (left, top), (right, bottom) = self.offset, self.offset + self.fixed.shape[::-1]
-        for rows, columns in (np.s_[:top, 0:], np.s_[bottom:, 0:], np.s_[top:bottom, :left], np.s_[top:bottom, right:]):
-            if (margin := whole[rows, columns]).size:
-                grid = self.canvas.lattice((0, rows.start or 0, columns.start or 0), 1, (1, *margin.shape[:2]))
-                margin[:] = warped_pixels(self.moving.pixels, grid, self.fixed_to_moving)
-        return whole
-
-    def _checkerboard(self) -> np.ndarray:
-        return checkerboard(shown(self.fixed.pixels), shown(self.warped))
-
-    def _mosaic(self) -> np.ndarray:
-        fixed, moving = self._on_canvas(shown(self.fixed.pixels)), shown(self._moving_on_canvas())
-        return mosaic(fixed, moving, self.fixed.outline + self.offset, self.footprint + self.offset)
-
-    def _matches(self) -> np.ndarray:
-        fixed, moving = shown(self.fixed.pixels), shown(self.moving.pixels)
-        return matches_picture(fixed, moving, self.matches.fixed, self.matches.moving)
 
 
 def register_retina(
@@ -169,7 +89,7 @@ def _register(
     sources: tuple[PhotographSource, PhotographSource],
     stopwatch: Stopwatch,
     cancel: CancelCallback | None,
-) -> RetinaResult:
+) -> Result:
     whole = Progress(stopwatch, cancel)
     whole.part(0, 0, "Reading the photographs")
     fixed = Photograph(read_photograph(sources[0], "fixed photograph"))
@@ -183,37 +103,31 @@ def _register(
         seconds, transform = time.perf_counter() - started, found.fixed_to_moving
         whole.part(0.95, 1, "Checking the result")
         pictures = Pictures(fixed, moving, transform, found.matches)
-        geometry = {
-            "jacobian": folding(transform, grids[0]),
-            "largest_motion": transform.largest_motion(measuring_grid(transform, grids[0])),
-            "mosaic": {"offset": pictures.offset.tolist()},
-        }
+        report = Report.of(
+            choice.settings.method,
+            describe_scan(sources[0], grids[0], as_volume(fixed.pixels)),
+            describe_scan(sources[1], grids[1], as_volume(moving.pixels)),
+            status="doubtful" if found.cautions else "ok",
+            warnings=list(found.cautions),
+            kind=RETINA_KIND,
+            unit="px",
+            matches=len(found.matches),
+            **found.measures,
+            mosaic={"offset": pictures.offset.tolist()},
+            settings=asdict(choice.settings),
+            **computation,
+        )
+        result = Result(
+            transform,
+            report.entries,
+            warped=lambda: as_volume(pictures.warped),
+            warped_back=lambda: as_volume(warped_pixels(fixed.pixels, grids[1], transform.inverse())),
+            pictures=pictures.writers(),
+            medium=Photographs(found.matches),
+        )
+        report.jacobian = result.folding()
+        report.largest_motion = transform.largest_motion(result.medium.measuring_grid(result.mapping))
         whole.part(1, 1, "Done")
-    report = {
-        "format_version": report_file.FORMAT_VERSION,
-        "status": "doubtful" if found.cautions else "ok",
-        "warnings": list(found.cautions),
-        "kind": RETINA_KIND,
-        "unit": "px",
-        "method": choice.settings.method,
-        "matches": len(found.matches),
-        **found.measures,
-        **geometry,
-        "fixed": described_scan(sources[0], Volume(fixed.pixels[None], grids[0])),
-        "moving": described_scan(sources[1], Volume(moving.pixels[None], grids[1])),
-        "preset": None,
-        "settings": asdict(choice.settings),
-        "seed": choice.settings.seed,
-        **computation,
-        "timings": stopwatch.timings() | {"registration": round(seconds, 3)},
-    }
-    for message in found.cautions:
-        warnings.warn(message, RegistrationWarning, stacklevel=3)
-    return RetinaResult(
-        transform,
-        report,
-        found.matches,
-        lambda: as_volume(pictures.warped),
-        lambda: as_volume(warped_pixels(fixed.pixels, grids[1], transform.inverse())),
-        pictures.writers(),
-    )
+    report.timings = stopwatch.timings() | {"registration": round(seconds, 3)}
+    warn_of(found.cautions, stacklevel=3)
+    return result

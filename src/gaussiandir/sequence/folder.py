@@ -14,8 +14,8 @@ from gaussiandir.io.result_members import PHASE_CONTOURS, PHASES, write_record
 from gaussiandir.progress import Progress
 from gaussiandir.results.dicom.series import caution, patient_warning
 from gaussiandir.results.landmarks import PointSource
-from gaussiandir.results.report import worst_status
-from gaussiandir.results.result import Result, geometry_of
+from gaussiandir.results.report import Report, worst_status
+from gaussiandir.results.result import Result
 from gaussiandir.results.warp import outside_warning
 from gaussiandir.sequence.files import write_transform_sequence
 from gaussiandir.sequence.phases import Cycle, Phase
@@ -68,11 +68,11 @@ class SequenceFolder:
         self._points = None if points is None else read_starts(points, grid)
         self._lungs, self._blur = lungs_in(reference.volume, lungs), plan.spacing
         self._transforms = {phase.name: Transform.linear(np.eye(4), grid) for phase in cycle.phases}
-        self._reports: dict[str, dict[str, Any]] = {}
+        self._reports: dict[str, Report] = {}
 
     def add(self, phase: Phase, result: Result, folder: Path) -> None:
         result.save(folder / PHASES / phase.name, identifiers=self._identifiers)
-        self._transforms[phase.name], self._reports[phase.name] = geometry_of(result).fixed_to_moving, result.report
+        self._transforms[phase.name], self._reports[phase.name] = result.mapping.whole(), result.facts
 
     def finish(self, folder: Path, facts: dict[str, Any], progress: Progress) -> dict[str, Any]:
         """Write everything that needs all phases, and return the summary."""
@@ -137,8 +137,8 @@ class SequenceFolder:
         report = self._reports[phase.name]
         return row | {
             "result": f"{PHASES}/{phase.name}",
-            **{key: report[key] for key in ("status", "started_from", "jacobian", "largest_motion")},
-            "similarity": {when: report["similarity"][when] for when in ("before", "after")},
+            **{key: getattr(report, key) for key in ("status", "started_from", "jacobian", "largest_motion")},
+            "similarity": {when: report.similarity[when] for when in ("before", "after")},
         }
 
     def _warnings(self, failed: list[str]) -> list[str]:
@@ -146,7 +146,8 @@ class SequenceFolder:
         for phase in self._cycle.phases:
             if not phase.volume.grid.matches(grid):
                 notes.append(f"Phase {phase.name} has other voxels than the reference. Check that it is of this scan.")
-            notes += [f"Phase {phase.name}: {text}" for text in self._reports.get(phase.name, {}).get("warnings", [])]
+            if report := self._reports.get(phase.name):
+                notes += [f"Phase {phase.name}: {text}" for text in report.warnings]
         if self._points:
             notes += outside_warning(self._points.coordinates, grid, "reference")
         if (self._contours or self._points) and failed and not self._use_failed:

@@ -19,8 +19,8 @@ from gaussiandir.io.images.checks import check_frame_count, explaining_failures
 from gaussiandir.io.images.image_files import ImageSource, check_source, has_image_suffix, read_image
 from gaussiandir.io.images.stacks import is_stack
 from gaussiandir.progress import Progress
-from gaussiandir.registration.inputs import path_of
 from gaussiandir.results.dicom.series import series_behind
+from gaussiandir.results.input_paths import path_of
 from gaussiandir.sequence.files import Index, read_frames, slices_as_frames
 from gaussiandir.sequence.naming import folder_names, named_phase, natural_order, numbers_in, stem
 

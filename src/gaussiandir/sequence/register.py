@@ -1,7 +1,6 @@
 """Registering a sequence, each phase from its neighbour, into the folder of results."""
 
 import os
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gaussiandir.compiled.kernels import limited_threads
-from gaussiandir.errors import InputError, RegistrationWarning
+from gaussiandir.errors import InputError
 from gaussiandir.gaussian.field import GaussianField
 from gaussiandir.gaussian.plan import Plan, shortened
 from gaussiandir.gaussian.preparation import Input, prepare
@@ -25,7 +24,7 @@ from gaussiandir.registration.inputs import check_scan
 from gaussiandir.registration.register import Request, registered
 from gaussiandir.results.dicom.series import survey_tags
 from gaussiandir.results.landmarks import PointSource
-from gaussiandir.results.result import Result
+from gaussiandir.results.result import Result, warn_of
 from gaussiandir.sequence.folder import OWNED, SequenceFolder
 from gaussiandir.sequence.phases import Phase, SequenceSource, listed, read_cycle
 from gaussiandir.settings import Settings
@@ -72,30 +71,30 @@ class Chain:
             for phase in (self.phases[place] for place in arm):
                 part = progress.part(done / count, (done + 1) / count, f"Phase {phase.name}")
                 result, found = self._register(phase, brief, fields, part.part(0, 0.9))
-                result.report["started_from"] = last.name
+                result.facts.started_from = last.name
                 if result.status == "failed" and (fields or brief != self.plan):
                     result, found = self._register(phase, self.plan, {}, part.part(0.9, 1))
-                    result.report["started_from"] = None
+                    result.facts.started_from = None
                 if result.status != "failed":
                     last, fields = phase, found
                 done += 1
                 yield phase, result
 
-    def _register(self, phase: Phase, plan: Plan, neighbour: Fields, progress: Progress) -> tuple[Result, Fields]:
+    def _register(self, phase: Phase, plan: Plan, start: Fields, progress: Progress) -> tuple[Result, Fields]:
         def report(fraction: float, stage: str) -> None:
             progress.part(fraction, 1, f"{progress.stage}, {stage.lower()}")
 
         images = image_of(self.reference.volume), image_of(phase.volume)
         series = self.reference.series, phase.series
         request = Request(
-            *images, self.preset, plan, self.mask, neighbour=neighbour, farthest=self.farthest, series=series
+            *images, self.preset, plan, self.mask, start_fields=start, farthest=self.farthest, series=series
         )
         try:
             result, fields = registered(request, report, progress.cancel)
         except InputError as error:
             raise InputError(f"With phase {self.reference.name} fixed and {phase.name} moving: {error}") from error
-        for role, each in (("fixed", self.reference), ("moving", phase)):
-            result.report[role]["path"] = each.path
+        fixed, moving = result.facts.scans
+        fixed.path, moving.path = self.reference.path, phase.path
         return result, fields
 
 
@@ -168,6 +167,5 @@ def register_sequence(
                 folder.add(phase, result, staging)
             summary = folder.finish(staging, {"closed": closed, "preset": preset}, job.part(0.9, 1, "Writing"))
             job.part(1, 1, "Done")
-    for message in summary["warnings"]:
-        warnings.warn(message, RegistrationWarning, stacklevel=2)
+    warn_of(summary["warnings"])
     return summary

@@ -11,14 +11,12 @@ from gaussiandir.io.images.image_files import ImageSource, read_grid
 from gaussiandir.io.result_members import (
     DICOM,
     DICOM_MEMBERS,
-    LARGE_STORAGE,
-    REG_METHOD,
     REGISTRATION,
     RESULT_FILES,
     WARPED_SERIES,
 )
 from gaussiandir.results.dicom.series import caution, patient_warning, registered_series, series_behind
-from gaussiandir.results.result import Result, geometry_of, is_retina, registered_files, warn_if_failed, write_members
+from gaussiandir.results.result import Result, warn_if_failed
 from gaussiandir.results.warp import warped_content
 
 WITH_DICOM = (*RESULT_FILES, DICOM)
@@ -38,7 +36,7 @@ def export_dicom(
     """
     warn_if_failed(result)
     scans = scans_of(result, fixed, moving)
-    inputs = [*registered_files(result.report), *(scan.folder for scan in scans)]
+    inputs = [*result.facts.files, *(scan.folder for scan in scans)]
     check_writable_folder(folder, overwrite=overwrite, owned=DICOM_MEMBERS, inputs=inputs)
     with whole_folder(folder, overwrite=overwrite, owned=DICOM_MEMBERS) as staging:
         write_dicom(result, *scans, staging)
@@ -48,11 +46,11 @@ def save_with_dicom(
     result: Result, fixed: Series, moving: Series, folder: Path, *, overwrite: bool, identifiers: bool = False
 ) -> None:
     """As `Result.save`, with the DICOM files in the same step."""
-    inputs = [*registered_files(result.report), fixed.folder, moving.folder]
+    inputs = [*result.facts.files, fixed.folder, moving.folder]
     check_writable_folder(folder, overwrite=overwrite, owned=WITH_DICOM, inputs=inputs)
     with whole_folder(folder, overwrite=overwrite, owned=WITH_DICOM) as staging:
         write_dicom(result, fixed, moving, staging / DICOM)
-        write_members(result, staging, identifiers=identifiers)  # Last, as the report vouches for every file.
+        result.write_files(staging, identifiers=identifiers)  # Last, as the report vouches for every file.
 
 
 def exportable_series(source: ImageSource, role: str) -> Series:
@@ -75,9 +73,9 @@ def exportable_series(source: ImageSource, role: str) -> Series:
 
 
 def scans_of(result: Result, fixed: ImageSource | None, moving: ImageSource | None) -> tuple[Series, Series]:
-    if result.report.get("method") == REG_METHOD:
+    if not result.facts.method.is_ours:
         raise InputError("This result was read from a DICOM registration. Use that file as it is.")
-    if is_retina(result.report) or result.report.get("storage") == LARGE_STORAGE:
+    if result.medium.in_pixels or result.mapping.folder:
         raise InputError("Photographs and large results cannot be written as DICOM. Use `gaussiandir export`.")
     scans = []
     for role, given in (("fixed", fixed), ("moving", moving)):
@@ -93,7 +91,7 @@ def write_dicom(result: Result, fixed: Series, moving: Series, folder: Path) -> 
     from gaussiandir.io.dicom.reg_writer import registration_dataset
     from gaussiandir.io.dicom.series_writer import IMAGE_CLASSES, write_warped_series
 
-    transform = geometry_of(result).fixed_to_moving
+    transform = result.mapping.whole()
     mixed = patient_warning(fixed, moving)
     if mixed and mixed[0] not in result.warnings:
         warnings.warn(mixed[0], stacklevel=3)

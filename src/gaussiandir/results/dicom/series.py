@@ -14,8 +14,8 @@ from gaussiandir.io.dicom.names import is_same_patient, patients_differ
 from gaussiandir.io.dicom.series import Series, find_series, is_dicom_source, open_series, split_series
 from gaussiandir.io.images.checks import UnusableImage
 from gaussiandir.io.images.image_files import ImageSource
-from gaussiandir.results.registered_scans import check_voxels
-from gaussiandir.results.report import described_grid
+from gaussiandir.io.images.stacks import split_channel
+from gaussiandir.results.report import Report, ScanRecord
 
 TWO_PATIENTS = "TWO PATIENTS "
 
@@ -69,37 +69,41 @@ def _entry(number: int, series: Series) -> dict[str, Any]:
     return entry | {"size": list(grid.shape[::-1]), "spacing": grid.spacing[::-1].tolist()}
 
 
-def recorded_source(report: Mapping[str, Any], role: str) -> str | None:
+def recorded_file(scan: ScanRecord) -> Path | None:
+    """The file or folder that it was registered from, if that is still there."""
+    return file if scan.path and (file := split_series(split_channel(scan.path)[0])[0]).exists() else None
+
+
+def recorded_source(scan: ScanRecord) -> str | None:
     """Where that image was. A series goes by its UID, as its number changes when the folder gains another."""
-    path, key = report[role].get("path"), report[role].get("series")
-    if not (key and is_dicom_source(path)):
-        return path
-    return next((each.source for each in find_series(split_series(path)[0]) if each.key == key), path)
+    if not (scan.path and scan.series and is_dicom_source(scan.path)):
+        return scan.path
+    return next((each.source for each in find_series(split_series(scan.path)[0]) if each.key == scan.series), scan.path)
 
 
 def registered_series(report: Mapping[str, Any], role: str, given: ImageSource | None) -> Series | None:
     """The one that is given, or else the recorded one. None if that image is not DICOM."""
+    scan = Report(report).scan(role)
     try:
-        source = recorded_source(report, role) if given is None else given
+        source = recorded_source(scan) if given is None else given
         series = series_behind(source, f"{role} image")
     except InputError as error:
         if given is None:
             raise InputError(f"{error}\nName the {role} DICOM series with `{role}`.") from error
         raise
     if series:
-        check_registered(report, role, series.grid, series)
-        if "signature" in report[role] and not report[role].get("series"):  # A copy has no UID to go by.
-            check_voxels(report, role, series.read())
-    elif given is None and "series" in report[role]:
+        check_registered(scan, series.grid, series)
+        if scan.signature and not scan.series:  # A copy has no UID to go by.
+            scan.check_voxels(series.read())
+    elif given is None and scan.series is not None:
         lost = f"is no longer at {source}" if source else "has no known place on this computer"
         raise InputError(f"The {role} DICOM series {lost}. Say where it is with `{role}`.")
     return series
 
 
-def check_registered(report: Mapping[str, Any], role: str, grid: Grid, series: Series | None = None) -> None:
-    is_another = series and report[role].get("series", series.key) != series.key
-    if is_another or not same_place(grid, described_grid(report[role])):
-        kind = "series" if series else "scan"
+def check_registered(scan: ScanRecord, grid: Grid, series: Series | None = None) -> None:
+    if (series and scan.series not in (None, series.key)) or not same_place(grid, scan.grid):
+        role, kind = scan.role, "series" if series else "scan"
         raise InputError(f"The {role} {kind} is not the one that was registered. Give that one with `{role}`.")
 
 

@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,28 +15,16 @@ from gaussiandir.cluster.pyramid import chunked, fill_levels, is_chunked
 from gaussiandir.geometry.blocks import BlockVolume, Box, boxes, grid_of
 from gaussiandir.geometry.grid import Content, Grid, Volume
 from gaussiandir.io.atomic import whole_ome_zarr
-from gaussiandir.io.images.image_files import ImageSource
-from gaussiandir.io.images.large import VoxelSize, open_with_content
 from gaussiandir.io.images.ome_zarr_writer import CHUNK, create_multiscale, finish_multiscale, level_grids
 from gaussiandir.io.scratch import scratch_folder
 from gaussiandir.progress import Progress
 from gaussiandir.results.large.transform import AnyTransform, warp_box
-from gaussiandir.results.registered_scans import as_registered
-from gaussiandir.results.result import Warping
 from gaussiandir.results.warp import check_warp, decided_content
 
 _TILE = 2 * CHUNK
 _READ_WHOLE_BYTES = 256 << 20
 _THREADS = 2  # The kernels and Zarr have threads of their own; this lets one box be read while another is computed.
 _QUIET, _UNSTATED = Progress(), Content()
-
-
-def opened_to_warp(
-    source: ImageSource, how: Warping, report: Mapping[str, Any], voxel_size: VoxelSize | None = None
-) -> tuple[BlockVolume, Content]:
-    volume, stated = open_with_content(source, how.role, voxel_size)
-    grid = as_registered(volume.grid, source, report[how.source_space], trust_voxel_size=voxel_size is not None)
-    return BlockVolume(volume.voxels, grid), stated
 
 
 def warp_to_ome_zarr(

@@ -29,6 +29,7 @@ class BlockTransform:
     affine: np.ndarray
     field: BlockVolume
     backward: bool = False
+    is_linear = False
 
     def inverse(self) -> "BlockTransform":
         return replace(self, backward=not self.backward)

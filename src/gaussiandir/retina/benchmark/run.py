@@ -16,16 +16,16 @@ from gaussiandir.errors import Cancelled, InputError, NoReliableMatch, Registrat
 from gaussiandir.io.images.photographs import read_photograph
 from gaussiandir.io.result_members import REPORT, TRANSFORM
 from gaussiandir.io.transforms import write_transform
+from gaussiandir.photograph import Photograph, PointMap
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
 from gaussiandir.results import intensity
 from gaussiandir.results.input_paths import withheld
 from gaussiandir.results.report import write_report
-from gaussiandir.results.result import Result, geometry_of
+from gaussiandir.results.result import Result
 from gaussiandir.retina.benchmark import files
 from gaussiandir.retina.benchmark.measures import Outcome, grouped, statistics, summary
 from gaussiandir.retina.benchmark.pairs import Pair, read_benchmark_pairs
-from gaussiandir.retina.pipelines.alignment import Choice, ModelSource, Pipeline, PointMap, load_pipeline
-from gaussiandir.retina.pipelines.photograph import Photograph
+from gaussiandir.retina.pipelines.alignment import Choice, ModelSource, Pipeline, load_pipeline
 from gaussiandir.retina.register import register_photographs
 from gaussiandir.retina.settings import RetinaSettings
 from gaussiandir.version import __version__
@@ -57,11 +57,12 @@ class Contender:
         if isinstance(result, str):
             return failure(pair, self.method, result, overlap_ncc(fixed, moving, lambda points: points), seconds)
 
-        self.computed_on = "{device}, threads {threads}".format(**result.report)
+        self.computed_on = f"{result.facts.device}, threads {result.facts.threads}"
         folder.mkdir()
-        write_transform(geometry_of(result).fixed_to_moving, folder / TRANSFORM)
-        paths = {role: result.report[role] | {"path": str(getattr(pair, role))} for role in ("fixed", "moving")}
-        write_report(result.report | paths, folder / REPORT, identifiers=self.identifiers)
+        write_transform(result.mapping.whole(), folder / TRANSFORM)
+        for scan in result.facts.scans:
+            scan.path = str(getattr(pair, scan.role))
+        write_report(result.report, folder / REPORT, identifiers=self.identifiers)
         ncc = overlap_ncc(fixed, moving, result.fixed_to_moving)
         moved = result.fixed_to_moving(pair.fixed_points)
         return _outcome(pair, self.method, result.status, " ".join(result.warnings), moved, ncc, seconds)
@@ -74,7 +75,7 @@ class Contender:
                 result = register_photographs(
                     self.pipeline, self.choice, fixed.pixels, moving.pixels, cancel=self.cancel
                 )
-            return result, result.report["timings"]["registration"]
+            return result, result.facts.timings["registration"]
         except Cancelled:
             raise
         except NoReliableMatch as error:

@@ -6,34 +6,13 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
-import numpy as np
-
 from gaussiandir import extras
 from gaussiandir.errors import InputError
+from gaussiandir.photograph import Matches, Photograph, PointMap
 from gaussiandir.progress import Progress
-from gaussiandir.retina.pipelines.photograph import Photograph
 from gaussiandir.retina.settings import RetinaSettings
 
-# From points shaped (..., 2) to points of the same shape.
-PointMap = Callable[[np.ndarray], np.ndarray]
 ModelSource = str | os.PathLike[str] | None
-
-
-@dataclass(frozen=True, eq=False)
-class Matches:
-    """Points that pair up by row, each shaped (n, 2)."""
-
-    fixed: np.ndarray
-    moving: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.fixed)
-
-    def __getitem__(self, chosen: np.ndarray | slice) -> "Matches":
-        return Matches(self.fixed[chosen], self.moving[chosen])
-
-    def misses(self, fixed_to_moving: PointMap) -> np.ndarray:
-        return np.linalg.norm(fixed_to_moving(self.fixed) - self.moving, axis=1)
 
 
 @dataclass(frozen=True, eq=False)

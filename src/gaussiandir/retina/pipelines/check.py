@@ -9,10 +9,9 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from gaussiandir.errors import NoReliableMatch
-from gaussiandir.retina.pipelines.alignment import Matches, PointMap
+from gaussiandir.photograph import Matches, Photograph, PointMap, View, vessel_map
 from gaussiandir.retina.pipelines.matches import trimmed
 from gaussiandir.retina.pipelines.models import Frame, Polynomial
-from gaussiandir.retina.pipelines.photograph import Photograph, View, vessel_map
 
 _NODE_STEP = 8
 PATCHES_ACROSS = 12

@@ -16,13 +16,22 @@ from gaussiandir.gaussian.intensities import Scan
 from gaussiandir.gaussian.plan import resolved
 from gaussiandir.gaussian.pyramid import Start, fit_field
 from gaussiandir.geometry.grid import Volume
+from gaussiandir.photograph import (
+    Matches,
+    Photograph,
+    PointMap,
+    View,
+    pixel_grid,
+    resized,
+    smoothed_within,
+    valleys,
+    vessel_map,
+)
 from gaussiandir.progress import Progress
-from gaussiandir.retina.pipelines.alignment import Alignment, Choice, Matches, Pipeline, PointMap
+from gaussiandir.retina.pipelines.alignment import Alignment, Choice, Pipeline
 from gaussiandir.retina.pipelines.check import CHECK_SIZE, Overlay, check_vessels, match_patches
 from gaussiandir.retina.pipelines.matches import Features, consensus, nearest_matches, sift, trimmed
 from gaussiandir.retina.pipelines.models import Frame, Homography, Polynomial
-from gaussiandir.retina.pipelines.photograph import Photograph, View, resized, smoothed_within, valleys, vessel_map
-from gaussiandir.retina.pipelines.registration import pixel_grid
 from gaussiandir.settings import Settings
 
 _KEYPOINTS = 1000

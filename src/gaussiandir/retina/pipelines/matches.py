@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from gaussiandir.errors import NoReliableMatch
-from gaussiandir.retina.pipelines.alignment import Matches, PointMap
+from gaussiandir.photograph import Matches, PointMap
 from gaussiandir.retina.pipelines.models import Homography
 
 Model = TypeVar("Model", bound=PointMap)

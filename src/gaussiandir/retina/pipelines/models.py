@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import xlogy
 
-from gaussiandir.retina.pipelines.alignment import Matches, PointMap
+from gaussiandir.photograph import Matches, PointMap
 
 
 @dataclass(frozen=True, eq=False)

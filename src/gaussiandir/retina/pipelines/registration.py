@@ -7,26 +7,20 @@ import numpy as np
 from scipy import ndimage
 
 from gaussiandir.errors import NoReliableMatch
-from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.geometry.unfold import covering_lattice, unfolded
+from gaussiandir.photograph import Matches, Photograph, PointMap, pixel_grid, shows_vessels
 from gaussiandir.progress import Progress
-from gaussiandir.retina.pipelines.alignment import Matches, Pipeline, PointMap
+from gaussiandir.retina.pipelines.alignment import Pipeline
 from gaussiandir.retina.pipelines.check import CHECK_SIZE, Overlay, check_vessels
 from gaussiandir.retina.pipelines.models import Homography
-from gaussiandir.retina.pipelines.photograph import Photograph, shows_vessels
 
 _NODES_ACROSS = 200
 _RIM_NODES = 4
 _LEAST_SHARED = 0.01
 _LOPSIDED, _MOST_MAGNIFIED = 1.4, 4
 _LEAST_JACOBIAN = 0.2
-_AXES = np.array([[0, 0, 1.0], [0, 1, 0], [1, 0, 0]])
-__all__ = ["Registration", "pixel_grid", "registered"]
-
-
-def pixel_grid(shape: tuple[int, ...]) -> Grid:
-    return Grid((1, *shape[:2]), _AXES, np.zeros(3), 2)
 
 
 def point_map(transform: Transform) -> PointMap:

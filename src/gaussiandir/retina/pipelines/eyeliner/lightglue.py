@@ -8,11 +8,10 @@ import numpy as np
 import torch
 import transformers
 
-from gaussiandir.retina.pipelines.alignment import Matches
+from gaussiandir.photograph import Matches, resized
 from gaussiandir.retina.pipelines.eyeliner.pipeline import MOST_KEYPOINTS
 from gaussiandir.retina.pipelines.eyeliner.segmentation import Segmentation
 from gaussiandir.retina.pipelines.hub import UnusableModel, opened_model
-from gaussiandir.retina.pipelines.photograph import resized
 
 _SIZE = 256
 _THRESHOLD = 0.1

@@ -7,8 +7,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from gaussiandir.photograph import Matches, Photograph
 from gaussiandir.progress import Progress
-from gaussiandir.retina.pipelines.alignment import Alignment, Choice, Matches, Pipeline
+from gaussiandir.retina.pipelines.alignment import Alignment, Choice, Pipeline
 from gaussiandir.retina.pipelines.eyeliner.segmentation import (
     SHIPPED,
     SIZE,
@@ -19,7 +20,6 @@ from gaussiandir.retina.pipelines.eyeliner.segmentation import (
 )
 from gaussiandir.retina.pipelines.matches import consensus, nearest_matches, sift, trimmed
 from gaussiandir.retina.pipelines.models import Frame, ThinPlateSpline
-from gaussiandir.retina.pipelines.photograph import Photograph
 from gaussiandir.torch_device import chosen_device, explaining_gpu_memory
 
 MOST_KEYPOINTS = 2048

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from gaussiandir.io.weights import WeightsFormat
-from gaussiandir.retina.pipelines.photograph import View, smoothed_within
+from gaussiandir.photograph import View, smoothed_within
 
 SHIPPED = Path(__file__).with_name("vessels.safetensors")
 _FORMAT = WeightsFormat(

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 
 from gaussiandir.errors import NoReliableMatch
+from gaussiandir.photograph import Matches, Photograph, flattened
 from gaussiandir.progress import Progress
-from gaussiandir.retina.pipelines.alignment import Alignment, Choice, Matches, Pipeline
+from gaussiandir.retina.pipelines.alignment import Alignment, Choice, Pipeline
 from gaussiandir.retina.pipelines.geoformer.network import (
     FINE_STRIDE,
     SHIPPED,
@@ -23,7 +24,6 @@ from gaussiandir.retina.pipelines.geoformer.network import (
 )
 from gaussiandir.retina.pipelines.matches import consensus, require_matches, trimmed
 from gaussiandir.retina.pipelines.models import Homography
-from gaussiandir.retina.pipelines.photograph import Photograph, flattened
 from gaussiandir.torch_device import chosen_device, explaining_gpu_memory
 
 _COARSE_THRESHOLD = 0.1

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 import transformers
 
+from gaussiandir.photograph import View
 from gaussiandir.progress import Progress
 from gaussiandir.retina.pipelines.hub import ModelFiles, UnusableModel, require_all_weights
-from gaussiandir.retina.pipelines.photograph import View
 from gaussiandir.retina.pipelines.retinaregnet.matching import FeatureMap
 
 SIZE = 920

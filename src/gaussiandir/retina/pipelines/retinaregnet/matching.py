@@ -6,10 +6,9 @@ from typing import Protocol
 import numpy as np
 from scipy import ndimage
 
+from gaussiandir.photograph import Matches, View
 from gaussiandir.progress import Progress
-from gaussiandir.retina.pipelines.alignment import Matches
 from gaussiandir.retina.pipelines.matches import sift
-from gaussiandir.retina.pipelines.photograph import View
 
 _COUNT = 1000
 _SIFT_SPACING = 10 / 920

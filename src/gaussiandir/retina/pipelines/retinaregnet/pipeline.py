@@ -10,12 +10,12 @@ import torch
 import transformers
 
 from gaussiandir import extras
+from gaussiandir.photograph import Matches, Photograph, View, flattened
 from gaussiandir.progress import Progress
-from gaussiandir.retina.pipelines.alignment import Alignment, Choice, Matches, Pipeline
+from gaussiandir.retina.pipelines.alignment import Alignment, Choice, Pipeline
 from gaussiandir.retina.pipelines.hub import ModelFiles, UnusableModel, opened_model
 from gaussiandir.retina.pipelines.matches import consensus, trimmed
 from gaussiandir.retina.pipelines.models import Frame, Polynomial
-from gaussiandir.retina.pipelines.photograph import Photograph, View, flattened
 from gaussiandir.retina.pipelines.retinaregnet.matching import Extractor, FeatureMap, control_points, round_trip_matches
 from gaussiandir.torch_device import chosen_device, explaining_gpu_memory
 

@@ -1,13 +1,19 @@
 """A fundus photograph, its field of view, its vessels whatever the exposure, and copies at a working size."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 import cv2
 import numpy as np
 
+from gaussiandir.geometry.grid import Grid
+
 _OUTLINE_SIZE = 256
 _EDGE_LEVEL = 0.05
+_AXES = np.array([[0, 0, 1.0], [0, 1, 0], [1, 0, 0]])
+# From points shaped (..., 2) to points of the same shape.
+PointMap = Callable[[np.ndarray], np.ndarray]
 
 
 def resized(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -167,3 +173,24 @@ def shows_vessels(view: View) -> bool:
     """Whether any strong line runs across a tenth of the field of view. Those in noise are short."""
     boxes = cv2.connectedComponentsWithStats((vessel_map(view) > 0.6).astype(np.uint8))[2][1:, 2:4]
     return bool((np.hypot(*boxes.T) > view.size / 10).any())
+
+
+def pixel_grid(shape: tuple[int, ...]) -> Grid:
+    return Grid((1, *shape[:2]), _AXES, np.zeros(3), 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    """Points that pair up by row, each shaped (n, 2)."""
+
+    fixed: np.ndarray
+    moving: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.fixed)
+
+    def __getitem__(self, chosen: np.ndarray | slice) -> "Matches":
+        return Matches(self.fixed[chosen], self.moving[chosen])
+
+    def misses(self, fixed_to_moving: PointMap) -> np.ndarray:
+        return np.linalg.norm(fixed_to_moving(self.fixed) - self.moving, axis=1)
