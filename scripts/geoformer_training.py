@@ -20,7 +20,7 @@ from gaussiandir.retina.pipelines.geoformer.network import (
     mutual_best,
     window_offsets,
 )
-from gaussiandir.retina.pipelines.models import Homography
+from gaussiandir.retina.pipelines.matches import Homography
 
 _RADIUS = 0.4925 * WORKING_SIZE
 _PIXELS = np.stack(np.meshgrid(*[np.arange(WORKING_SIZE, dtype=np.float32) - WORKING_SIZE // 2] * 2), axis=-1)

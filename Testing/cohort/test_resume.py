@@ -14,7 +14,7 @@ from cohort_support import Study, did, known_pair, row, statuses, write_pair
 from gaussiandir import Cancelled, InputError
 from gaussiandir.cohort import sources as cohort_sources
 from gaussiandir.cohort import task
-from gaussiandir.cohort.pair_folder import members_of
+from gaussiandir.cohort.folder import members_of
 from gaussiandir.cohort.sources import identity, unchanged
 
 

@@ -5,8 +5,7 @@ from image_support import noise_volume
 from support import oblique_grid
 
 from gaussiandir.cohort import sizing
-from gaussiandir.cohort.method import chosen_method
-from gaussiandir.cohort.pair import Pair
+from gaussiandir.cohort.method import Pair, chosen_method
 
 GIB = 2**30
 

@@ -5,8 +5,7 @@ from scipy.interpolate import RBFInterpolator
 
 from gaussiandir.errors import NoReliableMatch
 from gaussiandir.photograph import Matches
-from gaussiandir.retina.pipelines.matches import consensus, trimmed
-from gaussiandir.retina.pipelines.models import Frame, Homography, Polynomial, ThinPlateSpline
+from gaussiandir.retina.pipelines.matches import Frame, Homography, Polynomial, ThinPlateSpline, consensus, trimmed
 
 FRAME = Frame(np.array([310.0, 240]), 220)
 MATRIX = np.array([[0.9, -0.3, 40], [0.25, 1.05, -17], [1e-4, -2e-4, 1]])

@@ -11,9 +11,8 @@ from typing import Any
 
 from gaussiandir.cluster.workers import unfit_worker
 from gaussiandir.cohort.folder import CohortFolder
-from gaussiandir.cohort.method import Method
+from gaussiandir.cohort.method import CohortMethod, Pair, pair_of
 from gaussiandir.cohort.page import COLUMNS
-from gaussiandir.cohort.pair import Pair, pair_of
 from gaussiandir.cohort.sources import Identity, Seen, files_of, identity, looks_the_same, unchanged
 from gaussiandir.errors import InputError
 from gaussiandir.io.manifest import ManifestRow, split_part
@@ -51,18 +50,18 @@ def message_without_paths(message: str, sources: Sequence[Path], places: Sequenc
     return withheld(message, paths)
 
 
-def models_on_disk(method: Method, out: Path) -> dict[str, Identity]:
+def models_on_disk(method: CohortMethod, out: Path) -> dict[str, Identity]:
     given = method.model, method.matcher
     return {model: identity({"model": Path(model)}, out) for model in given if model and os.path.lexists(model)}
 
 
-def models_of(method: Method, on_disk: Mapping[str, Identity]) -> list[str | None]:
+def models_of(method: CohortMethod, on_disk: Mapping[str, Identity]) -> list[str | None]:
     """A model on disk is known by its contents, and any other by its name."""
     given = method.model, method.matcher
     return [on_disk[model]["contents"] if model and model in on_disk else model for model in given]
 
 
-def _recipe(method: Method, models: list[str | None], identifiers: bool) -> str:
+def _recipe(method: CohortMethod, models: list[str | None], identifiers: bool) -> str:
     """Everything that a result depends on, beside its images. Threads move it no further than another seed would."""
     settings = {key: value for key, value in asdict(method.settings).items() if key != "threads"}
     return json.dumps([__version__, method.name, settings, models, method.voxel_size, identifiers], sort_keys=True)
@@ -71,7 +70,7 @@ def _recipe(method: Method, models: list[str | None], identifiers: bool) -> str:
 class Entry:
     """`work` is what is left to do. `done` says what this run did: "kept", "scored" or "registered"."""
 
-    def __init__(self, row: ManifestRow, method: Method, cohort: CohortFolder, identifiers: bool) -> None:
+    def __init__(self, row: ManifestRow, method: CohortMethod, cohort: CohortFolder, identifiers: bool) -> None:
         self.row, self._cohort, self._identifiers = row, cohort, identifiers
         self.folder = cohort.pair(row.name) if row.owns_name else None
         self.pair: Pair | None = None

@@ -1,7 +1,8 @@
-"""What a cohort is registered with, checked before any pair is run."""
+"""What a cohort is registered with, checked before any pair is run, and each row of its manifest as work to be done."""
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -9,17 +10,20 @@ from typing import Any
 from gaussiandir import extras
 from gaussiandir.dense.settings import DenseSettings
 from gaussiandir.errors import InputError
+from gaussiandir.io.manifest import ManifestRow
 from gaussiandir.io.settings_file import SettingsSource, configured, read_settings
+from gaussiandir.results.landmarks import both_or_neither
 from gaussiandir.retina.settings import RetinaSettings
 from gaussiandir.settings import Settings, definitions, known
 
 _RETINAL_NETWORKS = tuple(name for name in definitions(RetinaSettings)["method"].choices if name != "gaussian")
 METHODS = ("gaussian", "dense", "retina", *_RETINAL_NETWORKS)
 _COMMON = "device", "threads", "seed"
+_PHOTOGRAPH_SUFFIXES = ".jpg", ".jpeg", ".png"
 
 
 @dataclass(frozen=True)
-class Method:
+class CohortMethod:
     """`name` is one of METHODS, where retina is the Gaussian method for photographs."""
 
     name: str
@@ -29,11 +33,11 @@ class Method:
     matcher: str | None = None
     voxel_size: tuple[float, ...] | None = None  # in micrometres
 
-    def for_photographs(self) -> "Method":
+    def for_photographs(self) -> "CohortMethod":
         if self.name != "gaussian":
             return self
         extras.require("retina", "Registering photographs")
-        return Method("retina", RetinaSettings(**{key: getattr(self.settings, key) for key in _COMMON}))
+        return CohortMethod("retina", RetinaSettings(**{key: getattr(self.settings, key) for key in _COMMON}))
 
     def changed_settings(self) -> dict[str, Any]:
         """Those that are not the preset's, or the defaults."""
@@ -56,7 +60,7 @@ def chosen_method(
     model: str | os.PathLike[str] | None = None,
     matcher: str | os.PathLike[str] | None = None,
     voxel_size: Any = None,
-) -> Method:
+) -> CohortMethod:
     if isinstance(source, str | os.PathLike):
         source = read_settings(source)
     if isinstance(source, Mapping) and "method" in source:
@@ -71,7 +75,7 @@ def chosen_method(
             raise InputError(f"The {name} method does not take {what}. Leave it out, or choose {' or '.join(takers)}.")
     if name == "gaussian":
         preset, settings = configured(preset, source, changes)
-        return Method(name, settings, preset)
+        return CohortMethod(name, settings, preset)
 
     entries = {**(asdict(source) if isinstance(source, Settings) else source or {}), **changes}
     if entries.pop("preset", None) or preset:
@@ -82,10 +86,10 @@ def chosen_method(
         extras.require("dense", "The dense network")
         size = None if voxel_size is None else tuple(1000 * side for side in parse_voxel_size(voxel_size))
         # Each pair stays in its worker's process, so that no cluster starts inside another.
-        return Method(name, DenseSettings().updated(entries | {"workers": 0}), None, _located(model), None, size)
+        return CohortMethod(name, DenseSettings().updated(entries | {"workers": 0}), None, _located(model), None, size)
     extras.require("retina" if name == "retina" else "retina-networks", f"The {name} method")
     pipeline = {"method": "gaussian" if name == "retina" else name}
-    return Method(name, RetinaSettings().updated(entries | pipeline), None, _located(model), _located(matcher))
+    return CohortMethod(name, RetinaSettings().updated(entries | pipeline), None, _located(model), _located(matcher))
 
 
 def _located(model: str | os.PathLike[str] | None) -> str | None:
@@ -93,3 +97,45 @@ def _located(model: str | os.PathLike[str] | None) -> str | None:
     if model is None:
         return None
     return str(Path(model).absolute()) if os.path.lexists(model) else os.fspath(model)
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Registering sees only `inputs`, and `truth` is for scoring. A pair with a `result` only has to be scored."""
+
+    method: CohortMethod
+    inputs: dict[str, Path]
+    truth: dict[str, Path]
+    result: Path | None = None
+
+    @property
+    def sources(self) -> dict[str, dict[str, Path]]:
+        """The files that its worker reads."""
+        return {"truth": self.truth} if self.result else {"inputs": self.inputs, "truth": self.truth}
+
+
+def pair_of(row: ManifestRow, method: CohortMethod) -> Pair:
+    """Raises InputError for a bad row."""
+    if row.problem:
+        raise InputError(row.problem)
+    truth = {column: file for column, file in row.files.items() if column.endswith(("_points", "_labels"))}
+    inputs = {column: file for column, file in row.files.items() if column not in truth}
+    for kind in ("points", "labels"):
+        both_or_neither(truth.get(f"fixed_{kind}"), truth.get(f"moving_{kind}"), kind)
+    if not isinstance(method.settings, RetinaSettings) and is_photograph(inputs["fixed"]):
+        if method.name == "dense":
+            raise InputError("It is a pair of photographs, and the dense method needs volumes. Leave the method out.")
+        method = method.for_photographs()
+    if len(inputs) > 2 and method.name != "gaussian":
+        raise InputError(f"It gives a mask, which the {method.name} method cannot use. Empty that cell.")
+    return Pair(method, inputs, truth)
+
+
+def is_photograph(path: Path) -> bool:
+    """JPEG, PNG, and TIFF that holds one picture in colour."""
+    if path.suffix.lower() in (".tif", ".tiff") and path.is_file():
+        import tifffile
+
+        with suppress(Exception), tifffile.TiffFile(path) as file:  # The reader will say what is wrong with it.
+            return file.series[0].axes in ("YXS", "SYX")
+    return path.suffix.lower() in _PHOTOGRAPH_SUFFIXES

@@ -15,9 +15,8 @@ from gaussiandir.cluster.job import set_privacy
 from gaussiandir.cluster.workers import CredentialFile, Workers, chosen_scheduler, open_workers
 from gaussiandir.cohort.entry import Entry, message_without_paths, models_of, models_on_disk
 from gaussiandir.cohort.folder import FORMAT_VERSION, PAGE, SUMMARY, SUMMARY_FILES, CohortFolder, open_cohort
-from gaussiandir.cohort.method import Method, chosen_method
+from gaussiandir.cohort.method import CohortMethod, chosen_method, is_photograph
 from gaussiandir.cohort.page import COLUMNS, STATUSES, write_cohort_page
-from gaussiandir.cohort.pair import is_photograph
 from gaussiandir.cohort.sizing import local_workers
 from gaussiandir.cohort.sources import Seen
 from gaussiandir.cohort.task import Task, check_method
@@ -42,7 +41,7 @@ class Summary:
     """What `write` returns has the paths. The files have them only with `identifiers`."""
 
     def __init__(
-        self, cohort: CohortFolder, entries: Sequence[Entry], manifest: Path, method: Method, identifiers: bool
+        self, cohort: CohortFolder, entries: Sequence[Entry], manifest: Path, method: CohortMethod, identifiers: bool
     ) -> None:
         self._cohort, self._entries, self._identifiers, self._due = cohort, entries, identifiers, 0.0
         paths = {key: Path(getattr(method, key) or "") for key in ("model", "matcher")}

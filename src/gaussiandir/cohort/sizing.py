@@ -12,8 +12,7 @@ from distributed import get_worker
 from PIL import Image
 
 from gaussiandir.cluster.budget import free_memory, in_units
-from gaussiandir.cohort.method import Method
-from gaussiandir.cohort.pair import Pair
+from gaussiandir.cohort.method import CohortMethod, Pair
 from gaussiandir.cohort.sources import files_of
 from gaussiandir.gaussian.backends.choice import plan_backends
 from gaussiandir.io.dicom.series import find_series
@@ -94,7 +93,7 @@ def _value_count(pair: Pair, source: Path, stored_bytes: Callable[[Path, bool], 
         return 0
 
 
-def _on_a_gpu(method: Method) -> bool:
+def _on_a_gpu(method: CohortMethod) -> bool:
     if isinstance(method.settings, Settings):
         return plan_backends(method.settings).candidates[0].device == "cuda"
     if method.name == "retina":

@@ -14,9 +14,8 @@ from typing import Any
 import SimpleITK as sitk
 
 from gaussiandir.cluster.workers import unfit_worker
-from gaussiandir.cohort.method import Method
-from gaussiandir.cohort.pair import Pair
-from gaussiandir.cohort.pair_folder import RESULT, THUMBNAIL, members_of
+from gaussiandir.cohort.folder import RESULT, THUMBNAIL, members_of
+from gaussiandir.cohort.method import CohortMethod, Pair
 from gaussiandir.cohort.sizing import Share, share_of_this_worker
 from gaussiandir.cohort.sources import Identity, identity, looks_the_same, readable_identity
 from gaussiandir.cohort.thumbnail import draw_thumbnail
@@ -168,7 +167,7 @@ def seeing_models(models: Mapping[str, Identity], out: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _on_threads(count: int, method: Method) -> Iterator[None]:
+def _on_threads(count: int, method: CohortMethod) -> Iterator[None]:
     """A method limits its own threads, but saving and scoring have to keep to the share too."""
     itk = sitk.ProcessObject
     with ExitStack() as stack:
@@ -182,7 +181,7 @@ def _on_threads(count: int, method: Method) -> Iterator[None]:
         yield
 
 
-def check_method(models: Mapping[str, Identity], out: Path, method: Method) -> None:
+def check_method(models: Mapping[str, Identity], out: Path, method: CohortMethod) -> None:
     """Refuse a device or a model that no pair could use. A network is tried on the CPU, to leave the GPU free."""
     if method.name not in ("gaussian", "retina"):
         from gaussiandir.torch_device import chosen_device
@@ -194,12 +193,12 @@ def check_method(models: Mapping[str, Identity], out: Path, method: Method) -> N
 
 
 @lru_cache(maxsize=1)
-def _loaded(method: Method, identifiers: bool, run: Path) -> Registration:
+def _loaded(method: CohortMethod, identifiers: bool, run: Path) -> Registration:
     """A network is loaded once for each `run`, as its file may change between two."""
     return _registration(method, identifiers)
 
 
-def _registration(method: Method, identifiers: bool) -> Registration:
+def _registration(method: CohortMethod, identifiers: bool) -> Registration:
     if isinstance(method.settings, Settings):
         plan_backends(method.settings)
         return partial(_with_gaussians, method, identifiers)
@@ -223,7 +222,7 @@ def _registration(method: Method, identifiers: bool) -> Registration:
 
 
 def _with_gaussians(
-    method: Method, identifiers: bool, inputs: dict[str, Any], folder: Path, _: int, cancel: CancelCallback | None
+    method: CohortMethod, identifiers: bool, inputs: dict[str, Any], folder: Path, _: int, cancel: CancelCallback | None
 ) -> None:
     result = register(**inputs, preset=method.preset, settings=asdict(method.settings), cancel=cancel)
     result.save(folder, identifiers=identifiers)

@@ -25,7 +25,7 @@ _PATCH = 64
 
 
 @dataclass(frozen=True)
-class Plan:
+class TilePlan:
     """`tile` is what one task covers. With a `patch` side, that is done as patches which overlap by half."""
 
     workers: int
@@ -55,7 +55,9 @@ def _cheapest_tile(shape: tuple[int, ...], halo: int, unit: int, most_voxels: in
     return min(itertools.product(*(sorted(side for side in sides if side <= 1024) for sides in options)), key=cost)
 
 
-def planned(shape: tuple[int, ...], halo: int, settings: DenseSettings, memory: int, cores: int, remote: bool) -> Plan:
+def planned(
+    shape: tuple[int, ...], halo: int, settings: DenseSettings, memory: int, cores: int, remote: bool
+) -> TilePlan:
     voxels, spare = math.prod(shape), memory - PROCESS_BYTES
     workers = 2 if remote else settings.workers
     if workers is None:
@@ -84,10 +86,10 @@ def planned(shape: tuple[int, ...], halo: int, settings: DenseSettings, memory: 
             f"The result needs about {in_units(PROCESS_BYTES + voxels * _RESULT_BYTES_PER_VOXEL)} of memory as "
             "ordinary files. Raise `memory`, or store it as ome-zarr."
         )
-    return Plan(workers, task_bytes, tile, halo, patch, settings.storage == "ome-zarr" or not fits)
+    return TilePlan(workers, task_bytes, tile, halo, patch, settings.storage == "ome-zarr" or not fits)
 
 
-def disk_bytes(fixed: BlockVolume, moving: BlockVolume, plan: Plan) -> int:
+def disk_bytes(fixed: BlockVolume, moving: BlockVolume, plan: TilePlan) -> int:
     """The most that a job holds at once, if nothing compresses."""
     pyramid, voxels = 4 / 3, math.prod(fixed.grid.shape)
     copies = sum(

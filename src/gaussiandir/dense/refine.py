@@ -11,7 +11,7 @@ from gaussiandir.cluster.job import Job
 from gaussiandir.dense.network.architectures import LONGEST_FLOW, Network, overlapping_flow, seamless_flow
 from gaussiandir.dense.network.fields import at_rest, composed, node_grid, nodes_of
 from gaussiandir.dense.network.model_file import read_model
-from gaussiandir.dense.plan import Plan
+from gaussiandir.dense.plan import TilePlan
 from gaussiandir.dense.prealign import Levels, Prealignment
 from gaussiandir.dense.settings import DenseSettings
 from gaussiandir.geometry.blocks import BlockVolume, Box, box_between, boxes, ends, grid_of, grown, within
@@ -35,7 +35,7 @@ class _Pass:
     prealignment: Prealignment
     earlier: BlockVolume | None
     residual: BlockVolume
-    plan: Plan
+    plan: TilePlan
     model: Path
     device: str
 
@@ -74,7 +74,7 @@ def refined(
     moving: Levels,
     prealignment: Prealignment,
     model: Path,
-    plan: Plan,
+    plan: TilePlan,
     settings: DenseSettings,
     progress: Progress,
 ) -> tuple[BlockVolume, int]:

@@ -13,13 +13,12 @@ from gaussiandir.cluster.job import Job, held_bytes, open_job
 from gaussiandir.cluster.watched_input import WatchedVoxels
 from gaussiandir.cluster.workers import CredentialFile, chosen_scheduler, open_workers
 from gaussiandir.compiled.kernels import limited_threads, on_compilation
-from gaussiandir.dense.finish import Finished
+from gaussiandir.dense.finish import FinishedJob, written_outputs
 from gaussiandir.dense.guard import GatedField, kept_share, open_gates
 from gaussiandir.dense.inputs import identity_of, open_pair
 from gaussiandir.dense.network.architectures import halo
 from gaussiandir.dense.network.model_file import ModelSource, model_path, read_model
-from gaussiandir.dense.outputs import written_outputs
-from gaussiandir.dense.plan import PROCESS_BYTES, Plan, disk_bytes, planned
+from gaussiandir.dense.plan import PROCESS_BYTES, TilePlan, disk_bytes, planned
 from gaussiandir.dense.prealign import Levels, built_levels, stored_prealignment
 from gaussiandir.dense.refine import refined
 from gaussiandir.dense.settings import DenseSettings
@@ -41,8 +40,8 @@ from gaussiandir.torch_device import chosen_device, torch_threads
 
 
 def _run(
-    job: Job, sources: list[BlockVolume], model: Path, plan: Plan, settings: DenseSettings, whole: Progress
-) -> Finished:
+    job: Job, sources: list[BlockVolume], model: Path, plan: TilePlan, settings: DenseSettings, whole: Progress
+) -> FinishedJob:
     """Each source leaves the list, and the memory, once it is on disk."""
     job.workers.start()
     fixed = built_levels(job, "fixed", sources.pop(0), whole.part(0, 0.03, "Reading the images"))
@@ -62,7 +61,7 @@ def _run(
     )
     job.workers.close()
     whole.part(0.96, 1, "Checking the result")
-    return Finished(
+    return FinishedJob(
         fixed,
         moving,
         outputs,

@@ -79,7 +79,7 @@ def _aligned_volumes(
     return volumes, contents
 
 
-class _Session:
+class _Training:
     """A training between its checkpoints. `history` has one entry for each validation."""
 
     def __init__(self, trainer: Trainer, patches: PatchSource, history: list[dict[str, float]]) -> None:
@@ -191,7 +191,7 @@ def train_dense(
         trainer = Trainer(network, settings, device, fine_tuning=fine_tune is not None)
         trainer.restore(moments)
         whole.part(0.03, 0.04, "Finding edges")
-        session = _Session(trainer, PatchSource([volume.array for volume in aligned], settings), history)
+        session = _Training(trainer, PatchSource([volume.array for volume in aligned], settings), history)
         done = 0.0
         while done < 1:
             done = session.advance(settings, replace(whole, start=0.04))

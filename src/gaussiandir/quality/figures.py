@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.jacobian import jacobian_determinants
 from gaussiandir.quality.region import Comparison, Region
-from gaussiandir.quality.scans import Scan, sampled
+from gaussiandir.quality.scans import FoundScan, sampled
 from gaussiandir.quality.tolerances import largest_voxel_side
 from gaussiandir.results.pictures.before_after import MAGENTA_GREEN, brightness, draw_errors, name_view, windows
 from gaussiandir.results.pictures.planes import Plane, heaviest_point, planes_through
@@ -144,7 +144,7 @@ def _coloured(
 
 
 def drawn(
-    region: Region, scans: Mapping[str, Scan | None], comparison: Comparison, measures: Mapping[str, Any]
+    region: Region, scans: Mapping[str, FoundScan | None], comparison: Comparison, measures: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The figures, and what their captions need. Without an image, the maps lie on a plain ground."""
     grid, carry, unit = region.grid, region.result.mapping.map_where_defined, measures["unit"]

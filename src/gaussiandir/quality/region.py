@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.transform import slabs
-from gaussiandir.quality.scans import Scan, marks
+from gaussiandir.quality.scans import FoundScan, marks
 from gaussiandir.results.result import Result
 
 PointValues = Callable[[np.ndarray], np.ndarray]
@@ -32,7 +32,7 @@ class Region:
     target: Volume | None = None
 
     @classmethod
-    def of(cls, result: Result, scans: Mapping[str, Scan | None], mask: Volume | None) -> "Region":
+    def of(cls, result: Result, scans: Mapping[str, FoundScan | None], mask: Volume | None) -> "Region":
         """A photograph shows nothing outside its field of view."""
         fixed, moving = (scan.shown if scan else None for scan in scans.values())
         choices = [cls(result, "the fixed mask", mask)] * bool(mask)

@@ -17,7 +17,7 @@ from gaussiandir.io.settings_file import used_settings, with_roles_swapped
 from gaussiandir.io.transforms import linear_matrix, read_itk_transform
 from gaussiandir.progress import Progress
 from gaussiandir.quality.region import Comparison, PointValues
-from gaussiandir.quality.scans import Scan, Subject
+from gaussiandir.quality.scans import FoundScan, Subject
 from gaussiandir.results.report import ROLES, Report
 from gaussiandir.results.result import Result
 
@@ -129,7 +129,7 @@ def _started_alike(first: Report, second: Report) -> bool:
     return len(scores[0]) == len(scores[1]) and np.allclose(*scores, rtol=0, atol=_SAME_SIMILARITY)
 
 
-def _scans(subject: Subject, order: Sequence[str]) -> list[Scan]:
+def _scans(subject: Subject, order: Sequence[str]) -> list[FoundScan]:
     return [scan for role in order if (scan := subject.scans[role])]
 
 

@@ -32,7 +32,7 @@ Sides = tuple[ImageSource | None, ImageSource | None]
 
 
 @dataclass(frozen=True)
-class Scan:
+class FoundScan:
     """`image` is float32. `shown` marks the anatomy, on a grid of its own."""
 
     source: ImageSource
@@ -52,7 +52,7 @@ def marks(mask: Volume, points: np.ndarray) -> np.ndarray:
 
 def find_scan(
     result: Result, role: str, given: ImageSource | None, folder: Path | None, notes: list[str]
-) -> Scan | None:
+) -> FoundScan | None:
     """An image that was given must be the right one. One that was not is left out, with a note, if it is not."""
     if given is not None:
         return _checked_scan(result, role, given)
@@ -86,15 +86,15 @@ def find_mask(record: ScanRecord, given: ImageSource | None) -> Volume | None:
     return mask and Volume(mask.array > 0, mask.grid)
 
 
-def _checked_scan(result: Result, role: str, source: ImageSource) -> Scan:
+def _checked_scan(result: Result, role: str, source: ImageSource) -> FoundScan:
     stored = result.medium.read_registered(source, result.facts.scan(role))
     image = result.medium.to_draw(stored)
     if lit := result.medium.field_of_view(stored, image.grid):
-        return Scan(source, image, lit)
+        return FoundScan(source, image, lit)
     series = registered_series(result.report, role, source)
     if role == "moving" and result.facts.method.is_ours and not _gives_the_saved_warp(result, image):
         raise InputError("The moving image is not the one that was registered. Give the right one with `moving`.")
-    return Scan(source, image, _anatomy(image), series)
+    return FoundScan(source, image, _anatomy(image), series)
 
 
 def _gives_the_saved_warp(result: Result, moving: Volume) -> bool:
@@ -158,7 +158,7 @@ class Subject:
     result: Result
     drawn: Result
     sources: dict[str, ImageSource | None]
-    scans: dict[str, Scan | None]
+    scans: dict[str, FoundScan | None]
     masks: dict[str, Volume | None]
     series: dict[str, Series | None]
     notes: list[str]

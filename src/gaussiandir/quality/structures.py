@@ -36,13 +36,15 @@ def drawn_structures(source: Any, role: str, subject: Subject) -> Mapping[str, V
         return None
     from gaussiandir.io.dicom.derived import patient_of
     from gaussiandir.radiotherapy.ownership import drawn_on, owner, structures_claim
-    from gaussiandir.radiotherapy.pair import Pair, Scan
+    from gaussiandir.radiotherapy.pair import RegisteredPair, Scan
     from gaussiandir.radiotherapy.structures.rtstruct import read_structure_set
 
     found = read_structure_set(source, f"{role} structure set")
     claim = replace(structures_claim(found), name=f"The {role} structure set")
     scans = {each: Scan(subject.result.facts.scan(each).grid, series) for each, series in subject.series.items()}
-    subject.notes.extend(owner(claim, Pair(subject.result, scans, []), role, "", "Swap the two structure sets")[1])
+    subject.notes.extend(
+        owner(claim, RegisteredPair(subject.result, scans, []), role, "", "Swap the two structure sets")[1]
+    )
     if found.header.get("Manufacturer") == MANUFACTURER:
         subject.notes.append(
             f"GaussianDIR carried the {role} structures to their scan, so they are no independent evidence. "

@@ -10,7 +10,7 @@ from gaussiandir.errors import InputError
 from gaussiandir.io.dicom.derived import different_patients, patient_of
 from gaussiandir.io.dicom.names import folded, is_another_patient
 from gaussiandir.radiotherapy.dose.reader import Dose
-from gaussiandir.radiotherapy.pair import Pair, Scan
+from gaussiandir.radiotherapy.pair import RegisteredPair, Scan
 from gaussiandir.radiotherapy.structures.contour_stack import ContourStack, NotAStack, Structure, StructureSet, stack_of
 
 Drawn = tuple[Structure, ContourStack | None]
@@ -56,7 +56,9 @@ def dose_claim(dose: Dose, number: int) -> Claim:
     return Claim(f"Dose {number}", dose.path, dose.header, frames)
 
 
-def owner(claim: Claim, pair: Pair, said: str | None, how_to_say: str, contradiction: str) -> tuple[str, list[str]]:
+def owner(
+    claim: Claim, pair: RegisteredPair, said: str | None, how_to_say: str, contradiction: str
+) -> tuple[str, list[str]]:
     """The scan's space, and what to warn of. `contradiction` is the remedy where `said` is wrong."""
     possible = [space for space, scan in pair.scans.items() if claim.may_be_on(scan)]
     if not possible:
@@ -75,7 +77,7 @@ def owner(claim: Claim, pair: Pair, said: str | None, how_to_say: str, contradic
     return space, _doubts(claim, pair.scans[space], space)
 
 
-def _why_unclear(claim: Claim, pair: Pair) -> str:
+def _why_unclear(claim: Claim, pair: RegisteredPair) -> str:
     if not claim.frames:
         return "it states no frame of reference"
     if unknown := [space for space, scan in pair.scans.items() if not scan.frame]:

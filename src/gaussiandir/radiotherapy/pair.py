@@ -53,7 +53,7 @@ class Scan:
 
 
 @dataclass(frozen=True, eq=False)
-class Pair:
+class RegisteredPair:
     """`files` are those that no output may replace."""
 
     result: Result
@@ -64,7 +64,7 @@ class Pair:
     def warnings(self) -> list[str]:
         return [*self.result.warnings, *patient_warning(self.scans["fixed"].series, self.scans["moving"].series)]
 
-    def shares(self, other: "Pair", role: str) -> bool:
+    def shares(self, other: "RegisteredPair", role: str) -> bool:
         """Whether both have the same scan in this role."""
         ours, theirs = self.scans[role], other.scans[role]
         if ours.series and theirs.series:
@@ -93,7 +93,7 @@ class Pair:
         return mapped
 
 
-def open_pair(registration: Registration, fixed: ImageSource | None, moving: ImageSource | None) -> Pair:
+def open_pair(registration: Registration, fixed: ImageSource | None, moving: ImageSource | None) -> RegisteredPair:
     if isinstance(registration, Result):
         result, files = registration, registration.facts.files
         warn_if_failed(result)
@@ -103,7 +103,9 @@ def open_pair(registration: Registration, fixed: ImageSource | None, moving: Ima
         scans = {"fixed": fixed, "moving": moving} if Path(registration).is_file() else {}
         result = load(registration, **scans)
         files = files_behind(result, Path(registration))
-    return Pair(result, {"fixed": _scan(result, "fixed", fixed), "moving": _scan(result, "moving", moving)}, files)
+    return RegisteredPair(
+        result, {"fixed": _scan(result, "fixed", fixed), "moving": _scan(result, "moving", moving)}, files
+    )
 
 
 def _scan(result: Result, role: str, given: ImageSource | None) -> Scan:
@@ -125,7 +127,7 @@ def _scan(result: Result, role: str, given: ImageSource | None) -> Scan:
 class Record:
     """`notes` grows while the job runs. `inherited` has the statuses of inputs that we carried earlier."""
 
-    pairs: Sequence[Pair]
+    pairs: Sequence[RegisteredPair]
     to: str
     notes: list[str]
     inherited: list[str] = field(default_factory=list)

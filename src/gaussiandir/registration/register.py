@@ -36,7 +36,7 @@ from gaussiandir.settings import Settings
 
 
 @dataclass(frozen=True)
-class Request:
+class Arguments:
     """The arguments of `register`, with the settings joined."""
 
     fixed: ImageSource
@@ -113,14 +113,14 @@ def register(
     if earlier and chosen.transform != "deformable":
         raise InputError(f"A refinement bends the result, so it cannot be {chosen.transform}. Make it deformable.")
     given = fixed_mask, moving_mask, initial_transform, fixed_guidance, moving_guidance
-    result, _ = registered(Request(fixed, moving, preset, chosen, *given, earlier), progress, cancel)
+    result, _ = registered(Arguments(fixed, moving, preset, chosen, *given, earlier), progress, cancel)
     result.facts.refined = path_of(refine) or refine is not None
     warn_of(result.warnings)
     return result
 
 
 def registered(
-    request: Request, progress: ProgressCallback | None, cancel: CancelCallback | None
+    request: Arguments, progress: ProgressCallback | None, cancel: CancelCallback | None
 ) -> tuple[Result, dict[str, GaussianField]]:
     """The result, and each part's field."""
     settings, earlier = request.settings, request.earlier

@@ -20,7 +20,7 @@ from gaussiandir.io.dicom.series import Series
 from gaussiandir.io.images.image_files import ImageSource, read_image, read_segments
 from gaussiandir.io.images.nifti_forms import onto_scan
 from gaussiandir.progress import Progress
-from gaussiandir.radiotherapy.ownership import drawn_on
+from gaussiandir.radiotherapy.ownership import drawn_on, patient_doubts, structures_claim
 from gaussiandir.radiotherapy.pair import Scan
 from gaussiandir.radiotherapy.structures.contour_stack import ContourStack
 from gaussiandir.radiotherapy.structures.masks import Labels, box_around, is_structure_set, read_masks
@@ -68,10 +68,6 @@ def read_contours(source: ImageSource, reference: Phase, phases: list[Phase]) ->
 
 def _check_drawn_on(path: str | os.PathLike[str], reference: Phase, phases: list[Phase]) -> None:
     """Refuse a set of another phase, which would fit their one frame."""
-    from gaussiandir.radiotherapy.ownership import patient_doubts, structures_claim
-    from gaussiandir.radiotherapy.pair import Scan
-    from gaussiandir.radiotherapy.structures.rtstruct import read_structure_set
-
     if reference.series is None:
         return
     found = read_structure_set(path)

@@ -123,7 +123,7 @@ class SequenceFolder:
     def _write_union_set(self, folder: Path, usable: dict[str, Transform], status: str, progress: Progress) -> None:
         if self._structure_set is None or (series := self._reference.series) is None:
             return
-        from gaussiandir.sequence.contours import write_union_set  # this loads pydicom
+        from gaussiandir.sequence.contours import write_union_set
 
         is_mixed = any(patient_warning(series, phase.series) for phase in self._cycle.phases)
         path = folder / FILES["union_rtstruct"]

@@ -21,7 +21,7 @@ from gaussiandir.io.images.itk import image_of
 from gaussiandir.io.settings_file import SettingsSource, configured
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
 from gaussiandir.registration.inputs import check_scan
-from gaussiandir.registration.register import Request, registered
+from gaussiandir.registration.register import Arguments, registered
 from gaussiandir.results.dicom.series import survey_tags
 from gaussiandir.results.landmarks import PointSource
 from gaussiandir.results.result import Result, warn_of
@@ -86,7 +86,7 @@ class Chain:
 
         images = image_of(self.reference.volume), image_of(phase.volume)
         series = self.reference.series, phase.series
-        request = Request(
+        request = Arguments(
             *images, self.preset, plan, self.mask, start_fields=start, farthest=self.farthest, series=series
         )
         try:

@@ -12,11 +12,9 @@ from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.atomic import check_writable_folder, whole_folder
 from gaussiandir.io.images.image_files import ImageSource, write_image
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
-from gaussiandir.radiotherapy.dose.grid import kept_share, sum_grid, warped_dose
-from gaussiandir.radiotherapy.dose.histogram_files import write_histograms
-from gaussiandir.radiotherapy.dose.histograms import Accumulation
+from gaussiandir.radiotherapy.dose.histograms import Accumulation, write_histograms
 from gaussiandir.radiotherapy.dose.sources import OTHER
-from gaussiandir.radiotherapy.dose.terms import File, Term, read_terms
+from gaussiandir.radiotherapy.dose.terms import File, Term, kept_share, read_terms, sum_grid, warped_dose
 from gaussiandir.radiotherapy.dose.writer import summation_of, write_dose
 from gaussiandir.radiotherapy.ownership import drawn_on, owner, structures_claim
 from gaussiandir.radiotherapy.pair import Record, Registration, announced

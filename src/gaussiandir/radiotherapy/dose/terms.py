@@ -1,22 +1,29 @@
-"""The doses of a sum, each with its weight and its way to the target scan."""
+"""The doses of a sum, each with its weight and its way to the target scan, and the grid that they are added on."""
 
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from gaussiandir.errors import InputError
-from gaussiandir.geometry.grid import Grid
-from gaussiandir.io.images.image_files import ImageSource
+from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.geometry.transform import slabs
+from gaussiandir.io.dicom.slices import upright_directions
+from gaussiandir.io.dicom.tags import files_of_kind
+from gaussiandir.io.images.image_files import ImageSource, read_grid
+from gaussiandir.progress import Progress
 from gaussiandir.radiotherapy.dose.reader import Dose, read_dose
 from gaussiandir.radiotherapy.dose.sources import Contribution, Motion, contributions_of, sum_warnings
 from gaussiandir.radiotherapy.ownership import dose_claim, owner
-from gaussiandir.radiotherapy.pair import OTHER, Pair, Record, Registration, open_pair
+from gaussiandir.radiotherapy.pair import OTHER, Record, RegisteredPair, Registration, open_pair
 from gaussiandir.results.result import Result
 
 File = str | os.PathLike[str]
 _PROBES_AN_AXIS = 48
+MOST_VOXELS = 2**27
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +32,7 @@ class Term:
 
     dose: Dose
     weight: float
-    pair: Pair | None
+    pair: RegisteredPair | None
     contributions: list[Contribution]
 
     def at(self, points: np.ndarray) -> np.ndarray:
@@ -55,7 +62,7 @@ def read_terms(
         )
     factors = _checked_weights(weights, len(doses) + len(added))
     pairs, read, notes = _pairs(results, scans), [read_dose(path) for path in (*doses, *added)], []
-    ways: list[Pair | None] = [*pairs * (len(doses) // len(pairs)), *[None] * len(added)]
+    ways: list[RegisteredPair | None] = [*pairs * (len(doses) // len(pairs)), *[None] * len(added)]
     claims = [dose_claim(dose, number) for number, dose in enumerate(read, 1)]
     for claim, pair in zip(claims, ways, strict=True):
         if pair:
@@ -81,7 +88,7 @@ def read_terms(
     return terms, record
 
 
-def _motion(pair: Pair, to: str) -> Motion:
+def _motion(pair: RegisteredPair, to: str) -> Motion:
     """By what it does and not by its path, as a result can be linked, copied, or saved as a REG file."""
     grid, series = pair.scans[to].grid, pair.scans[OTHER[to]].series
     quarter = (np.array(grid.shape) - 1) / 4
@@ -89,7 +96,7 @@ def _motion(pair: Pair, to: str) -> Motion:
     return Motion(series.key if series else "", np.nan_to_num(landings).round(3).ravel().tolist())
 
 
-def _pairs(results: Sequence[Registration], scans: dict[str, ImageSource | None]) -> list[Pair]:
+def _pairs(results: Sequence[Registration], scans: dict[str, ImageSource | None]) -> list[RegisteredPair]:
     keys = [result if isinstance(result, Result) else str(result) for result in results]
     distinct = dict(zip(keys, results, strict=True))
     if len(distinct) > 1 and all(scan is not None for scan in scans.values()):
@@ -111,3 +118,77 @@ def _checked_weights(weights: Sequence[float] | None, count: int) -> list[float]
             f"The weights must be {count} numbers above 0 and up to 1000: one for each dose, with the added ones last."
         )
     return factors
+
+
+def sum_grid(terms: Sequence[Term], record: Record, given: File | None) -> Grid:
+    """Orthogonal and right-handed, as an RTDOSE's must be."""
+    grid = _covering(terms, record) if given is None else _given(Path(given))
+    if math.prod(grid.shape) > MOST_VOXELS:
+        raise InputError(f"The sum would have more than {MOST_VOXELS:,} voxels. Give a smaller grid with `grid`.")
+    return grid
+
+
+def _given(path: Path) -> Grid:
+    if files_of_kind(path, "RTDOSE", only=True):
+        return read_dose(path, "dose that gives the grid").grid
+    grid = read_grid(path, "image that gives the grid")
+    directions = grid.axes / grid.spacing
+    if not grid.free_axes.all() or not np.allclose(directions.T @ directions, np.eye(3), atol=1e-3):
+        raise InputError(f"{path} is flat or sheared, so a dose cannot have its grid. Give another with `grid`.")
+    is_right_handed = np.cross(directions[:, 2], directions[:, 1]) @ directions[:, 0] > 0
+    return grid if is_right_handed else grid.lattice((grid.shape[0] - 1, 0, 0), (-1, 1, 1), grid.shape)
+
+
+def _covering(terms: Sequence[Term], record: Record) -> Grid:
+    lattice = _lattice(terms, record.target.grid)
+    spans = np.concatenate([_span(term, lattice, record) for term in terms])
+    first, last = np.floor(spans.min(0) + 0.01), np.ceil(spans.max(0) - 0.01)
+    return lattice.lattice(first, 1, np.maximum(last - first + 1, 2))
+
+
+def _lattice(terms: Sequence[Term], scan: Grid) -> Grid:
+    """The first added dose's, which then needs no resampling; or the finest dose's, turned to the scan's slices."""
+    if added := [term.dose.grid for term in terms if not term.pair]:
+        return added[0]
+    finest = min((term.dose.grid for term in terms), key=lambda grid: grid.spacing.prod())
+    directions = upright_directions(scan)
+    nearest = np.abs(directions.T @ (finest.axes / finest.spacing)).argmax(axis=1)
+    return Grid(finest.shape, directions * finest.spacing[nearest], finest.origin)
+
+
+def _span(term: Term, lattice: Grid, record: Record) -> np.ndarray:
+    """The lowest and highest indices that a dose reaches."""
+    grid = term.dose.grid
+    if not term.pair:
+        reached = lattice.world_to_index(grid.corners)
+        return np.array([reached.min(0), reached.max(0)])
+    counts = np.array(term.probes().shape)
+    points = grid.lattice((0, 0, 0), (np.array(grid.shape) - 1) / (counts - 1), counts).points().reshape(-1, 3)
+    reached = lattice.world_to_index(term.pair.continued(points, OTHER[record.to]))
+    scan = lattice.world_to_index(record.target.grid.corners)
+    low, high = np.fmax(np.fmin.reduce(reached), scan.min(0)), np.fmin(np.fmax.reduce(reached), scan.max(0))
+    return np.array([low, np.maximum(low, high)]).clip(scan.min(0), scan.max(0))
+
+
+def warped_dose(term: Term, grid: Grid, to: str, progress: Progress) -> Volume:
+    """Each voxel takes the dose at the place that its tissue had, and none where that is unknown or off the grid."""
+    values, is_reached = np.empty(grid.shape, np.float32), False
+    for where, piece, _ in slabs(grid):
+        found = term.at(term.pair.carried_grid(piece, to) if term.pair else piece.points())
+        is_reached = is_reached or not np.isnan(found).all()
+        values[where] = np.nan_to_num(found)
+        progress.reach(where.stop / grid.shape[0])
+    if not is_reached:
+        raise InputError(
+            f"No part of the dose {term.dose.path} lands on the sum's grid. "
+            "Check that it belongs with its scan, and check `to` and `grid`."
+        )
+    return Volume(values, grid)
+
+
+def kept_share(term: Term, grid: Grid, to: str) -> float:
+    """The part of its dose, summed over its own volume, that has a place on the grid."""
+    points = term.probes().points().reshape(-1, 3)
+    values = term.dose.at(points).astype(float)
+    kept = grid.contains(term.pair.carried(points, OTHER[to]) if term.pair else points)
+    return float(values[kept].sum() / values.sum()) if values.any() else 1.0

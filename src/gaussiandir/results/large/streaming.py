@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from gaussiandir.io.atomic import whole_ome_zarr
 from gaussiandir.io.images.ome_zarr_writer import CHUNK, create_multiscale, finish_multiscale, level_grids
 from gaussiandir.io.scratch import scratch_folder
 from gaussiandir.progress import Progress
-from gaussiandir.results.large.transform import AnyTransform, warp_box
+from gaussiandir.results.large.transform import AnyTransform, lowest_in, warp_box
 from gaussiandir.results.warp import check_warp, decided_content
 
 _TILE = 2 * CHUNK
@@ -113,11 +114,8 @@ def _quick_to_read(volume: BlockVolume, scratch: Path, progress: Progress) -> It
 
 
 def _lowest(volume: BlockVolume, progress: Progress) -> float:
-    def lowest_in(box: Box) -> float:
-        values = volume.read(box).array
-        return values.min(where=np.isfinite(values), initial=np.inf) if values.dtype.kind == "f" else values.min()
-
-    lowest = min(_run("lowest", lowest_in, boxes(volume.grid.shape, (CHUNK, 4 * CHUNK, 4 * CHUNK)), progress))
+    slabs = boxes(volume.grid.shape, (CHUNK, 4 * CHUNK, 4 * CHUNK))
+    lowest = min(_run("lowest", partial(lowest_in, volume), slabs, progress))
     return lowest if np.isfinite(lowest) else 0
 
 

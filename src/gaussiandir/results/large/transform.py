@@ -149,3 +149,9 @@ def _sampled(source: np.ndarray, indices: np.ndarray, labels: bool, fill: float)
         return nearest_values(np.ascontiguousarray(source), indices, fill)
     values = values_at(np.ascontiguousarray(source, np.float32), indices, fill)
     return (values if is_float else np.rint(values, out=values)).astype(source.dtype, copy=False)
+
+
+def lowest_in(volume: BlockVolume, box: Box) -> float:
+    """Infinite if no value there is finite."""
+    values = volume.read(box).array
+    return float(values.min(where=np.isfinite(values), initial=np.inf) if values.dtype.kind == "f" else values.min())

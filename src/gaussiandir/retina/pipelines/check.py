@@ -10,8 +10,7 @@ from scipy.spatial.distance import cdist
 
 from gaussiandir.errors import NoReliableMatch
 from gaussiandir.photograph import Matches, Photograph, PointMap, View, vessel_map
-from gaussiandir.retina.pipelines.matches import trimmed
-from gaussiandir.retina.pipelines.models import Frame, Polynomial
+from gaussiandir.retina.pipelines.matches import Frame, Polynomial, trimmed
 
 _NODE_STEP = 8
 PATCHES_ACROSS = 12

@@ -30,8 +30,16 @@ from gaussiandir.photograph import (
 from gaussiandir.progress import Progress
 from gaussiandir.retina.pipelines.alignment import Alignment, Choice, Pipeline
 from gaussiandir.retina.pipelines.check import CHECK_SIZE, Overlay, check_vessels, match_patches
-from gaussiandir.retina.pipelines.matches import Features, consensus, nearest_matches, sift, trimmed
-from gaussiandir.retina.pipelines.models import Frame, Homography, Polynomial
+from gaussiandir.retina.pipelines.matches import (
+    Features,
+    Frame,
+    Homography,
+    Polynomial,
+    consensus,
+    nearest_matches,
+    sift,
+    trimmed,
+)
 from gaussiandir.settings import Settings
 
 _KEYPOINTS = 1000

@@ -14,7 +14,7 @@ from gaussiandir.photograph import Matches, Photograph, PointMap, pixel_grid, sh
 from gaussiandir.progress import Progress
 from gaussiandir.retina.pipelines.alignment import Pipeline
 from gaussiandir.retina.pipelines.check import CHECK_SIZE, Overlay, check_vessels
-from gaussiandir.retina.pipelines.models import Homography
+from gaussiandir.retina.pipelines.matches import Homography
 
 _NODES_ACROSS = 200
 _RIM_NODES = 4
@@ -69,7 +69,7 @@ def as_transform(fixed: Photograph, moving: Photograph, fixed_to_moving: PointMa
 
 
 @dataclass(frozen=True)
-class Registration:
+class CheckedAlignment:
     """`measures` are for the report."""
 
     fixed_to_moving: Transform
@@ -78,7 +78,7 @@ class Registration:
     measures: dict[str, Any]
 
 
-def registered(pipeline: Pipeline, fixed: Photograph, moving: Photograph, progress: Progress) -> Registration:
+def registered(pipeline: Pipeline, fixed: Photograph, moving: Photograph, progress: Progress) -> CheckedAlignment:
     progress.part(0, 0.05, "Finding the vessels")
     views = fixed.view(CHECK_SIZE), moving.view(CHECK_SIZE)
     for role, view in zip(("fixed", "moving"), views, strict=True):
@@ -105,4 +105,4 @@ def registered(pipeline: Pipeline, fixed: Photograph, moving: Photograph, progre
         },
         "details": alignment.details,
     }
-    return Registration(transform, alignment.matches, check.cautions(), measures)
+    return CheckedAlignment(transform, alignment.matches, check.cautions(), measures)

@@ -9,8 +9,7 @@ import torch
 import transformers
 
 from gaussiandir.photograph import Matches, resized
-from gaussiandir.retina.pipelines.eyeliner.pipeline import MOST_KEYPOINTS
-from gaussiandir.retina.pipelines.eyeliner.segmentation import Segmentation
+from gaussiandir.retina.pipelines.eyeliner.segmentation import MOST_KEYPOINTS, Segmentation
 from gaussiandir.retina.pipelines.hub import UnusableModel, opened_model
 
 _SIZE = 256

@@ -11,6 +11,7 @@ from gaussiandir.photograph import Matches, Photograph
 from gaussiandir.progress import Progress
 from gaussiandir.retina.pipelines.alignment import Alignment, Choice, Pipeline
 from gaussiandir.retina.pipelines.eyeliner.segmentation import (
+    MOST_KEYPOINTS,
     SHIPPED,
     SIZE,
     Segmentation,
@@ -18,11 +19,9 @@ from gaussiandir.retina.pipelines.eyeliner.segmentation import (
     read_network,
     segment,
 )
-from gaussiandir.retina.pipelines.matches import consensus, nearest_matches, sift, trimmed
-from gaussiandir.retina.pipelines.models import Frame, ThinPlateSpline
+from gaussiandir.retina.pipelines.matches import Frame, ThinPlateSpline, consensus, nearest_matches, sift, trimmed
 from gaussiandir.torch_device import chosen_device, explaining_gpu_memory
 
-MOST_KEYPOINTS = 2048
 _RATIO = 0.95
 # In pixels of the vessel maps.
 _SIMILARITY_TOLERANCE, _OVERLAP_TOLERANCE = 15, 5

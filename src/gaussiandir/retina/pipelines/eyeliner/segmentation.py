@@ -22,7 +22,7 @@ _FORMAT = WeightsFormat(
     1,
     "Give a file made by scripts/train_vessels.py, or leave the model out for the shipped one.",
 )
-SIZE = 640
+SIZE, MOST_KEYPOINTS = 640, 2048
 _BESIDE = 3
 
 

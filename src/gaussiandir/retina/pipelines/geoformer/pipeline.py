@@ -22,8 +22,7 @@ from gaussiandir.retina.pipelines.geoformer.network import (
     read_network,
     window_offsets,
 )
-from gaussiandir.retina.pipelines.matches import consensus, require_matches, trimmed
-from gaussiandir.retina.pipelines.models import Homography
+from gaussiandir.retina.pipelines.matches import Homography, consensus, require_matches, trimmed
 from gaussiandir.torch_device import chosen_device, explaining_gpu_memory
 
 _COARSE_THRESHOLD = 0.1

@@ -14,8 +14,7 @@ from gaussiandir.photograph import Matches, Photograph, View, flattened
 from gaussiandir.progress import Progress
 from gaussiandir.retina.pipelines.alignment import Alignment, Choice, Pipeline
 from gaussiandir.retina.pipelines.hub import ModelFiles, UnusableModel, opened_model
-from gaussiandir.retina.pipelines.matches import consensus, trimmed
-from gaussiandir.retina.pipelines.models import Frame, Polynomial
+from gaussiandir.retina.pipelines.matches import Frame, Polynomial, consensus, trimmed
 from gaussiandir.retina.pipelines.retinaregnet.matching import Extractor, FeatureMap, control_points, round_trip_matches
 from gaussiandir.torch_device import chosen_device, explaining_gpu_memory
 
