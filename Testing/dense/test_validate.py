@@ -32,7 +32,7 @@ def test_the_command_scores_a_crop_of_a_volume_that_is_too_large(pair, tmp_path,
     shown = capsys.readouterr().out
     assert "48×48×36" in shown
     assert f"{error['after']['mean']:.3f} after" in shown
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="`overwrite=True`"):
         dense_validate.execute(parser.parse_args(arguments))
     dense_validate.execute(parser.parse_args([*arguments, "--overwrite", "--identifiers", "--prealign=none"]))
     assert json.loads((tmp_path / "out" / "validation.json").read_text())["volume"] == arguments[0]

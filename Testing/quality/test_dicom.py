@@ -89,7 +89,7 @@ def test_identifiers_on_request(case):
     measures = quality_report(case.reg, "page.html", identifiers=True, **case.scans, **case.labels)
     text = Page.at(Path("page.html")).text
     assert all(secret in text for secret in SECRETS) and "Patient's name Müller^Ann Roe^Bob" in text
-    assert outcomes(measures)["Inverse consistency"] == "not assessed" and "--swapped" in text
+    assert outcomes(measures)["Inverse consistency"] == "not assessed" and "`swapped`" in text
 
 
 def test_undefined_vectors_are_not_measured(case):
@@ -107,11 +107,11 @@ def test_undefined_vectors_are_not_measured(case):
 
 
 def test_a_reg_file_needs_its_scans_and_a_page(case):
-    with pytest.raises(InputError, match="--fixed and --moving"):
+    with pytest.raises(InputError, match="`fixed` and `moving`"):
         quality_report(case.reg, "page.html")
     with pytest.raises(InputError, match="without its two scans"):
         quality_report(gaussiandir.load(case.reg), "page.html")
-    with pytest.raises(InputError, match="--out"):
+    with pytest.raises(InputError, match="`out`"):
         quality_report(case.reg, **case.scans)
 
 

@@ -153,7 +153,7 @@ def test_phases_in_one_frame_are_told_apart_by_their_slices_or_by_the_user(phase
     with pytest.raises(InputError, match="belongs to the fixed scan"):
         carry_contours(phases.result, tmp_path / "a", tmp_path / "2", to="fixed")
     unnamed = marker_set(tmp_path / "b", phases.fixed, references=False)
-    with pytest.raises(InputError, match=r"either scan.*--to"):
+    with pytest.raises(InputError, match=r"either scan.*`to="):
         carry_contours(phases.result, unnamed, tmp_path / "2")
     for to, back in (("fixed", fixed_to_moving), ("moving", moving_to_fixed)):
         points = carry_contours(phases.result, unnamed, tmp_path / to, to=to)["structures"][0]["points"]
@@ -198,7 +198,7 @@ def test_registered_copies_need_their_series_or_a_direction(scans, tmp_path):
 def test_a_series_that_has_moved_or_been_replaced_is_noticed(scans, tmp_path):
     result, drawn = scans.known(), marker_set(tmp_path / "RS", scans.moving)
     result.report["fixed"] |= {"path": str(tmp_path / "gone"), "series": slices_of(scans.fixed)[0].SeriesInstanceUID}
-    with pytest.raises(InputError, match="--fixed"):
+    with pytest.raises(InputError, match="`fixed`"):
         carry_contours(result, drawn, tmp_path / "out")
     write_series(Volume(np.zeros(FIXED_GRID.shape), FIXED_GRID), tmp_path / "gone")
     with pytest.raises(InputError, match="not the one that was registered"):
@@ -209,7 +209,7 @@ def test_a_series_that_has_moved_or_been_replaced_is_noticed(scans, tmp_path):
 def test_a_reg_file_carries_as_its_result_does_and_not_where_it_is_undefined(scans, tmp_path):
     gaussiandir.export_dicom(scans.known(), tmp_path / "dicom")
     reg, drawn = tmp_path / "dicom/registration.dcm", marker_set(tmp_path / "RS", scans.moving)
-    with pytest.raises(InputError, match="--fixed and --moving"):
+    with pytest.raises(InputError, match="`fixed` and `moving`"):
         carry_contours(reg, drawn, tmp_path / "out")
     both = {"fixed": scans.fixed, "moving": scans.moving}
     points = carry_contours(reg, drawn, tmp_path / "out", **both)["structures"][0]["points"]
@@ -320,6 +320,6 @@ def test_a_density_override_is_kept(scans, tmp_path):
 def test_a_structure_that_cannot_be_carried_is_not_left_out_unasked(scans, tmp_path):
     bent = [rectangle(MOVING_GRID, 5, (2, 9), (3, 9)), MOVING_GRID.index_to_world([(1, 1, 1), (5, 9, 1), (9, 1, 9)])]
     drawn = write_rtstruct(tmp_path / "RS", scans.moving, {"Bent": bent, "Marker": [("POINT", MARKER[None])]})
-    with pytest.raises(InputError, match=r"Bent.*--only"):
+    with pytest.raises(InputError, match=r"Bent.*`only`"):
         carry_contours(scans.result, drawn, tmp_path / "out")
     assert len(carry_contours(scans.result, drawn, tmp_path / "out", only=["Marker"])["structures"]) == 1

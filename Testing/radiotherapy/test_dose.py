@@ -139,10 +139,10 @@ def test_no_dose_is_made_up_beyond_the_scans(scans, tmp_path):
 
 def test_a_dose_in_a_shared_frame_needs_a_direction(phases, tmp_path):
     dose = write_rtdose(tmp_path / "RD", phases.moving, DOSE_GRID, ramp)
-    with pytest.raises(InputError, match=r"share one frame.*--to"):
+    with pytest.raises(InputError, match=r"share one frame.*`to="):
         accumulate_dose(phases.result, dose, tmp_path / "out")
     drawn = write_rtstruct(tmp_path / "RS", phases.fixed, {"Ball": sphere(FIXED_GRID, CENTRE, 5)}, references=False)
-    with pytest.raises(InputError, match="--structures-on"):
+    with pytest.raises(InputError, match="`structures_on="):
         accumulate_dose(phases.result, dose, tmp_path / "out", to="moving", structures=drawn)
     values, points = read_rtdose(accumulate_dose(phases.result, dose, tmp_path / "out", to="moving")["files"]["rtdose"])
     np.testing.assert_allclose(values[core(points)], ramp(moving_to_fixed(points))[core(points)], atol=0.02)
@@ -154,7 +154,7 @@ def test_doses_on_the_wrong_scan_are_refused(scans, phases, doses, tmp_path):
         (scans.result, foreign, {"to": "fixed"}, "neither scan"),
         (scans.result, doses["moving"], {"add": foreign}, "neither scan"),
         (scans.result, doses["moving"], {"to": "moving"}, "belongs to the moving scan"),
-        (scans.result, [doses["moving"], doses["fixed"]], {}, "belongs to the fixed scan.*--add"),
+        (scans.result, [doses["moving"], doses["fixed"]], {}, "belongs to the fixed scan.*`add`"),
         (scans.result, doses["moving"], {"add": doses["moving"]}, "--add is for doses that are on the fixed"),
         ([scans.result, phases.result], [doses["moving"], foreign], {}, "do not share their fixed scan"),
         (scans.result, doses["moving"], {"weights": [1, 2]}, "weights"),

@@ -87,7 +87,7 @@ def test_a_dose_is_not_added_to_one_that_includes_it(dose, summed, first, second
 
 def test_a_course_is_spread_over_several_motions_only_with_weights(dose, summed):
     plan, shifts = dose("PLAN"), [(1, 0, 0), (0, 1, 0)]
-    with pytest.raises(InputError, match=r"whole course.*--weights"):
+    with pytest.raises(InputError, match=r"whole course.*`weights`"):
         summed([plan, plan], shifts)
     highest, written = summed([plan, plan], shifts, weights=[0.5, 0.5])
     assert (highest, written.DoseSummationType) == (pytest.approx(2), "PLAN")

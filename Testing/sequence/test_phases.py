@@ -164,7 +164,7 @@ def test_a_structure_set_must_be_of_the_reference_phase(tmp_path):
     found = contour.mask.grid.points()[contour.mask.array]
     assert len(found) * grid.spacing.prod() == pytest.approx(4 / 3 * np.pi * 9**3, rel=0.05)
     np.testing.assert_allclose(found.mean(axis=0), grid.centre, atol=0.2)
-    with pytest.raises(InputError, match="Pass --reference b"):
+    with pytest.raises(InputError, match="Use `reference='b'`"):
         read_contours(path, phases[0], phases)
     with pytest.raises(InputError, match="none of the phases"):
         read_contours(path, phases[0], phases[::2])

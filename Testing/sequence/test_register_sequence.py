@@ -244,7 +244,7 @@ def test_a_folder_is_replaced_whole_or_not_at_all_and_a_users_file_is_never_lost
 
     gaussiandir.register_sequence(cine.images[:3], tmp_path, points=cine.points[:, :2], **BRIEF)
     before, stages = content(), []
-    with pytest.raises(gaussiandir.InputError, match="--overwrite"):
+    with pytest.raises(gaussiandir.InputError, match="`overwrite=True`"):
         gaussiandir.register_sequence(cine.images[:2], tmp_path, **BRIEF)
     watching = {"progress": lambda _, stage: stages.append(stage), "cancel": lambda: "Writing" in stages}
     with pytest.raises(gaussiandir.Cancelled):

@@ -266,7 +266,7 @@ def test_refusals_write_nothing(exported, tmp_path):
 def test_overwriting_keeps_what_is_not_ours(exported, tmp_path):
     result, folder = exported
     out = shutil.copytree(folder / "out", tmp_path / "out")
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="`overwrite=True`"):
         gaussiandir.export_dicom(result, out)
     (out / "notes.txt").write_text("mine")
     gaussiandir.export_dicom(result, out, overwrite=True)

@@ -70,14 +70,14 @@ def test_rigid_matrices_run_from_moving_to_fixed_and_the_first_acts_first(scans,
     result = gaussiandir.load(path, fixed=scans.fixed, moving=scans.moving)
     np.testing.assert_allclose(result.moving_to_fixed(POINTS), apply(POST, apply(PRE, POINTS)), atol=1e-4)
     assert result.warnings == []
-    with pytest.raises(InputError, match="--fixed"):
+    with pytest.raises(InputError, match="`fixed`"):
         gaussiandir.load(path).warp_image(scans.moving)
 
 
 def test_several_rigid_registrations_in_one_file(scans, tmp_path):
     items = [linear_item(scans.source, PRE), linear_item(frame_of(scans.third), POST)]
     path = write_reg(tmp_path / "rigid.dcm", scans.frame, items)
-    with pytest.raises(InputError, match=r"holds 2 registrations.*--moving"):
+    with pytest.raises(InputError, match=r"holds 2 registrations.*`moving`"):
         gaussiandir.load(path)
     carried = gaussiandir.load(path, moving=scans.third).moving_to_fixed(POINTS)
     np.testing.assert_allclose(carried, apply(POST, POINTS), atol=1e-4)
