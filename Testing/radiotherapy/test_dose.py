@@ -155,7 +155,7 @@ def test_doses_on_the_wrong_scan_are_refused(scans, phases, doses, tmp_path):
         (scans.result, doses["moving"], {"add": foreign}, "neither scan"),
         (scans.result, doses["moving"], {"to": "moving"}, "belongs to the moving scan"),
         (scans.result, [doses["moving"], doses["fixed"]], {}, "belongs to the fixed scan.*`add`"),
-        (scans.result, doses["moving"], {"add": doses["moving"]}, "--add is for doses that are on the fixed"),
+        (scans.result, doses["moving"], {"add": doses["moving"]}, "`add` is for doses that are on the fixed"),
         ([scans.result, phases.result], [doses["moving"], foreign], {}, "do not share their fixed scan"),
         (scans.result, doses["moving"], {"weights": [1, 2]}, "weights"),
         (scans.result, doses["moving"], {"weights": [float("nan")]}, "weights"),
