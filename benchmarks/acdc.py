@@ -1,9 +1,12 @@
 """The ACDC download (Bernard et al., IEEE TMI 2018), unzipped."""
 
 import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import nibabel
+import numpy as np
 from cases import Cases, Pair
 
 from gaussiandir import InputError
@@ -35,7 +38,9 @@ def _nifti(folder: Path, stem: str) -> Path:
 
 def _read(files: list[Path]) -> Pair:
     volumes = [read_image(file, "ACDC file") for file in files]
-    grid = volumes[0].grid
+    grid, sizes = volumes[0].grid, nibabel.load(files[0]).header["pixdim"][3:0:-1]
+    if not np.allclose(grid.spacing, sizes, rtol=1e-3):  # The download's sform has unit voxels.
+        grid = replace(grid, axes=grid.axes / grid.spacing * sizes, nifti_forms=None)
     for file, volume in zip(files, volumes, strict=True):
         if volume.grid.shape != grid.shape:
             raise InputError(f"{file} differs in size from {files[0].name}. Unzip the download again.")
