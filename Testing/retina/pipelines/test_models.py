@@ -4,9 +4,8 @@ import pytest
 from scipy.interpolate import RBFInterpolator
 
 from gaussiandir.errors import NoReliableMatch
-from gaussiandir.retina.pipelines.alignment import Matches
-from gaussiandir.retina.pipelines.matches import consensus, trimmed
-from gaussiandir.retina.pipelines.models import Frame, Homography, Polynomial, ThinPlateSpline
+from gaussiandir.photograph import Matches
+from gaussiandir.retina.pipelines.matches import Frame, Homography, Polynomial, ThinPlateSpline, consensus, trimmed
 
 FRAME = Frame(np.array([310.0, 240]), 220)
 MATRIX = np.array([[0.9, -0.3, 40], [0.25, 1.05, -17], [1e-4, -2e-4, 1]])

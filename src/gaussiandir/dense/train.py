@@ -28,7 +28,7 @@ from gaussiandir.io.durable import write_durably
 from gaussiandir.io.images.image_files import ImageSource
 from gaussiandir.io.images.large import VoxelSize, fingerprint
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
-from gaussiandir.registration.inputs import path_of
+from gaussiandir.results.input_paths import path_of
 from gaussiandir.torch_device import chosen_device, explaining_gpu_memory, torch_threads
 from gaussiandir.version import __version__
 
@@ -79,7 +79,7 @@ def _aligned_volumes(
     return volumes, contents
 
 
-class _Session:
+class _Training:
     """A training between its checkpoints. `history` has one entry for each validation."""
 
     def __init__(self, trainer: Trainer, patches: PatchSource, history: list[dict[str, float]]) -> None:
@@ -191,7 +191,7 @@ def train_dense(
         trainer = Trainer(network, settings, device, fine_tuning=fine_tune is not None)
         trainer.restore(moments)
         whole.part(0.03, 0.04, "Finding edges")
-        session = _Session(trainer, PatchSource([volume.array for volume in aligned], settings), history)
+        session = _Training(trainer, PatchSource([volume.array for volume in aligned], settings), history)
         done = 0.0
         while done < 1:
             done = session.advance(settings, replace(whole, start=0.04))

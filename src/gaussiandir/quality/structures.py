@@ -20,7 +20,6 @@ from gaussiandir.radiotherapy.structures.masks import Masks
 from gaussiandir.results.dicom.series import series_behind
 from gaussiandir.results.evaluate import evaluate
 from gaussiandir.results.overlap import mask_overlap
-from gaussiandir.results.report import described_grid
 from gaussiandir.results.result import Result
 
 _MasksByName = Mapping[str, Volume]
@@ -37,13 +36,15 @@ def drawn_structures(source: Any, role: str, subject: Subject) -> Mapping[str, V
         return None
     from gaussiandir.io.dicom.derived import patient_of
     from gaussiandir.radiotherapy.ownership import drawn_on, owner, structures_claim
-    from gaussiandir.radiotherapy.pair import Pair, Scan
+    from gaussiandir.radiotherapy.pair import RegisteredPair, Scan
     from gaussiandir.radiotherapy.structures.rtstruct import read_structure_set
 
     found = read_structure_set(source, f"{role} structure set")
     claim = replace(structures_claim(found), name=f"The {role} structure set")
-    scans = {each: Scan(described_grid(subject.result.report[each]), series) for each, series in subject.series.items()}
-    subject.notes.extend(owner(claim, Pair(subject.result, scans, []), role, "", "Swap the two structure sets")[1])
+    scans = {each: Scan(subject.result.facts.scan(each).grid, series) for each, series in subject.series.items()}
+    subject.notes.extend(
+        owner(claim, RegisteredPair(subject.result, scans, []), role, "", "Swap the two structure sets")[1]
+    )
     if found.header.get("Manufacturer") == MANUFACTURER:
         subject.notes.append(
             f"GaussianDIR carried the {role} structures to their scan, so they are no independent evidence. "
@@ -107,7 +108,7 @@ def _packed(masks: _MasksByName, names: Sequence[str], progress: Progress) -> tu
 def _by_name(result: Result, fixed: _MasksByName, moving: _MasksByName, progress: Progress) -> Scored:
     partners, rows = _partners(list(fixed), list(moving)), list[dict[str, Any]]()
     # A segmentation's own grid may be cropped to it, and would hide what lands beside it.
-    grid = described_grid(result.report["fixed"])
+    grid = result.mapping.start.grid
     for start in range(0, len(partners), _AT_ONCE):
         names, part = list(partners)[start : start + _AT_ONCE], progress.part(start / len(partners), 1)
         first, in_fixed = _packed(fixed, names, part)

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from gaussiandir.io.weights import WeightsFormat
-from gaussiandir.retina.pipelines.photograph import View, smoothed_within
+from gaussiandir.photograph import View, smoothed_within
 
 SHIPPED = Path(__file__).with_name("vessels.safetensors")
 _FORMAT = WeightsFormat(
@@ -22,7 +22,7 @@ _FORMAT = WeightsFormat(
     1,
     "Give a file made by scripts/train_vessels.py, or leave the model out for the shipped one.",
 )
-SIZE = 640
+SIZE, MOST_KEYPOINTS = 640, 2048
 _BESIDE = 3
 
 
