@@ -19,7 +19,7 @@ import numpy as np
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "src"))
 
-from gaussiandir.cli.main import main as command
+from gaussiandir.commands.shell import main as command
 from gaussiandir.errors import InputError
 from gaussiandir.gaussian import engine
 from gaussiandir.gaussian.backends.choice import cause_of, plan_backends

@@ -5,7 +5,7 @@ usage: python scripts/train_dense.py LIGHTSHEET.nii.gz dense|voxelmorph OUT.safe
 
 import sys
 
-from gaussiandir.cli.main import main
+from gaussiandir.commands.shell import main
 
 if __name__ == "__main__":
     if len(sys.argv) != 4:

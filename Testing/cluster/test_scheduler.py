@@ -8,10 +8,10 @@ from cryptography.hazmat.primitives import serialization
 from distributed import Security
 
 from gaussiandir import InputError
-from gaussiandir.cli import batch_dense
-from gaussiandir.cli.main import main
 from gaussiandir.cluster import client
 from gaussiandir.cluster.workers import Scheduler, chosen_scheduler, open_workers
+from gaussiandir.commands.batch.dense import DENSE_BATCH
+from gaussiandir.commands.shell import main
 from gaussiandir.progress import Progress
 
 
@@ -89,5 +89,5 @@ def test_each_front_end_passes_the_credentials_on(secured, tmp_path, capsys):
     assert "does not belong" in capsys.readouterr().err
     given = {"fixedPath": fixed, "movingPath": moving, "resultFolder": out, "scheduler": address}
     given |= {"tlsCaFile": files[0], "tlsCert": files[1], "tlsKey": wrong}
-    assert batch_dense.main([text for name, value in given.items() for text in (f"--{name}", value)]) != 0
+    assert DENSE_BATCH.main([text for name, value in given.items() for text in (f"--{name}", value)]) != 0
     assert "does not belong to the certificate. Check --tlsCaFile" in capsys.readouterr().err

@@ -6,9 +6,9 @@ from cohort_support import BRIEF_FLAGS, HEADER, Study, did, known_pair, row, sta
 from support import files_naming
 
 import gaussiandir
-from gaussiandir.cli.main import main
 from gaussiandir.cohort import task
 from gaussiandir.cohort.entry import message_without_paths
+from gaussiandir.commands.shell import main
 from gaussiandir.results import input_paths
 
 

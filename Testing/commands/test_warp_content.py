@@ -18,9 +18,9 @@ from synthetic import rigid, texture
 import gaussiandir
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.transform import Transform
+from gaussiandir.io.grid_record import describe_grid
 from gaussiandir.io.images.image_files import read_image
 from gaussiandir.io.images.itk import image_of, volume_of
-from gaussiandir.results.report import describe_grid
 from gaussiandir.results.result import Result
 
 DEGREES = 10, -20, 30

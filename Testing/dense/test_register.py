@@ -13,7 +13,7 @@ from dense_support import BentPair, mottled, random_network, saved
 from support import files_naming, real_data
 
 import gaussiandir
-from gaussiandir.cli.main import main
+from gaussiandir.commands.shell import main
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.io.images.image_files import read_image
 from gaussiandir.io.images.itk import image_of

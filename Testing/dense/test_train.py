@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from support import files_naming
 
 import gaussiandir
-from gaussiandir.cli.main import main
+from gaussiandir.commands.shell import main
 from gaussiandir.dense.network.model_file import model_path, read_model
 
 QUICK = {"patch": 24, "batch_size": 1, "steps": 4, "prealign": "none"}

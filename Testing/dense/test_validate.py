@@ -1,4 +1,3 @@
-import argparse
 import json
 
 import numpy as np
@@ -6,7 +5,7 @@ import pytest
 import SimpleITK as sitk
 
 from gaussiandir import InputError
-from gaussiandir.cli import dense_validate
+from gaussiandir.commands.shell import main
 from gaussiandir.dense import validate
 from gaussiandir.dense.validate import middle_box, validate_dense
 
@@ -14,10 +13,8 @@ from gaussiandir.dense.validate import middle_box, validate_dense
 def test_the_command_scores_a_crop_of_a_volume_that_is_too_large(pair, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(validate, "_BYTES_PER_VOXEL", 2**32 // (36 * 48 * 48))
     sitk.WriteImage(pair.fixed, tmp_path / "volume.nrrd")
-    parser = argparse.ArgumentParser()
-    dense_validate.add_arguments(parser)
     arguments = [str(tmp_path / "volume.nrrd"), "--out", str(tmp_path / "out"), "--warp", "2", "--threads", "1"]
-    assert dense_validate.execute(parser.parse_args(arguments)) == 0
+    assert main(["dense", "validate", *arguments]) == 0
 
     scores = json.loads((tmp_path / "out" / "validation.json").read_text())
     error, intensity = scores["error"], scores["intensity"]
@@ -32,13 +29,11 @@ def test_the_command_scores_a_crop_of_a_volume_that_is_too_large(pair, tmp_path,
     shown = capsys.readouterr().out
     assert "48×48×36" in shown
     assert f"{error['after']['mean']:.3f} after" in shown
-    with pytest.raises(InputError, match="`overwrite=True`"):
-        dense_validate.execute(parser.parse_args(arguments))
-    dense_validate.execute(parser.parse_args([*arguments, "--overwrite", "--identifiers", "--prealign=none"]))
+    assert main(["dense", "validate", *arguments]) == 2 and "--overwrite" in capsys.readouterr().err
+    assert main(["dense", "validate", *arguments, "--overwrite", "--identifiers", "--prealign=none"]) == 0
     assert json.loads((tmp_path / "out" / "validation.json").read_text())["volume"] == arguments[0]
     (tmp_path / "out" / "validation_overlay.png").write_text("annotated")
-    with pytest.raises(InputError, match="has changed"):
-        dense_validate.execute(parser.parse_args([*arguments, "--overwrite"]))
+    assert main(["dense", "validate", *arguments, "--overwrite"]) == 2 and "has changed" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -10,11 +10,11 @@ from gaussiandir.io.scratch import remove_abandoned, scratch_folder
 
 WRITER = """
 import sys, time
-from gaussiandir.cli import process
+from gaussiandir.commands import console
 from gaussiandir.io.atomic import whole_file, whole_folder
 from gaussiandir.io.scratch import scratch_folder
 
-process.set_up()
+console.set_up()
 with whole_folder("result", overwrite=True, owned=["report.json"]) as staging:
     with whole_file("a.nii", overwrite=True) as file, scratch_folder("tmp") as temporary:
         for scan in (staging / "warped.nii", file, temporary / "copy.nii"):

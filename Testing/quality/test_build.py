@@ -16,7 +16,7 @@ from synthetic import KnownPair, rigid, texture
 
 import gaussiandir
 from gaussiandir import Cancelled, InputError, load, quality_report
-from gaussiandir.cli.main import main
+from gaussiandir.commands.shell import main
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.io.images.itk import image_of

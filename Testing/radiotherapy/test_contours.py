@@ -26,7 +26,7 @@ from support import oblique_grid
 
 import gaussiandir
 from gaussiandir import InputError, carry_contours
-from gaussiandir.cli.main import main
+from gaussiandir.commands.shell import main
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.io.images.image_files import read_segments
 from gaussiandir.radiotherapy.structures.masks import read_masks

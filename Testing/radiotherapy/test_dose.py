@@ -21,7 +21,7 @@ from radiotherapy_support import (
 from support import oblique_grid
 
 from gaussiandir import InputError, accumulate_dose
-from gaussiandir.cli.main import main
+from gaussiandir.commands.shell import main
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.images.itk import image_of, volume_of
 

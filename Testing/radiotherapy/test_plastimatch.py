@@ -17,11 +17,11 @@ from gaussiandir.geometry.transform import Transform
 from gaussiandir.geometry.unfold import covering_lattice
 from gaussiandir.io.dicom.derived import read_dataset
 from gaussiandir.io.dicom.series import open_series
+from gaussiandir.io.grid_record import describe_grid
 from gaussiandir.io.images.image_files import read_segments
 from gaussiandir.io.images.itk import image_of, volume_of
 from gaussiandir.radiotherapy.structures.masks import box_around, read_masks
 from gaussiandir.radiotherapy.structures.rtstruct import read_structure_set
-from gaussiandir.results.report import describe_grid
 
 pytestmark = pytest.mark.filterwarnings("ignore::gaussiandir.RegistrationWarning")
 

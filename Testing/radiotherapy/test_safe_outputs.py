@@ -15,7 +15,7 @@ from support import oblique_grid
 
 import gaussiandir
 from gaussiandir import InputError, accumulate_dose, carry_contours, export_dicom
-from gaussiandir.cli.main import main
+from gaussiandir.commands.shell import main
 from gaussiandir.errors import FailedResultWarning
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.dicom.series import open_series

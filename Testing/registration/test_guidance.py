@@ -7,7 +7,7 @@ from support import oblique_grid
 from synthetic import QUICK, KnownPair, rigid, texture
 
 import gaussiandir
-from gaussiandir.cli.main import main
+from gaussiandir.commands.shell import main
 from gaussiandir.gaussian.guidance import PointPairs
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.transform import apply

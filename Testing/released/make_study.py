@@ -19,6 +19,7 @@ import numpy as np
 import SimpleITK as sitk
 import slicer_runtime
 from dicom_support import write_series
+from gaussiandir.cli.main import main as command
 from gaussiandir.io.conversion import volume_of
 from gaussiandir.retina.phantom import phantom_pair
 from PIL import Image
@@ -43,7 +44,6 @@ from support import oblique_grid
 from synthetic import KnownPair, rigid
 
 import gaussiandir
-from gaussiandir.cli.main import main as command
 
 RELEASE = Path(gaussiandir.__file__).parents[2]
 # A coarse field keeps the files small.
@@ -130,7 +130,6 @@ def write_scene():
     desktop = slicer_runtime.boot()
     desktop.start()
     import slicer
-
     from gaussiandir.scene.jobs.choices import JobChoices
 
     for script in (RELEASE / "BatchModules").glob("*.py"):

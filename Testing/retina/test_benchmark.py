@@ -11,7 +11,7 @@ import SimpleITK as sitk
 from page_support import dom_of
 
 import gaussiandir
-from gaussiandir.cli.main import main
+from gaussiandir.commands.shell import main
 from gaussiandir.errors import Cancelled, InputError
 from gaussiandir.io import atomic
 from gaussiandir.phantoms.fundus import phantom_pair

@@ -13,7 +13,7 @@ import SimpleITK as sitk
 from PIL import Image
 
 import gaussiandir
-from gaussiandir.cli.main import main
+from gaussiandir.commands.shell import main
 from gaussiandir.phantoms.fundus import phantom_pair
 
 MEMBERS = {"transform.h5", "report.json", "warped.png", "checkerboard.png", "mosaic.png", "matches.png", "matches.csv"}
@@ -214,7 +214,7 @@ def test_the_command_takes_a_grey_floating_point_slice(run):
 
 @pytest.mark.slow
 def test_the_default_method_never_loads_torch(run):
-    code = "from gaussiandir.cli.main import main; import sys; sys.exit(main() or 'torch' in sys.modules)"
+    code = "from gaussiandir.commands.shell import main; import sys; sys.exit(main() or 'torch' in sys.modules)"
     command = ["retina", "register", "fixed.png", "moving.png", "--out", "again"]
     assert subprocess.run([sys.executable, "-c", code, *command]).returncode == 0
 

@@ -31,7 +31,8 @@ from synthetic import rigid
 
 from gaussiandir import InputError
 from gaussiandir.errors import Cancelled
-from gaussiandir.results.report import describe_grid, is_guidance
+from gaussiandir.io.grid_record import describe_grid
+from gaussiandir.results.report import is_guidance
 from gaussiandir.scene.core.logic import FIXED_POINTS, MOVING_POINTS
 from gaussiandir.scene.core.node_files import displayed_inputs
 from gaussiandir.scene.core.nodes import in_ras

@@ -14,7 +14,7 @@ from sequence_support import BRIEF, Breathing, plane_grid
 from synthetic import texture
 
 import gaussiandir
-from gaussiandir.cli.main import main
+from gaussiandir.commands.shell import main
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.io.images.image_files import read_segments
 from gaussiandir.io.images.itk import image_of

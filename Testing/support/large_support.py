@@ -10,11 +10,11 @@ from gaussiandir.dense.finish import publish, write_preview
 from gaussiandir.geometry.blocks import whole
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.transform import Transform, apply
+from gaussiandir.io.grid_record import describe_grid
 from gaussiandir.io.images.itk import image_of
 from gaussiandir.io.images.ome_zarr_writer import create_multiscale
 from gaussiandir.io.result_members import DIFFERENCE, FIELD, LARGE_WARPED, OVERLAY
 from gaussiandir.progress import Progress
-from gaussiandir.results.report import describe_grid
 from gaussiandir.results.result import Result
 
 FIXED = oblique_grid((18, 30, 140), (0.02, 0.012, 0.01), centre=(0.7, 0.2, 0.2))

@@ -13,8 +13,8 @@ from synthetic import rigid
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.transform import Transform, apply
 from gaussiandir.geometry.unfold import covering_lattice
+from gaussiandir.io.grid_record import describe_grid
 from gaussiandir.io.images.itk import image_of
-from gaussiandir.results.report import describe_grid
 from gaussiandir.results.result import Result
 
 CENTRE = np.array([31.0, -54.0, 120.0])

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.transform import Transform
+from gaussiandir.io.grid_record import describe_grid
 from gaussiandir.io.images.itk import image_of
-from gaussiandir.results.report import describe_grid
 from gaussiandir.results.result import Result
 
 

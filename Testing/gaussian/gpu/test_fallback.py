@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import gaussiandir
-from gaussiandir.cli.main import main
+from gaussiandir.commands.shell import main
 from gaussiandir.gaussian import plan
 from gaussiandir.gaussian.backends import choice
 from gaussiandir.gaussian.backends.choice import Candidate, Fallback

@@ -142,7 +142,7 @@ def test_frames_keep_their_unit_scaling_and_nan(tmp_path, form):
 
 def test_the_command_does_not_wait_for_pydicom_and_can_still_load_it():
     script = (
-        "import sys; from gaussiandir.cli import process; process.set_up(); import nibabel;"
+        "import sys; from gaussiandir.commands import console; console.set_up(); import nibabel;"
         "assert 'pydicom' not in sys.modules; import pydicom"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -17,9 +17,9 @@ from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.transform import Transform, apply
 from gaussiandir.geometry.unfold import unfolded
+from gaussiandir.io.grid_record import describe_grid
 from gaussiandir.io.images.image_files import read_image
 from gaussiandir.io.images.itk import volume_of
-from gaussiandir.results.report import describe_grid
 
 GRID = oblique_grid((8, 14, 17), (3.0, 2.0, 1.6))
 MOVING_GRID = oblique_grid((9, 16, 15), (2.8, 1.9, 2.1), (-8, 12, 3))

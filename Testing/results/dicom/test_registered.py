@@ -13,7 +13,7 @@ from synthetic import texture
 
 import gaussiandir
 from gaussiandir import InputError, quality_report
-from gaussiandir.cli.main import main
+from gaussiandir.commands.shell import main
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.io.images.image_files import read_image
 from gaussiandir.quality.description import without_patient

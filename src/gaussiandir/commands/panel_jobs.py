@@ -10,13 +10,14 @@ import gaussiandir
 from gaussiandir.errors import FailedResult, InputError
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.dicom.series import Series, find_series, open_series
+from gaussiandir.io.grid_record import described_grid
 from gaussiandir.io.images.image_files import read_image, write_image
 from gaussiandir.io.images.itk import volume_of
 from gaussiandir.io.result_members import GAUSSIANS, REPORT, TRANSFORM
 from gaussiandir.io.transforms import read_transform
 from gaussiandir.progress import Progress, ProgressCallback
 from gaussiandir.results.dicom.series import patient_warning, same_place
-from gaussiandir.results.report import ROLES, described_grid, read_report
+from gaussiandir.results.report import ROLES, read_report
 
 if TYPE_CHECKING:
     from gaussiandir.results.result import Result

@@ -27,6 +27,7 @@ from gaussiandir.geometry.blocks import BlockVolume
 from gaussiandir.geometry.grid import Grid
 from gaussiandir.io.atomic import check_writable_folder
 from gaussiandir.io.durable import sync, sync_tree
+from gaussiandir.io.grid_record import describe_grid
 from gaussiandir.io.images.image_files import ImageSource
 from gaussiandir.io.images.large import VoxelSize
 from gaussiandir.io.result_members import LARGE_FOLDERS, PICTURES, PREVIEW, RESULT_FILES
@@ -34,7 +35,7 @@ from gaussiandir.io.scratch import scratch_folder
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback, Stopwatch
 from gaussiandir.results.dicom.series import patient_warning, series_behind
 from gaussiandir.results.input_paths import path_of
-from gaussiandir.results.report import Report, describe_grid, describe_scan, versions
+from gaussiandir.results.report import Report, describe_scan, versions
 from gaussiandir.results.result import Result, warn_of
 from gaussiandir.torch_device import chosen_device, torch_threads
 

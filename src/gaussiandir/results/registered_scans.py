@@ -11,12 +11,13 @@ import numpy as np
 
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.io.grid_record import FORMS_KEY
 from gaussiandir.io.images import itk
 from gaussiandir.io.images.checks import UnusableImage, explaining_failures
 from gaussiandir.io.images.image_files import has_image_suffix, is_nifti_name, read_grid
 from gaussiandir.io.images.nifti_forms import onto_scan, without_shear
 from gaussiandir.io.images.stacks import find_stack, is_stack, is_zarr, split_channel
-from gaussiandir.results.report import FORMS_KEY, Report, ScanRecord
+from gaussiandir.results.report import Report, ScanRecord
 
 
 def is_registered(report: Mapping[str, Any], role: str, scan: Volume) -> bool:

@@ -16,6 +16,7 @@ import numpy as np
 
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.io.grid_record import FORMS_KEY, describe_grid, described_grid
 from gaussiandir.io.result_members import CHECKSUMS, LARGE_STORAGE, REG_METHOD, RETINA_KIND, write_record
 from gaussiandir.results.input_paths import path_of, with_paths, without_paths
 from gaussiandir.version import __version__
@@ -26,30 +27,11 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 ROLES = "fixed", "moving"
 STATUSES = "failed", "doubtful", "ok"
-FORMS_KEY = "nifti_forms"
 _SAMPLES, _SUMS = 2**14, 6
 # Two signatures differ by about the scans' RMS difference over their spread. A converter's rounding stays below this.
 _SAME_WITHIN = 3e-3
 _Value = TypeVar("_Value")
 _REQUIRED: Any = object()
-
-
-def describe_grid(grid: Grid) -> dict[str, Any]:
-    """In ITK's terms and order, always with three axes."""
-    return {
-        "dimension": grid.dimension,
-        "size": list(grid.shape[::-1]),
-        "spacing": grid.spacing[::-1].tolist(),
-        "origin": grid.origin.tolist(),
-        "direction": (grid.axes / grid.spacing)[:, ::-1].ravel().tolist(),
-        FORMS_KEY: grid.nifti_forms,
-    }
-
-
-def described_grid(entry: Mapping[str, Any]) -> Grid:
-    axes = np.reshape(entry["direction"], (3, 3)) * entry["spacing"]
-    shape, origin = tuple(map(int, entry["size"][::-1])), np.array(entry["origin"], float)
-    return Grid(shape, axes[:, ::-1].copy(), origin, entry["dimension"], entry.get(FORMS_KEY))
 
 
 def described_linear_part(transform: "Transform", fixed: Grid) -> dict[str, Any]:

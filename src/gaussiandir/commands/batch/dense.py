@@ -116,9 +116,9 @@ def _write_what_fits(request: Request, result: "Result", sources: Mapping[str, P
 
 def _image_to_view(report: Mapping[str, Any], role: str, source: Path | str | None) -> "Volume":
     from gaussiandir.dense.prealign import small_copy
+    from gaussiandir.io.grid_record import described_grid
     from gaussiandir.io.images.large import open_image
     from gaussiandir.results.registered_scans import is_registered
-    from gaussiandir.results.report import described_grid
 
     if source is None:
         raise InputError(f"The {role} image has no known place on this computer.")

@@ -131,9 +131,10 @@ def _guidance(inputs: Mapping[str, Path]) -> dict[str, dict[str, Any]]:
 
     Slicer hands over a result as a bare transform, so the pairs that guided it are added here, from its report.
     """
+    from gaussiandir.io.grid_record import describe_grid
     from gaussiandir.io.images.image_files import read_grid, read_image
     from gaussiandir.registration.guidance import Earlier, read_guidance
-    from gaussiandir.results.report import ROLES, describe_grid, read_report
+    from gaussiandir.results.report import ROLES, read_report
 
     fixed, moving = (read_grid(inputs[role], f"{role} image") for role in ROLES)
     report = read_report(inputs["refine_report"]) if "refine_report" in inputs else None

@@ -10,6 +10,7 @@ import numpy as np
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.atomic import check_writable_folder, whole_folder
+from gaussiandir.io.grid_record import describe_grid
 from gaussiandir.io.images.image_files import ImageSource, write_image
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
 from gaussiandir.radiotherapy.dose.histograms import Accumulation, write_histograms
@@ -20,7 +21,6 @@ from gaussiandir.radiotherapy.ownership import drawn_on, owner, structures_claim
 from gaussiandir.radiotherapy.pair import Record, Registration, announced
 from gaussiandir.radiotherapy.structures.contour_stack import ContourStack, StructureSet
 from gaussiandir.radiotherapy.structures.rtstruct import read_structure_set
-from gaussiandir.results.report import describe_grid
 from gaussiandir.results.result import Space, check_space
 
 FILES = {"rtdose": "dose.dcm", "image": "dose.nrrd", "table": "dvh.csv", "picture": "dvh.png"}

@@ -6,7 +6,7 @@ import vtk
 
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid
-from gaussiandir.results.report import described_grid
+from gaussiandir.io.grid_record import described_grid
 from gaussiandir.scene.core.nodes import in_ras, is_under, nearest_grid, own_grid, transformed
 from gaussiandir.scene.core.result import Node, SceneResult
 

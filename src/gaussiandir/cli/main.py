@@ -1,3 +1,0 @@
-from gaussiandir.commands.shell import main, run
-
-__all__ = ["main", "run"]
