@@ -20,8 +20,8 @@ from gaussiandir.dense.random_warp import RandomWarp, random_warp, tissue_mask
 from gaussiandir.dense.settings import DenseSettings
 from gaussiandir.dense.validate import middle_box, true_errors
 from gaussiandir.geometry.grid import Volume
+from gaussiandir.io.images.image_files import open_image
 from gaussiandir.io.images.itk import image_of
-from gaussiandir.io.images.large import open_image
 
 BRAINREG, ALLEN = "mouse-microscopy/brainreg.nii.gz", "mouse-microscopy/allen_template.nii.gz"
 UNSEEN = BRAINREG, "mouse-mri/mouse1.nii.gz", "mouse-mri/mouse12.nii.gz"

@@ -10,8 +10,7 @@ from paper_experiments import parameters_of_one
 from paper_pruning import randomly_pruned
 
 import gaussiandir
-from gaussiandir.geometry.jacobian import jacobian_determinants, jacobian_summary
-from gaussiandir.geometry.transform import Transform
+from gaussiandir.geometry.transform import Transform, jacobian_determinants, jacobian_summary
 from gaussiandir.io.images.itk import image_of
 from gaussiandir.results.landmarks import landmark_error, snap_to_voxels
 from gaussiandir.results.overlap import label_overlap

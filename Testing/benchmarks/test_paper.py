@@ -16,7 +16,6 @@ from support import oblique_grid, real_data
 from synthetic import KnownPair
 
 import gaussiandir
-from gaussiandir.results.result import geometry_of
 
 COLUMNS = "name,fixed,moving,fixed_points,moving_points,fixed_labels,moving_labels,native_spacing"
 FILES = "f.nii,m.nii,f.csv,m.csv,fl.nii,ml.nii"
@@ -106,7 +105,7 @@ def test_an_interrupted_run_reports_its_whole_cases_and_goes_on(manifest, tmp_pa
 
 
 def test_scores_agree_with_those_that_the_peers_get(manifest, result):
-    ours = accuracy(cases_at(manifest).readers["one"](), geometry_of(result).fixed_to_moving)
+    ours = accuracy(cases_at(manifest).readers["one"](), result.mapping.whole())
     theirs = scoring.scores(read_pairs(manifest)[0], result.transform, ct=False)
     expected = [theirs[column] for column in ("error, mm", "rounded as published", "Dice")]
     assert [ours[ERROR], ours[ROUNDED], ours[DICE]] == pytest.approx(expected, abs=1e-3)

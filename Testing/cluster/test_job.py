@@ -16,7 +16,7 @@ from gaussiandir import Cancelled, InputError
 from gaussiandir.cluster.job import held_bytes, open_job
 from gaussiandir.cluster.workers import Workers
 from gaussiandir.geometry.blocks import boxes
-from gaussiandir.io.images.ome_zarr_writer import scratch_volume
+from gaussiandir.io.images.ome_zarr import scratch_volume
 from gaussiandir.progress import Progress
 
 RECIPE = {"fixed": "abc", "shape": (1, 2)}

@@ -6,8 +6,8 @@ from support import oblique_grid
 
 from gaussiandir.cluster import pyramid
 from gaussiandir.geometry.blocks import BlockVolume, whole
-from gaussiandir.io.images.large import open_image
-from gaussiandir.io.images.ome_zarr_writer import create_multiscale
+from gaussiandir.io.images.image_files import open_image
+from gaussiandir.io.images.ome_zarr import create_multiscale
 from gaussiandir.progress import Progress
 
 

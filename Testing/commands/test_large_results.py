@@ -23,7 +23,6 @@ from gaussiandir.io.points.point_files import read_points
 from gaussiandir.io.result_members import write_record
 from gaussiandir.progress import Progress
 from gaussiandir.results.large import streaming
-from gaussiandir.results.result import mapping_of
 
 CHANNEL = noise(MOVING.shape)
 POINTS = FIXED.index_to_world(np.random.default_rng(1).uniform(0.3, 0.7, (9, 3)) * FIXED.shape)
@@ -130,7 +129,8 @@ def test_what_does_not_fit_is_refused_with_a_way_out(here, run, monkeypatch):
 
 
 def test_interrupted_warp_leaves_nothing(here):
-    transform, grid = mapping_of(gaussiandir.load("result"), "fixed")
+    mapping = gaussiandir.load("result").mapping
+    transform, grid = mapping.transform, mapping.grid
     before, seen = names(here), [0]
     progress = Progress(lambda fraction, _: seen.append(fraction), lambda: seen[-1] > 0.3)
     with pytest.raises(Cancelled):
@@ -205,7 +205,7 @@ def test_other_output_replaces_its_own_pictures_and_spares_a_result(here):
 
 def test_unfinished_or_damaged_results_do_not_load(here):
     (here / "killed/.unfinished").mkdir(parents=True)
-    with pytest.raises(InputError, match=r"unfinished.*same command again to resume"):
+    with pytest.raises(InputError, match=r"unfinished.*same volumes again to resume"):
         gaussiandir.load("killed")
     (here / "result/field.ome.zarr/0/0/0/0/1").unlink()
     with pytest.raises(InputError, match="lacks some of its voxels"):

@@ -19,8 +19,8 @@ from gaussiandir.commands.batch.gaussian import GAUSSIAN_BATCH
 from gaussiandir.commands.shell import main
 from gaussiandir.geometry.grid import Grid
 from gaussiandir.geometry.transform import apply
+from gaussiandir.io.images.image_files import open_image
 from gaussiandir.io.images.itk import volume_of
-from gaussiandir.io.images.large import open_image
 from gaussiandir.io.points.point_files import PointList, read_points, write_points
 from gaussiandir.io.transforms import linear_matrix
 

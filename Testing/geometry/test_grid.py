@@ -1,16 +1,8 @@
-import doctest
-
 import numpy as np
 from support import oblique_grid
 
 from gaussiandir.geometry import grid
 from gaussiandir.io.images.itk import grid_of, image_of
-
-
-def test_the_documented_example_holds():
-    outcome = doctest.testmod(grid)
-    assert outcome.attempted
-    assert not outcome.failed
 
 
 def test_indices_lie_where_itk_puts_them():

@@ -6,9 +6,8 @@ from synthetic import random_transform
 
 from gaussiandir.geometry import transform as transform_module
 from gaussiandir.geometry.grid import Volume
-from gaussiandir.geometry.jacobian import jacobian_determinants, jacobian_summary
 from gaussiandir.geometry.resample import resampled
-from gaussiandir.geometry.transform import Transform
+from gaussiandir.geometry.transform import Transform, jacobian_determinants, jacobian_summary
 from gaussiandir.geometry.unfold import explicit_inverse
 from gaussiandir.io.images.itk import image_of
 from gaussiandir.io.transforms import itk_displacements, read_transform, to_itk, write_transform

@@ -6,8 +6,7 @@ from support import oblique_grid
 from synthetic import random_field
 
 from gaussiandir.geometry.grid import Volume
-from gaussiandir.geometry.jacobian import jacobian_determinants
-from gaussiandir.geometry.transform import Transform
+from gaussiandir.geometry.transform import Transform, jacobian_determinants
 from gaussiandir.geometry.unfold import folded_cells, unfolded
 
 GRID = oblique_grid((9, 11, 12))

@@ -76,7 +76,7 @@ def test_hearts():
     found = []
     for row in csv.DictReader(real_data("cardiac/pairs.csv").read_text().splitlines()):
         images = (real_data(f"cardiac/{row[role]}") for role in ("fixed", "moving"))
-        result = gaussiandir.register(*images)
+        result = gaussiandir.register(*images, threads=1)
         found.append(dice(result, f"cardiac/{row['fixed_labels']}", f"cardiac/{row['moving_labels']}"))
     assert np.mean(found) >= 0.85
 

@@ -40,7 +40,6 @@ from gaussiandir.geometry.transform import apply
 from gaussiandir.io.images.itk import volume_of
 from gaussiandir.io.scratch import scratch_folder
 from gaussiandir.io.transforms import write_transform
-from gaussiandir.results.result import geometry_of
 from gaussiandir.scene.core.choices import Selection
 from gaussiandir.scene.core.node_files import read_transform
 from gaussiandir.scene.core.outputs import WorkerResult, publish
@@ -155,7 +154,7 @@ def from_database(windowless, in_process, pair, registered, export, monkeypatch,
         files |= own
     database = SimpleNamespace(fileForInstance=lambda uid: str(files.get(uid, "")))
     monkeypatch.setattr(slicer, "dicomDatabase", database, raising=False)
-    write_transform(geometry_of(registered).fixed_to_moving, tmp_path / "T.h5")
+    write_transform(registered.mapping.whole(), tmp_path / "T.h5")
     products = WorkerResult(read_transform(tmp_path / "T.h5"), {}, json.loads(json.dumps(registered.report)), None)
     logic.result = publish(products, Selection(fixed=volumes[0], moving=volumes[1]))
     return logic, files

@@ -12,7 +12,7 @@ from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.transform import Transform, apply
 from gaussiandir.io.grid_record import describe_grid
 from gaussiandir.io.images.itk import image_of
-from gaussiandir.io.images.ome_zarr_writer import create_multiscale
+from gaussiandir.io.images.ome_zarr import create_multiscale
 from gaussiandir.io.result_members import DIFFERENCE, FIELD, LARGE_WARPED, OVERLAY
 from gaussiandir.progress import Progress
 from gaussiandir.results.result import Result

@@ -91,9 +91,6 @@ class SettingGroup:
         return {}
 
 
-Defined = SettingGroup
-
-
 @dataclass(frozen=True, kw_only=True)
 class Settings(SettingGroup):
     """How to register. A setting left at None or "auto" follows from the images."""

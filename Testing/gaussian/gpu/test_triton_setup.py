@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from gaussiandir.gaussian.backends.triton_setup import private_triton_cache
+from gaussiandir.gaussian.backends.choice import private_triton_cache
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions")
 

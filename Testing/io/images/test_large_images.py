@@ -10,8 +10,7 @@ import tifffile
 from stack_support import noise, write_ome_zarr
 
 from gaussiandir import InputError
-from gaussiandir.io.images.image_files import read_grid, read_image
-from gaussiandir.io.images.large import fingerprint, open_image
+from gaussiandir.io.images.image_files import fingerprint, open_image, read_grid, read_image
 from gaussiandir.io.images.stacks import parse_voxel_size
 
 VOXELS = noise()

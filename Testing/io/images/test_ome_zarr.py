@@ -8,8 +8,8 @@ from support import oblique_grid
 from gaussiandir import InputError
 from gaussiandir.cluster.pyramid import fill_levels
 from gaussiandir.geometry.blocks import whole
-from gaussiandir.io.images.large import open_image
-from gaussiandir.io.images.ome_zarr_writer import create_multiscale, finish_multiscale, scratch_volume
+from gaussiandir.io.images.image_files import open_image
+from gaussiandir.io.images.ome_zarr import create_multiscale, finish_multiscale, scratch_volume
 from gaussiandir.progress import Progress
 
 GRID = oblique_grid((9, 20, 131))

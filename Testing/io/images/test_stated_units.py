@@ -6,8 +6,7 @@ import tifffile
 from stack_support import noise, write_ome_zarr
 
 from gaussiandir.errors import InputError
-from gaussiandir.io.images.image_files import read_grid, read_image
-from gaussiandir.io.images.large import open_image
+from gaussiandir.io.images.image_files import open_image, read_grid, read_image
 from gaussiandir.io.images.photographs import read_values
 from gaussiandir.sequence.files import read_frames
 

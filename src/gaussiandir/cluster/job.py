@@ -24,8 +24,7 @@ from gaussiandir.cluster.watched_input import Reading, WatchedVoxels, noted_read
 from gaussiandir.cluster.workers import Workers
 from gaussiandir.errors import InputError
 from gaussiandir.extras import require
-from gaussiandir.io.atomic import write_failure
-from gaussiandir.io.durable import write_durably
+from gaussiandir.io.atomic import write_durably, write_failure
 from gaussiandir.io.images.zarr_voxels import before_writing
 from gaussiandir.io.result_members import JOB_LOCK, JOB_RECIPE, LITTER, UNFINISHED, checksum_of
 from gaussiandir.progress import Progress
@@ -68,7 +67,7 @@ def _attempt(task: Callable[[Any], Any], mark: Path, item: Any) -> _Outcome:
     return _Outcome(result, written, readings, socket.gethostname())
 
 
-class Job:
+class ResumableJob:
     """`folder` is for work in progress, and `resumed` counts the tasks that an earlier run had finished.
 
     Of what is in the folder, a later run keeps only the chunks that finished tasks wrote.
@@ -116,7 +115,7 @@ def open_job(
     workers: Workers,
     inputs: Iterable[WatchedVoxels] = (),
     progress: Progress = _QUIET,
-) -> Iterator[Job]:
+) -> Iterator[ResumableJob]:
     """A job in `out`, which takes up unfinished work of the same recipe and discards that of any other.
 
     Its folder goes when the block finishes. If the block fails, only what finished tasks wrote stays.
@@ -135,7 +134,7 @@ def open_job(
                 write_durably(folder / _RECIPE, record.encode(), overwrite=False)
             finished = _finished_work(folder, _is_intact, progress)
             mark = workers.share(folder)
-            yield Job(mark, workers, finished, inputs)
+            yield ResumableJob(mark, workers, finished, inputs)
         except BaseException as error:
             workers.close()
             if mark is not None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from gaussiandir.cluster.watched_input import WatchedVoxels
 from gaussiandir.geometry.blocks import BlockVolume, Box, box_between, boxes, ends, halved, within
-from gaussiandir.io.images.ome_zarr_writer import CHUNK, scratch_volume
+from gaussiandir.io.images.ome_zarr import CHUNK, scratch_volume
 from gaussiandir.io.images.zarr_voxels import ZarrVoxels
 from gaussiandir.progress import Progress
 

@@ -15,8 +15,14 @@ from typing import Any
 from gaussiandir.cluster.job import locked
 from gaussiandir.cohort.sources import checksum
 from gaussiandir.errors import InputError
-from gaussiandir.io.atomic import check_writable_file, copy_access, move_result, whole_file, write_failure
-from gaussiandir.io.durable import write_durably
+from gaussiandir.io.atomic import (
+    check_writable_file,
+    copy_access,
+    move_result,
+    whole_file,
+    write_durably,
+    write_failure,
+)
 from gaussiandir.io.manifest import ManifestRow, folded_name
 from gaussiandir.io.result_members import (
     LITTER,

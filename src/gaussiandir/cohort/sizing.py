@@ -16,7 +16,7 @@ from gaussiandir.cohort.method import CohortMethod, Pair
 from gaussiandir.cohort.sources import files_of
 from gaussiandir.gaussian.backends.choice import plan_backends
 from gaussiandir.io.dicom.series import find_series
-from gaussiandir.io.images.large import open_grid
+from gaussiandir.io.images.image_files import open_grid
 from gaussiandir.io.images.stacks import is_stack
 from gaussiandir.io.manifest import split_part
 from gaussiandir.retina.settings import RetinaSettings

@@ -22,7 +22,7 @@ from gaussiandir.cohort.thumbnail import draw_thumbnail
 from gaussiandir.compiled.kernels import limited_threads
 from gaussiandir.errors import Cancelled, InputError, NoReliableMatch, RegistrationWarning, cause_in_words
 from gaussiandir.gaussian.backends.choice import plan_backends
-from gaussiandir.io.durable import sync_tree
+from gaussiandir.io.atomic import sync_tree
 from gaussiandir.progress import CancelCallback
 from gaussiandir.registration.register import register
 from gaussiandir.results.evaluate import evaluate

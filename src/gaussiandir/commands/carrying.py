@@ -110,7 +110,7 @@ def _export(
     from gaussiandir.io.atomic import check_writable_file, whole_file
     from gaussiandir.io.images.image_files import check_image_output, is_nifti_name, write_image
     from gaussiandir.io.images.itk import volume_of
-    from gaussiandir.results.result import check_scans_apply, files_behind, load, mapping_of
+    from gaussiandir.results.result import check_scans_apply, files_behind, load
 
     check_scans_apply(result, fixed, moving)
     loaded = load(result, fixed=fixed, moving=moving)
@@ -122,7 +122,7 @@ def _export(
     if not files or len({path.resolve() for path in files.values()}) < len(files):
         raise InputError("Give one or more of `field`, `inverse_field` and `jacobian`, each with a file of its own.")
     for name, path in files.items():
-        check_image_output(path, mapping_of(loaded, "moving" if name == "inverse_field" else "fixed")[1])
+        check_image_output(path, loaded.facts.scan("moving" if name == "inverse_field" else "fixed").grid)
         check_writable_file(path, overwrite=overwrite, inputs=files_behind(loaded, result))
     with ExitStack() as pending:
         for name, path in files.items():

@@ -180,8 +180,7 @@ def _gpu() -> str:
 
 def _installation(settings: Settings) -> Summary:
     from gaussiandir.compiled.kernels import limited_threads
-    from gaussiandir.gaussian.backends.choice import absence_of
-    from gaussiandir.gaussian.backends.triton_setup import OLDEST_TRITON, outdated_triton
+    from gaussiandir.gaussian.backends.choice import OLDEST_TRITON, absence_of, outdated_triton
 
     yield "GaussianDIR", f"{__version__}, on Python {platform.python_version()}"
     gpu = "not looked for without torch"

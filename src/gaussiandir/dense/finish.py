@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gaussiandir.cluster.job import Job
+from gaussiandir.cluster.job import ResumableJob
 from gaussiandir.cluster.pyramid import fill_levels
 from gaussiandir.dense.guard import GatedField
 from gaussiandir.dense.inputs import Range
@@ -18,12 +18,11 @@ from gaussiandir.gaussian.anatomy.parts import Anatomy
 from gaussiandir.gaussian.engine import Fit
 from gaussiandir.geometry.blocks import BlockVolume, Box, box_between, boxes, ends, grid_of, grown, within
 from gaussiandir.geometry.grid import Content, Grid, Volume
-from gaussiandir.geometry.jacobian import jacobian_determinants
 from gaussiandir.geometry.resample import resampled
-from gaussiandir.geometry.transform import Transform
+from gaussiandir.geometry.transform import Transform, jacobian_determinants
 from gaussiandir.io.atomic import move_result
 from gaussiandir.io.images.image_files import write_image
-from gaussiandir.io.images.ome_zarr_writer import CHUNK, create_multiscale, finish_multiscale, scratch_volume
+from gaussiandir.io.images.ome_zarr import CHUNK, create_multiscale, finish_multiscale, scratch_volume
 from gaussiandir.io.result_members import (
     DIFFERENCE,
     EXTRA_MEMBERS,
@@ -104,7 +103,13 @@ class Outputs:
 
 
 def written_outputs(
-    job: Job, field: GatedField, gates: np.ndarray, fixed: Levels, moving: Levels, every_level: bool, progress: Progress
+    job: ResumableJob,
+    field: GatedField,
+    gates: np.ndarray,
+    fixed: Levels,
+    moving: Levels,
+    every_level: bool,
+    progress: Progress,
 ) -> Outputs:
     name = f"output-{'pyramids' if every_level else 'arrays'}"
     folder, grid, start = job.folder / name, fixed.volumes[0].grid, field.prealignment

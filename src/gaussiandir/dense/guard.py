@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import ndimage
 
-from gaussiandir.cluster.job import Job
+from gaussiandir.cluster.job import ResumableJob
 from gaussiandir.compiled.kernels import kernel, prange
 from gaussiandir.compiled.vectors import apply_matrix
 from gaussiandir.dense.network.fields import at_rest
@@ -155,7 +155,9 @@ def _touching(corners: np.ndarray) -> np.ndarray:
     return ndimage.maximum_filter(corners, 2)[1:, 1:, 1:]
 
 
-def open_gates(job: Job, field: GatedField, fixed: BlockVolume, moving: BlockVolume, progress: Progress) -> np.ndarray:
+def open_gates(
+    job: ResumableJob, field: GatedField, fixed: BlockVolume, moving: BlockVolume, progress: Progress
+) -> np.ndarray:
     """How far each gate may stay open. `fixed` and `moving` are read in 0..1."""
     gates = np.zeros((np.array(field.nodes.shape) - 1) // field.side + 1, np.uint8)
     gates[_corners(field.in_image)] = _OPEN

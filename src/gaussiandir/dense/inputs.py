@@ -11,8 +11,7 @@ from gaussiandir.cluster.watched_input import WatchedVoxels
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.blocks import BlockVolume
 from gaussiandir.geometry.grid import Volume
-from gaussiandir.io.images.image_files import ImageSource, read_grid
-from gaussiandir.io.images.large import VoxelSize, open_image
+from gaussiandir.io.images.image_files import ImageSource, VoxelSize, open_image, read_grid
 from gaussiandir.io.images.stacks import is_stack
 
 Range = tuple[float, float]

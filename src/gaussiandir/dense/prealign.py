@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gaussiandir.cluster.job import Job
+from gaussiandir.cluster.job import ResumableJob
 from gaussiandir.cluster.pyramid import block_means, chunked, fill_levels
 from gaussiandir.compiled.kernels import limited_threads
 from gaussiandir.dense.inputs import Range, checked_range, scaled
@@ -20,7 +20,7 @@ from gaussiandir.geometry.blocks import BlockVolume, Box, boxes, halved, whole
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.geometry.unfold import unfolded
-from gaussiandir.io.images.ome_zarr_writer import scratch_volume
+from gaussiandir.io.images.ome_zarr import scratch_volume
 from gaussiandir.progress import Progress
 from gaussiandir.settings import Settings
 
@@ -86,7 +86,7 @@ class Levels:
         return (fine_enough or self.volumes[:1])[-1]
 
 
-def built_levels(job: Job, name: str, source: BlockVolume, progress: Progress) -> Levels:
+def built_levels(job: ResumableJob, name: str, source: BlockVolume, progress: Progress) -> Levels:
     volumes = [chunked(job.run, f"{name}-copy", source, job.folder / f"{name}-0", progress.part(0, 0.6))]
     for number, grid in enumerate(pyramid(source.grid, SMALL_VOXELS)[1:], 1):
         volumes.append(scratch_volume(job.folder / f"{name}-{number}", grid, source.voxels.dtype))
@@ -142,7 +142,7 @@ class Prealignment:
 
 
 def stored_prealignment(
-    job: Job, fixed: Levels, moving: Levels, settings: DenseSettings, progress: Progress
+    job: ResumableJob, fixed: Levels, moving: Levels, settings: DenseSettings, progress: Progress
 ) -> Prealignment:
     grid, small = fixed.volumes[0].grid, fixed.volumes[-1].grid
     step = 2 * np.rint(small.spacing / grid.spacing).astype(int)

@@ -8,9 +8,8 @@ from scipy import ndimage
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.filters import blurred
 from gaussiandir.geometry.grid import Grid, Volume
-from gaussiandir.geometry.jacobian import jacobian_determinants
 from gaussiandir.geometry.resample import resampled
-from gaussiandir.geometry.transform import Transform
+from gaussiandir.geometry.transform import Transform, jacobian_determinants
 
 _NODES_PER_SIGMA = 4
 _LEAST_JACOBIAN = 0.2

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gaussiandir.cluster.job import Job
+from gaussiandir.cluster.job import ResumableJob
 from gaussiandir.dense.network.architectures import LONGEST_FLOW, Network, overlapping_flow, seamless_flow
 from gaussiandir.dense.network.fields import at_rest, composed, node_grid, nodes_of
 from gaussiandir.dense.network.model_file import read_model
@@ -16,7 +16,7 @@ from gaussiandir.dense.prealign import Levels, Prealignment
 from gaussiandir.dense.settings import DenseSettings
 from gaussiandir.geometry.blocks import BlockVolume, Box, box_between, boxes, ends, grid_of, grown, within
 from gaussiandir.geometry.grid import Grid, Volume
-from gaussiandir.io.images.ome_zarr_writer import scratch_volume
+from gaussiandir.io.images.ome_zarr import scratch_volume
 from gaussiandir.progress import Progress
 from gaussiandir.results.large.transform import warp_box
 from gaussiandir.torch_device import chosen_device, explaining_gpu_memory
@@ -69,7 +69,7 @@ class _Pass:
 
 
 def refined(
-    job: Job,
+    job: ResumableJob,
     fixed: Levels,
     moving: Levels,
     prealignment: Prealignment,

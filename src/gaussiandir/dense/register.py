@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gaussiandir.cluster.budget import check_disk, parse_memory
-from gaussiandir.cluster.job import Job, held_bytes, open_job
+from gaussiandir.cluster.job import ResumableJob, held_bytes, open_job
 from gaussiandir.cluster.watched_input import WatchedVoxels
 from gaussiandir.cluster.workers import CredentialFile, chosen_scheduler, open_workers
 from gaussiandir.compiled.kernels import limited_threads, on_compilation
@@ -25,11 +25,9 @@ from gaussiandir.dense.settings import DenseSettings
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.blocks import BlockVolume
 from gaussiandir.geometry.grid import Grid
-from gaussiandir.io.atomic import check_writable_folder
-from gaussiandir.io.durable import sync, sync_tree
+from gaussiandir.io.atomic import check_writable_folder, sync, sync_tree
 from gaussiandir.io.grid_record import describe_grid
-from gaussiandir.io.images.image_files import ImageSource
-from gaussiandir.io.images.large import VoxelSize
+from gaussiandir.io.images.image_files import ImageSource, VoxelSize
 from gaussiandir.io.result_members import LARGE_FOLDERS, PICTURES, PREVIEW, RESULT_FILES
 from gaussiandir.io.scratch import scratch_folder
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback, Stopwatch
@@ -41,7 +39,7 @@ from gaussiandir.torch_device import chosen_device, torch_threads
 
 
 def _run(
-    job: Job, sources: list[BlockVolume], model: Path, plan: TilePlan, settings: DenseSettings, whole: Progress
+    job: ResumableJob, sources: list[BlockVolume], model: Path, plan: TilePlan, settings: DenseSettings, whole: Progress
 ) -> FinishedJob:
     """Each source leaves the list, and the memory, once it is on disk."""
     job.workers.start()

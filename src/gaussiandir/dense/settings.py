@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from gaussiandir.settings import Defined, choice, number
+from gaussiandir.settings import SettingGroup, choice, number
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Computing(Defined):
+class _Computing(SettingGroup):
     device: str = choice("auto cpu cuda", "Where the network runs; auto takes a CUDA GPU if there is one")
     threads: int | None = number(int, None, 1, 1024, "", "Most CPU threads to use")
     seed: int = number(int, 0, 0, 2**32 - 1, "", "The same seed and thread count give the same result")

@@ -23,10 +23,8 @@ from gaussiandir.errors import InputError
 from gaussiandir.geometry.blocks import BlockVolume
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.resample import resampled
-from gaussiandir.io.atomic import check_writable_file, whole_file
-from gaussiandir.io.durable import write_durably
-from gaussiandir.io.images.image_files import ImageSource
-from gaussiandir.io.images.large import VoxelSize, fingerprint
+from gaussiandir.io.atomic import check_writable_file, whole_file, write_durably
+from gaussiandir.io.images.image_files import ImageSource, VoxelSize, fingerprint
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
 from gaussiandir.results.input_paths import path_of
 from gaussiandir.torch_device import chosen_device, explaining_gpu_memory, torch_threads
@@ -127,7 +125,7 @@ def _resumed(checkpoint: Path, recipe: dict[str, Any], overwrite: bool) -> tuple
 def _check_may_restart(checkpoint: Path, overwrite: bool) -> None:
     if not overwrite:
         raise InputError(
-            f"{checkpoint} is damaged, or comes from other volumes or settings. Repeat that training's command to "
+            f"{checkpoint} is damaged, or comes from other volumes or settings. Give that training's own to "
             "resume it, or use `overwrite=True` to start again."
         )
 

@@ -13,9 +13,8 @@ from gaussiandir.extras import require
 from gaussiandir.geometry.blocks import Box, box_between
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.atomic import check_writable_folder, whole_folder
-from gaussiandir.io.images.image_files import ImageSource
+from gaussiandir.io.images.image_files import ImageSource, VoxelSize
 from gaussiandir.io.images.itk import image_of, volume_of
-from gaussiandir.io.images.large import VoxelSize
 from gaussiandir.io.result_members import write_record
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
 from gaussiandir.results.input_paths import path_of

@@ -45,8 +45,8 @@ class Context:
     backend: Backend
     progress: Progress = field(default_factory=Progress)
     pairs: PointPairs | None = None
-    # Of a sequence's phase before, by part; fitted with the same plan and no linear stage.
-    neighbour: Mapping[str, GaussianField] = field(default_factory=dict)
+    # By part; fitted with the same plan and no linear stage.
+    previous_phase: Mapping[str, GaussianField] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ def _deformed(pair: Pair, plan: Plan, anatomy: Anatomy, parts: list[Part], affin
     for number, part in enumerate(parts):
         ends = 0.85 * np.array([number, number + 1]) / len(parts)
         stage = progress.part(ends[0], ends[1], f"Fitting the {part.name}")
-        if before := context.neighbour.get(part.name):
+        if before := context.previous_phase.get(part.name):
             start = Start(previous_phase=before)
         elif part.plan.discrete_search == "on" and not fields and not plan.lattice:
             start = _searched_start(pair, part, affine, context.backend)

@@ -1,10 +1,16 @@
-"""Writing a file or a result folder completely or not at all, and as privately as what it replaces."""
+"""Writing a file or a result folder completely or not at all, and as privately as what it replaces.
 
+Syncing puts files on the disk itself before anything vouches for them, so that a power cut cannot take them back.
+"""
+
+import errno
 import os
 import stat
 import sys
 from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 
 from gaussiandir.errors import InputError
@@ -22,6 +28,7 @@ from gaussiandir.io.result_members import (
 from gaussiandir.io.scratch import remove_abandoned, remove_unfinished, scratch_folder
 
 _ACCESS_LIST = "system.posix_acl_access"
+_AT_ONCE = 16  # A file system commits the requests that wait together as one.
 
 
 def inherit_access(replaced: Iterable[Path], successors: Iterable[Path]) -> None:
@@ -276,3 +283,33 @@ def writing(path: str | os.PathLike[str], temporary: Path | None = None) -> Iter
 def write_failure(path: str | os.PathLike[str], error: OSError) -> InputError:
     cause = error.strerror or error
     return InputError(f"Cannot write {path}: {cause}. Check the free space and permissions, or choose another place.")
+
+
+def sync(path: Path) -> None:
+    """A file's content, or the names in a folder."""
+    is_windows = sys.platform == "win32"
+    if is_windows and path.is_dir():
+        return
+    descriptor = os.open(path, os.O_RDWR if is_windows else os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some network disks have no such request.
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def sync_tree(folder: Path) -> None:
+    paths = (Path(inner, name) for inner, _, names in os.walk(folder) for name in (*names, ""))
+    with ThreadPoolExecutor(_AT_ONCE) as threads:
+        while batch := list(islice(paths, 64 * _AT_ONCE)):
+            list(threads.map(sync, batch))
+
+
+def write_durably(path: Path, content: bytes, *, overwrite: bool) -> None:
+    """After a power cut, `path` is as it was or whole; and once this returns, it is whole."""
+    with whole_file(path, overwrite=overwrite) as partial:
+        partial.write_bytes(content)
+        sync(partial)
+    sync(path.resolve().parent)

@@ -10,7 +10,7 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
 from gaussiandir.geometry.grid import Volume
-from gaussiandir.geometry.jacobian import jacobian_determinants
+from gaussiandir.geometry.transform import jacobian_determinants
 from gaussiandir.quality.region import Comparison, Region
 from gaussiandir.quality.scans import FoundScan, sampled
 from gaussiandir.quality.tolerances import largest_voxel_side

@@ -8,8 +8,7 @@ from gaussiandir.gaussian.agreement import agreement
 from gaussiandir.gaussian.engine import Fit
 from gaussiandir.gaussian.preparation import Prepared
 from gaussiandir.gaussian.survey.survey import Survey
-from gaussiandir.geometry.jacobian import jacobian_determinants, jacobian_summary
-from gaussiandir.geometry.transform import Transform, linear_motion
+from gaussiandir.geometry.transform import Transform, jacobian_determinants, jacobian_summary, linear_motion
 from gaussiandir.registration.verdict import Evidence, Expectation, Poses, judge
 
 _PROBES = 20_000

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gaussiandir.geometry.grid import Content, Grid, Volume
-from gaussiandir.geometry.jacobian import jacobian_determinants, jacobian_summary
-from gaussiandir.geometry.transform import Transform
+from gaussiandir.geometry.transform import Transform, jacobian_determinants, jacobian_summary
 from gaussiandir.geometry.unfold import explicit_inverse
 from gaussiandir.io.images.image_files import ImageSource
 from gaussiandir.results.large.transform import AnyTransform

@@ -15,13 +15,16 @@ from gaussiandir.geometry.grid import Content, Grid, Volume
 from gaussiandir.io.atomic import whole_file
 from gaussiandir.io.images.image_files import (
     ImageSource,
+    VoxelSize,
     check_image_output,
     check_image_suffix,
+    open_grid,
+    open_image,
+    open_with_content,
     read_grid,
     read_image,
     write_image,
 )
-from gaussiandir.io.images.large import VoxelSize, open_grid, open_image, open_with_content
 from gaussiandir.io.images.nifti_forms import fits_nifti
 from gaussiandir.io.images.stacks import is_stack
 from gaussiandir.io.result_members import PICTURES, WARPED

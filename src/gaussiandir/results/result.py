@@ -5,7 +5,6 @@ import shutil
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal
@@ -16,7 +15,6 @@ from numpy.typing import ArrayLike
 
 from gaussiandir import extras
 from gaussiandir.errors import FailedResultWarning, InputError, RegistrationWarning
-from gaussiandir.geometry.grid import Grid
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.io.atomic import check_writable_folder, whole_folder
 from gaussiandir.io.dicom.tags import is_dicom
@@ -40,7 +38,6 @@ from gaussiandir.io.result_members import (
 from gaussiandir.io.settings_file import with_roles_swapped
 from gaussiandir.io.transforms import read_transform, to_itk, write_transform
 from gaussiandir.results.control_points import ControlPoints, read_control_points, write_control_points
-from gaussiandir.results.large.transform import AnyTransform
 from gaussiandir.results.mapping import Mapping
 from gaussiandir.results.medium import LazyVolume, Medium, Warping, Writer
 from gaussiandir.results.registered_scans import recall_nifti_forms
@@ -76,7 +73,7 @@ class Result:
         self.mapping = Mapping(mapping, *self.facts.scans) if isinstance(mapping, Transform) else mapping
         self._warped: LazyVolume | None = warped and cache(warped)
         self._warped_back = warped_back
-        self.members = self._pictures = self.medium.members(dict(pictures or {}), self._warped)
+        self.members = self.medium.members(dict(pictures or {}), self._warped)
 
     def __repr__(self) -> str:
         return f"<GaussianDIR result: {self.status}, {len(self.warnings)} warnings>"
@@ -282,7 +279,7 @@ def _opened(folder: Path, fixed: ImageSource | None, moving: ImageSource | None)
         return Result(mapping, report.entries, warped=warped)
     if os.path.lexists(folder / UNFINISHED) and not os.path.lexists(folder / REPORT):
         raise InputError(
-            f"The job in {folder} is unfinished. If it is no longer running, run the same command again to resume it."
+            f"The job in {folder} is unfinished. If it is no longer running, register the same volumes again to resume it."
         )
     _check_not_above_results(folder)
     report = Report(read_report(folder / REPORT))
@@ -311,29 +308,3 @@ def saved_result(folder: Path, report: Report) -> Result:
     pictures: dict[str, Writer] = {name: partial(shutil.copyfile, folder / name) for name in drawn}
     transform = read_transform(folder / TRANSFORM)
     return Result(transform, report.entries, gaussians, medium.saved_warp(folder), pictures=pictures, medium=medium)
-
-
-@dataclass(frozen=True)
-class Geometry:
-    fixed_to_moving: Transform
-    fixed: Grid
-    moving: Grid
-
-    def starting_from(self, space: str) -> tuple[Transform, Grid]:
-        return (self.fixed_to_moving, self.fixed) if space == "fixed" else (self.fixed_to_moving.inverse(), self.moving)
-
-
-def geometry_of(result: Result) -> Geometry:
-    return Geometry(result.mapping.whole(), result.mapping.start.grid, result.mapping.end.grid)
-
-
-def mapping_of(result: Result, space: str) -> tuple[AnyTransform, Grid]:
-    return result.mapping_from(space).transform, result.facts.scan(space).grid
-
-
-def is_retina(report: dict[str, Any]) -> bool:
-    return Report(report).kind == RETINA_KIND
-
-
-def registered_files(report: dict[str, Any]) -> list[Path]:
-    return Report(report).files

@@ -6,8 +6,7 @@ from pathlib import Path
 from gaussiandir.geometry.grid import Content
 from gaussiandir.io.atomic import check_writable_file, check_writable_ome_zarr, whole_file
 from gaussiandir.io.dicom.series import is_dicom_source
-from gaussiandir.io.images.image_files import is_nifti_name
-from gaussiandir.io.images.large import VoxelSize
+from gaussiandir.io.images.image_files import VoxelSize, is_nifti_name
 from gaussiandir.io.points import point_files
 from gaussiandir.progress import Progress
 from gaussiandir.results.medium import Warping, is_ome_zarr_name

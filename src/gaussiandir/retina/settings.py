@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from gaussiandir.settings import Defined, choice, number
+from gaussiandir.settings import SettingGroup, choice, number
 
 
 @dataclass(frozen=True, kw_only=True)
-class RetinaSettings(Defined):
+class RetinaSettings(SettingGroup):
     method: str = choice("gaussian retinaregnet eyeliner geoformer", "The pipeline; all but gaussian need torch")
     device: str = choice("auto cpu cuda", "Where networks run; auto takes a GPU if there is one")
     threads: int | None = number(int, None, 1, 1024, "", "Most CPU threads to use")

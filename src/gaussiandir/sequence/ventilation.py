@@ -11,9 +11,8 @@ from gaussiandir.gaussian.anatomy.lungs import find_lungs
 from gaussiandir.gaussian.intensities import merged, without_gaps
 from gaussiandir.geometry.filters import blurred
 from gaussiandir.geometry.grid import Volume
-from gaussiandir.geometry.jacobian import jacobian_determinants
 from gaussiandir.geometry.resample import mask_on
-from gaussiandir.geometry.transform import Transform
+from gaussiandir.geometry.transform import Transform, jacobian_determinants
 from gaussiandir.io.images.image_files import ImageSource, read_image
 from gaussiandir.io.images.nifti_forms import onto_scan
 

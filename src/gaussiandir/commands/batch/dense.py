@@ -88,9 +88,8 @@ def _write_what_fits(request: Request, result: "Result", sources: Mapping[str, P
     """All of a small result, and the preview of a large one. Returns the warnings."""
     from gaussiandir.commands.batch import outputs
     from gaussiandir.io.images.image_files import write_image
-    from gaussiandir.results.result import registered_files
 
-    outputs.check_outputs(request, {f"the registered {path}": path for path in registered_files(result.report)})
+    outputs.check_outputs(request, {f"the registered {path}": path for path in result.facts.files})
     folder, cautions, wanted = request.get("out"), list(result.warnings), dict(request.outputs)
     images = {role: sources.get(role) or result.report[role].get("path") for role in ("fixed", "moving")}
     if folder is not None and result.report.get("storage") == LARGE_STORAGE:
@@ -117,7 +116,7 @@ def _write_what_fits(request: Request, result: "Result", sources: Mapping[str, P
 def _image_to_view(report: Mapping[str, Any], role: str, source: Path | str | None) -> "Volume":
     from gaussiandir.dense.prealign import small_copy
     from gaussiandir.io.grid_record import described_grid
-    from gaussiandir.io.images.large import open_image
+    from gaussiandir.io.images.image_files import open_image
     from gaussiandir.results.registered_scans import is_registered
 
     if source is None:

@@ -18,11 +18,11 @@ from gaussiandir.io.images.image_files import (
     check_image_output,
     check_image_suffix,
     is_nifti_name,
+    open_grid,
     read_grid,
     write_image,
 )
 from gaussiandir.io.images.itk import volume_of
-from gaussiandir.io.images.large import open_grid
 from gaussiandir.io.points.point_files import check_point_suffix, read_points
 from gaussiandir.io.points.point_list import PointList
 from gaussiandir.io.tables import cell_for_name, join_rows
@@ -31,7 +31,7 @@ from gaussiandir.progress import Progress
 from gaussiandir.results.evaluate import evaluate
 from gaussiandir.results.landmarks import landmark_error
 from gaussiandir.results.report import is_guidance, write_report
-from gaussiandir.results.result import Result, geometry_of
+from gaussiandir.results.result import Result
 
 Writers = dict[str, Callable[[Path], object]]
 _DELIMITERS = {".tsv": "\t", ".csv": ","}
@@ -62,7 +62,7 @@ def check_output_grids(request: Request, scans: Mapping[str, Path]) -> None:
 def result_writers(result: Result, *, identifiers: bool = False) -> Writers:
     """The outputs that every method has."""
     return {
-        "output_transform": partial(write_transform, geometry_of(result).fixed_to_moving),
+        "output_transform": partial(write_transform, result.mapping.whole()),
         "output_volume": lambda path: write_image(volume_of(result.warped), path),
         "output_jacobian": lambda path: write_image(volume_of(result.jacobian()), path),
         "output_magnitude": lambda path: write_image(_magnitude(result), path),
@@ -157,6 +157,5 @@ def _may_replace(request: Request, path: Path) -> bool:
 
 
 def _magnitude(result: Result) -> Volume:
-    transform, grid = geometry_of(result).starting_from("fixed")
-    vectors = transform.displacements(grid).array
+    vectors, grid = result.mapping.displacements().array, result.mapping.grid
     return Volume(np.sqrt(np.einsum("...i,...i", vectors, vectors)).astype(np.float32, copy=False), grid)

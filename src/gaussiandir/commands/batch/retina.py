@@ -84,19 +84,18 @@ def _write(request: Request, result: "Result", whole: Progress) -> None:
     from gaussiandir.io.images.itk import volume_of
     from gaussiandir.io.transforms import write_transform
     from gaussiandir.results.report import write_report
-    from gaussiandir.results.result import geometry_of
 
-    geometry, report, grids, identifiers = geometry_of(result), result.report, [], bool(request.get("identifiers"))
+    report, grids, identifiers = result.report, [], bool(request.get("identifiers"))
     for role, path in request.inputs.items():
-        grid = read_grid(path, f"{role} photograph") if has_image_suffix(path) else getattr(geometry, role)
+        grid = read_grid(path, f"{role} photograph") if has_image_suffix(path) else result.mapping_from(role).grid
         grids.append(replace(grid, dimension=3))
     if folder := request.get("out"):
         whole.part(_REGISTERED, 1, "Saving the results")
         result.save(folder, overwrite=bool(request.get("overwrite")), identifiers=identifiers)
     writers: outputs.Writers = {
-        "output_transform": lambda path: write_transform(_placed(geometry.fixed_to_moving, *grids), path),
+        "output_transform": lambda path: write_transform(_placed(result.mapping.whole(), *grids), path),
         "output_volume": lambda path: write_image(Volume(volume_of(result.warped).array, grids[0]), path),
-        "output_matches": result._pictures[MATCHES],
+        "output_matches": result.members[MATCHES],
         "output_report": partial(write_report, report, identifiers=identifiers),
     }
     returned = outputs.returned_values(request, report, result.warnings)

@@ -1,17 +1,25 @@
 """Which backend runs, why, and which takes over when it fails. torch is imported only if the settings call for it."""
 
+import atexit
+import os
+import re
+import shutil
+import stat
+import tempfile
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from gaussiandir.compiled.cache import is_trusted, user_folders
 from gaussiandir.errors import Cancelled, InputError
 from gaussiandir.gaussian.backends.interface import AdamState, Backend, Objective, Steps
 from gaussiandir.gaussian.backends.numba_backend import NumbaBackend
-from gaussiandir.gaussian.backends.triton_setup import OLDEST_TRITON, outdated_triton, private_triton_cache
 from gaussiandir.gaussian.model import Gaussians, needs_rich_rows
 from gaussiandir.gaussian.sampling import Samples
 from gaussiandir.geometry.grid import Grid, Volume
@@ -20,6 +28,8 @@ from gaussiandir.settings import Settings
 
 _Answer = TypeVar("_Answer")
 _passed: set[tuple[object, ...]] = set()  # the self-checks that this process need not repeat
+OLDEST_TRITON = "3.3.1"  # 3.2 never finishes compiling the step.
+_VARIABLE, _OWN_FOLDER = "TRITON_CACHE_DIR", "gaussiandir-triton"
 
 
 class Candidate(NamedTuple):
@@ -220,3 +230,59 @@ def choose_backend(settings: Settings, warn: Callable[[str], None] = warnings.wa
     """A GPU backend checks itself when it is first used. `warn` hears of each backend that fails."""
     candidates = plan_backends(settings).candidates
     return candidates[0].open() if len(candidates) == 1 else Fallback(candidates, warn)
+
+
+def outdated_triton() -> str | None:
+    """Its version, if that is too old. Several distributions provide the module, so the module is asked."""
+    with suppress(Exception):  # The self-check says why it does not load.
+        version = str(import_module("triton").__version__)
+        if _numbers(version) < _numbers(OLDEST_TRITON):
+            return version
+    return None
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version.partition("+")[0])[:3]]
+
+
+@contextmanager
+def private_triton_cache() -> Iterator[None]:
+    """Give Triton a cache that is this user's alone from now on, as it runs the libraries that it finds there.
+
+    Triton cannot tell that a file is damaged, so the cache is emptied if the block fails.
+    """
+    folder = _private_folder()
+    os.environ[_VARIABLE] = str(folder)
+    try:
+        yield
+    except Exception:
+        for entry in folder.glob("*"):
+            shutil.rmtree(entry, ignore_errors=True)
+        raise
+
+
+def _private_folder() -> Path:
+    home = os.environ.get("TRITON_HOME") or os.path.expanduser("~")  # noqa: PTH111, as Path's raises without a home.
+    usual = Path(os.environ.get(_VARIABLE) or Path(home, ".triton", "cache"))
+    own = usual if usual.name.startswith(_OWN_FOLDER) else usual / _OWN_FOLDER
+    for folder in (own, *user_folders(_OWN_FOLDER)):
+        with suppress(OSError):
+            if not str(folder).startswith("~"):
+                return _made_private(folder)
+    fresh = tempfile.mkdtemp(prefix=f"{_OWN_FOLDER}-")
+    atexit.register(shutil.rmtree, fresh, ignore_errors=True)
+    return Path(fresh)
+
+
+def _made_private(folder: Path) -> Path:
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    folder = folder.parent.resolve() / folder.name
+    # In a sticky folder, such as /tmp, only the owner of an entry can swap it.
+    above = [parent.stat() for parent in folder.parents]
+    is_in_safe_place = all(is_trusted(each) or (each.st_uid == 0 and each.st_mode & stat.S_ISVTX) for each in above)
+    if folder.is_symlink() or not (is_in_safe_place and is_trusted(folder.stat())):
+        raise PermissionError(f"Another user can write in {folder}")
+    folder.chmod(0o700)
+    with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:  # The disk may be full, or read-only.
+        probe.write(bytes(4096))
+    return folder

@@ -1,8 +1,9 @@
-"""Reading and writing images and Slicer's segmentations, in whichever format their names say."""
+"""Reading and writing images and Slicer's segmentations, and opening those that are too large to read whole."""
 
+import hashlib
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import count, takewhile
 from pathlib import Path
@@ -11,14 +12,16 @@ from typing import Protocol, TypeAlias
 import SimpleITK as sitk
 
 from gaussiandir.errors import InputError
-from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.geometry.blocks import BlockVolume
+from gaussiandir.geometry.grid import Content, Grid, Volume
 from gaussiandir.io.atomic import writing
 from gaussiandir.io.dicom import series
+from gaussiandir.io.dicom.series import is_dicom_source, open_series
 from gaussiandir.io.dicom.tags import SOP_CLASSES, is_dicom, sop_class
 from gaussiandir.io.images import itk, nifti, text_headers
 from gaussiandir.io.images.checks import FETCH_AGAIN, UnusableImage, explaining_failures, spatial_size
 from gaussiandir.io.images.nifti_forms import fits_nifti
-from gaussiandir.io.images.stacks import find_stack
+from gaussiandir.io.images.stacks import VoxelSize, find_stack, is_stack, parse_voxel_size
 from gaussiandir.io.images.writer import write_volume
 
 ImageSource: TypeAlias = str | os.PathLike[str] | sitk.Image
@@ -167,3 +170,63 @@ def read_segments(source: object, role: str) -> Mapping[str, Volume] | None:
                 raise UnusableImage(f"does not say where its segment {name!r} is. Save it again from Slicer.")
             places[name] = int(layer), int(value)
     return _Segments(read_image(source, role, vectors=True), places) if places else None
+
+
+def open_image(source: ImageSource, role: str, voxel_size: VoxelSize | None = None) -> BlockVolume:
+    """A TIFF stack, a folder of TIFF slices or an OME-Zarr image, left on disk; or any other image, read whole.
+
+    `voxel_size` replaces what a TIFF or OME-Zarr states, and is needed if it states none. Other formats keep theirs.
+    """
+    return open_with_content(source, role, voxel_size)[0]
+
+
+def open_with_content(
+    source: ImageSource, role: str, voxel_size: VoxelSize | None = None
+) -> tuple[BlockVolume, Content]:
+    """As `open_image`, with what the header says that the voxels are."""
+    spacing = None if voxel_size is None else parse_voxel_size(voxel_size)
+    with explaining_failures(source, role):
+        if stack := find_stack(source, role):
+            return stack.placed(spacing), stack.content
+    volume = read_image(source, role)
+    return BlockVolume.of(volume), volume.content
+
+
+def open_grid(source: ImageSource, role: str, voxel_size: VoxelSize | None = None) -> Grid:
+    """The grid that `open_image` would give, from headers alone."""
+    return open_image(source, role, voxel_size).grid if is_stack(source) else read_grid(source, role)
+
+
+def fingerprint(source: ImageSource) -> str:
+    """Text that changes when the image does. Files are known by their names, sizes and times, and are not read."""
+    check_source(source, "image")
+    if isinstance(source, sitk.Image):
+        header = source.GetSize(), source.GetSpacing(), source.GetOrigin(), source.GetDirection(), source.GetPixelID()
+        digest = hashlib.sha256(repr(header).encode())
+        digest.update(sitk.GetArrayViewFromImage(source).data)
+        return digest.hexdigest()
+    digest = hashlib.sha256(os.fsencode(os.path.realpath(source)))
+    with explaining_failures(source, "image"):
+        for file in sorted(_files_of(source)):
+            status = file.stat()
+            digest.update(os.fsencode(f"{file.name} {status.st_size} {status.st_mtime_ns}\n"))
+    return digest.hexdigest()
+
+
+def _files_of(source: str | os.PathLike[str]) -> Iterable[Path]:
+    path = Path(source)
+    if stack := find_stack(source, "image"):
+        if not stack.files[0].is_dir():
+            return stack.files
+        level = stack.files[0]
+        described = [file for name in (".zattrs", "zarr.json") if (file := level.parent / name).exists()]
+        chunks = (Path(folder, name) for folder, _, names in os.walk(level) for name in names if name != ".DS_Store")
+        return [*described, *chunks]
+    if is_dicom_source(source):
+        return open_series(source, "image").files
+    if path.is_dir():
+        return [file for file in path.iterdir() if file.is_file() and not file.name.startswith(".")]
+    if path.suffix.lower() in (".nhdr", ".mhd"):  # Their voxels are in a file that the header names.
+        header = os.fsdecode(path.read_bytes())
+        return [path, *(file for file in path.parent.iterdir() if file.is_file() and file.name in header)]
+    return [path]

@@ -156,13 +156,13 @@ def find_stack(source: object, role: str) -> Stack | None:
     if not is_stack(source):
         return None
     extras.require("large", "Reading TIFF or OME-Zarr")
-    from gaussiandir.io.images import ome_zarr_reader, tiff
+    from gaussiandir.io.images import ome_zarr, tiff
 
     path, channel = split_channel(source)
     if not path.is_dir():
         return tiff.open_stack(path, role, channel)
     if is_zarr(path):
-        return ome_zarr_reader.open_ome_zarr(path, role, channel)
+        return ome_zarr.open_ome_zarr(path, role, channel)
     channel_index(channel, 1, path)
     return tiff.open_slices(_slices_in(path), role)
 

@@ -17,7 +17,6 @@ from gaussiandir.io.atomic import writing
 from gaussiandir.io.images.checks import calling_library, explaining_failures
 from gaussiandir.io.images.stacks import usable_type
 
-calling_zarr = calling_library
 # It hears of the files that this context is about to write. It may raise, to prevent that.
 before_writing: ContextVar[Callable[[list[str]], None]] = ContextVar("before_writing", default=lambda _: None)
 

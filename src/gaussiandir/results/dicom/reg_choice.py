@@ -83,7 +83,7 @@ def _doubts(
 def _swapped() -> InputError:
     return InputError(
         "This REG file runs the other way: its fixed scan is given as moving, or its moving scan as fixed. "
-        "Swap the two scans, with their points and labels; in a warp, check `to`."
+        "Swap the two scans, with their points and labels."
     )
 
 

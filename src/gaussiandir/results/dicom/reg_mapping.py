@@ -12,8 +12,7 @@ from scipy import ndimage
 
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid, Volume
-from gaussiandir.geometry.jacobian import jacobian_determinants, jacobian_summary
-from gaussiandir.geometry.transform import Transform, apply, slabs
+from gaussiandir.geometry.transform import Transform, apply, jacobian_determinants, jacobian_summary, slabs
 from gaussiandir.io.dicom.reg_reader import read_registration
 from gaussiandir.io.images.image_files import ImageSource, read_grid
 from gaussiandir.io.result_members import REG_METHOD

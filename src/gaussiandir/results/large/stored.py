@@ -12,10 +12,9 @@ from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.io.images.checks import explaining_failures
-from gaussiandir.io.images.large import open_with_content
-from gaussiandir.io.images.ome_zarr_reader import attributes_of, open_ome_zarr
-from gaussiandir.io.images.ome_zarr_writer import OWN_KEY
-from gaussiandir.io.images.zarr_voxels import calling_zarr
+from gaussiandir.io.images.image_files import open_with_content
+from gaussiandir.io.images.ome_zarr import OWN_KEY, attributes_of, open_ome_zarr
+from gaussiandir.io.images.zarr_voxels import calling_library
 from gaussiandir.io.result_members import FIELD, LARGE_WARPED, PREVIEW, REPORT
 from gaussiandir.results.large.transform import BlockTransform
 from gaussiandir.results.mapping import Mapping
@@ -73,5 +72,5 @@ def read_field(path: Path) -> BlockTransform:
     with explaining_failures(path, role):
         path.stat()
         field = open_ome_zarr(path, role, vectors=True).placed()
-        with calling_zarr("is not GaussianDIR's"):
+        with calling_library("is not GaussianDIR's"):
             return BlockTransform(np.array(attributes_of(path)[OWN_KEY]["affine"], float).reshape(4, 4), field)

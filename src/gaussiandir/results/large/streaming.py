@@ -16,7 +16,7 @@ from gaussiandir.cluster.pyramid import chunked, fill_levels, is_chunked
 from gaussiandir.geometry.blocks import BlockVolume, Box, boxes, grid_of
 from gaussiandir.geometry.grid import Content, Grid, Volume
 from gaussiandir.io.atomic import whole_ome_zarr
-from gaussiandir.io.images.ome_zarr_writer import CHUNK, create_multiscale, finish_multiscale, level_grids
+from gaussiandir.io.images.ome_zarr import CHUNK, create_multiscale, finish_multiscale, level_grids
 from gaussiandir.io.scratch import scratch_folder
 from gaussiandir.progress import Progress
 from gaussiandir.results.large.transform import AnyTransform, lowest_in, warp_box
