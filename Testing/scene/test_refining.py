@@ -32,7 +32,7 @@ from synthetic import rigid
 from gaussiandir import InputError
 from gaussiandir.errors import Cancelled
 from gaussiandir.io.grid_record import describe_grid
-from gaussiandir.results.report import is_guidance
+from gaussiandir.results.report import Report
 from gaussiandir.scene.core.logic import FIXED_POINTS, MOVING_POINTS
 from gaussiandir.scene.core.node_files import displayed_inputs
 from gaussiandir.scene.core.nodes import in_ras
@@ -187,7 +187,7 @@ def test_the_error_map_leaves_out_what_evaluate_does(windowless):
         for role, points in {"fixed": known.start[:5], "moving": known.true[5:]}.items()
     }
     near = known.start[0] + np.random.default_rng(0).uniform(-3, 3, (200, 3))
-    guided = is_guidance(near * RAS, report, "fixed")
+    guided = Report(report).scan("fixed").is_guidance(near * RAS)
     assert 0 < guided.sum() < 200
 
     known.transform.SetAttribute(REPORT, json.dumps(report))

@@ -34,7 +34,7 @@ def _evaluate(
             raise InputError(f"The picture {picture} would be a PNG file. End its name in .png.")
         check_writable_file(picture, overwrite=overwrite)
     loaded = load(result, fixed=fixed, moving=moving)
-    if picture and loaded.report.get("unit") == "px":  # A photograph's inputs and members may be PNG files too.
+    if picture:  # A result's inputs and members may be PNG files too.
         inputs = [*truth.values(), *filter(None, (fixed, moving)), *files_behind(loaded, result)]
         check_writable_file(picture, overwrite=overwrite, inputs=inputs)
     scores = evaluate(loaded, voxel_indices=voxel_indices, **truth)

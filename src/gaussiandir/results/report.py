@@ -251,14 +251,6 @@ class Report:
         return Report(kept | {"fixed": kept["moving"], "moving": kept["fixed"], "inverted": not self.inverted})
 
 
-def is_linear(report: Mapping[str, Any]) -> bool:
-    return Report(report).is_linear
-
-
-def is_guidance(points: np.ndarray, report: Mapping[str, Any], role: str) -> np.ndarray:
-    return Report(report).scan(role).is_guidance(points)
-
-
 def worst_status(statuses: Iterable[str]) -> str:
     return min(statuses, key=STATUSES.index)
 

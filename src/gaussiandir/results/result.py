@@ -279,7 +279,7 @@ def _opened(folder: Path, fixed: ImageSource | None, moving: ImageSource | None)
         return Result(mapping, report.entries, warped=warped)
     if os.path.lexists(folder / UNFINISHED) and not os.path.lexists(folder / REPORT):
         raise InputError(
-            f"The job in {folder} is unfinished. If it is no longer running, register the same volumes again to resume it."
+            f"The job in {folder} is unfinished. If it has stopped, register the same volumes again to resume it."
         )
     _check_not_above_results(folder)
     report = Report(read_report(folder / REPORT))

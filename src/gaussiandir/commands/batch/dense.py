@@ -16,7 +16,7 @@ from gaussiandir.commands.declaration import Option, Summary, both_roles, settin
 from gaussiandir.commands.dense import DENSE_REGISTER, DENSE_TRAIN
 from gaussiandir.dense.settings import DenseSettings, TrainingSettings
 from gaussiandir.errors import InputError
-from gaussiandir.io.result_members import EXTRA_MEMBERS, LARGE_STORAGE, PREVIEW, PREVIEW_IMAGES, RESULT_FILES
+from gaussiandir.io.result_members import EXTRA_MEMBERS, PREVIEW_IMAGES, RESULT_FILES
 from gaussiandir.progress import Progress
 from gaussiandir.results.summary import report_rows, training_rows
 
@@ -91,11 +91,10 @@ def _write_what_fits(request: Request, result: "Result", sources: Mapping[str, P
 
     outputs.check_outputs(request, {f"the registered {path}": path for path in result.facts.files})
     folder, cautions, wanted = request.get("out"), list(result.warnings), dict(request.outputs)
-    images = {role: sources.get(role) or result.report[role].get("path") for role in ("fixed", "moving")}
-    if folder is not None and result.report.get("storage") == LARGE_STORAGE:
-        result = gaussiandir.load(folder := folder / PREVIEW)
+    images = {role: sources.get(role) or result.facts.scan(role).path for role in ("fixed", "moving")}
+    result, folder = result.preview() or (result, folder)
     report, writers = result.report, outputs.result_writers(result, identifiers=bool(request.get("identifiers")))
-    if is_reduced := bool(report.get("preview")):
+    if is_reduced := result.facts.preview:
         images = {role: folder / name for role, name in PREVIEW_IMAGES.items()} if folder else images
         cautions += ["The outputs are on a reduced level. The result folder has the full result."] * bool(wanted)
     for role, source in images.items():

@@ -30,7 +30,7 @@ from gaussiandir.io.transforms import write_transform
 from gaussiandir.progress import Progress
 from gaussiandir.results.evaluate import evaluate
 from gaussiandir.results.landmarks import landmark_error
-from gaussiandir.results.report import is_guidance, write_report
+from gaussiandir.results.report import Report, write_report
 from gaussiandir.results.result import Result
 
 Writers = dict[str, Callable[[Path], object]]
@@ -107,7 +107,8 @@ class Landmarks:
     def check_apart_from(self, report: Mapping[str, Any]) -> None:
         """`scores` would refuse too, but only once the registration is over."""
         fixed, moving = self._fixed.coordinates, self._moving.coordinates
-        if (is_guidance(fixed, report, "fixed") | is_guidance(moving, report, "moving")).all():
+        scans = Report(report).scans
+        if (scans[0].is_guidance(fixed) | scans[1].is_guidance(moving)).all():
             raise InputError("Every landmark is a guidance point, so none can score the result. Give other landmarks.")
 
     def scores(self, result: Result) -> dict[str, Any]:

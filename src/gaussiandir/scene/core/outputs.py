@@ -18,7 +18,7 @@ from gaussiandir.io.result_members import GAUSSIANS as GAUSSIANS_FILE
 from gaussiandir.io.result_members import TRANSFORM
 from gaussiandir.io.tables import cell_for_name
 from gaussiandir.results.control_points import ControlPoints, read_control_points
-from gaussiandir.results.report import STATUSES, is_linear, read_report
+from gaussiandir.results.report import STATUSES, Report, read_report
 from gaussiandir.scene.core import result as contract
 from gaussiandir.scene.core.choices import Selection
 from gaussiandir.scene.core.node_files import read_transform, read_volume
@@ -70,13 +70,11 @@ def publish(
     """A result from a folder may lack its fixed or its moving volume, and then needs a `name`."""
     fixed, moving, report = selection.fixed, selection.moving, made.report
     stem = savable(name or f"{moving.GetName()} to {fixed.GetName()}") + ("" if refined is None else " refined")
-    stem += ("" if report["method"] == "gaussian" else f" {report['method']}") + " reduced" * bool(
-        report.get("preview")
-    )
+    stem += f" {report['method']}".removesuffix(" gaussian") + " reduced" * Report(report).preview
     verdict = verdict_mark(report["status"])
     stem = _numbered(stem)
     # Many modules offer only the nodes of the linear class, and take whatever is in one for a matrix.
-    node_class = "vtkMRMLLinearTransformNode" if is_linear(report) else "vtkMRMLTransformNode"
+    node_class = "vtkMRMLLinearTransformNode" if Report(report).is_linear else "vtkMRMLTransformNode"
     transform = add_named(node_class, stem + verdict)
     fixed_to_moving = made.transform.GetTransformFromParent()
     transform.SetAndObserveTransformFromParent(fixed_to_moving)

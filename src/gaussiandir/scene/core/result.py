@@ -10,7 +10,7 @@ import slicer
 from vtk.util.numpy_support import vtk_to_numpy
 
 from gaussiandir.errors import InputError
-from gaussiandir.results.report import is_linear
+from gaussiandir.results.report import Report
 
 FORMAT_VERSION = 1
 VERSION, REPORT = "GaussianDIR.FormatVersion", "GaussianDIR.Report"
@@ -35,8 +35,8 @@ Node = Any
 
 def is_as_reported(transform: Node, report: dict[str, Any]) -> bool:
     """Only a matrix can be compared with the report. It is also what a slider or Invert changes unnoticed."""
-    if not (is_linear(report) and transform.IsLinear()):
-        return not (is_linear(report) or transform.IsLinear())
+    if not (Report(report).is_linear and transform.IsLinear()):
+        return not (Report(report).is_linear or transform.IsLinear())
     flip, shown = np.diag([-1, -1, 1, 1]), slicer.util.vtkMatrixFromArray(np.eye(4))
     transform.GetMatrixTransformFromParent(shown)
     return np.allclose(flip @ slicer.util.arrayFromVTKMatrix(shown) @ flip, report["linear"]["matrix"], 0, 1e-4)
@@ -77,7 +77,7 @@ class SceneResult:
 
     @property
     def is_linear(self) -> bool:
-        return is_linear(self.report)
+        return Report(self.report).is_linear
 
     @property
     def was_edited(self) -> bool:

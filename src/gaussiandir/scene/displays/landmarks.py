@@ -9,7 +9,7 @@ import vtk
 from vtk.util.numpy_support import numpy_to_vtk
 
 from gaussiandir.errors import InputError
-from gaussiandir.results.report import is_guidance
+from gaussiandir.results.report import Report
 from gaussiandir.scene.core.nodes import LPS_TO_RAS
 from gaussiandir.scene.core.result import Node, SceneResult
 from gaussiandir.scene.core.world import fixed_grid, fixed_to_moving, listed_points, longest_side
@@ -34,8 +34,8 @@ _LEFT_OUT = "GaussianDIR.GuidanceLeftOut"
 
 def show_landmark_errors(group: NodeGroup, result: SceneResult, fixed_points: Node, moving_points: Node) -> None:
     start, true, names = paired(group, result, fixed_points, moving_points)
-    guided = is_guidance(start * LPS_TO_RAS, result.report, "fixed")
-    guided |= is_guidance(true * LPS_TO_RAS, result.report, "moving")
+    guided = Report(result.report).scan("fixed").is_guidance(start * LPS_TO_RAS)
+    guided |= Report(result.report).scan("moving").is_guidance(true * LPS_TO_RAS)
     if guided.all():
         raise InputError("Every one of these landmarks guided the result, so none can score it. Choose other points.")
     start, true, names = start[~guided], true[~guided], list(compress(names, ~guided))
