@@ -10,7 +10,7 @@ import pytest
         ("import gaussiandir; gaussiandir.Settings.from_preset('lung-ct')", {"numba", "torch", "SimpleITK"}),
         (
             "from gaussiandir.commands.shell import shell_parser; shell_parser().format_help()",
-            {"numba", "torch", "SimpleITK", "cv2"},
+            {"numpy", "numba", "torch", "SimpleITK", "cv2"},
         ),
         ("import gaussiandir.commands.worker", {"numpy"}),  # which has to come from the worker's private folder
         (

@@ -12,7 +12,7 @@ from distributed import LocalCluster
 
 import gaussiandir
 from gaussiandir.cohort import run, task
-from gaussiandir.cohort import run as summary
+from gaussiandir.cohort import run as cohort_run
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs SIGKILL")
@@ -77,6 +77,6 @@ def test_a_pair_that_runs_out_of_memory_once_is_tried_again_alone(study, monkeyp
 
 def test_the_summary_follows_a_long_run(study, monkeypatch):
     seen = set()
-    monkeypatch.setattr(summary, "_REFRESH_SECONDS", 0)
+    monkeypatch.setattr(cohort_run, "_REFRESH_SECONDS", 0)
     study.run(progress=lambda fraction, _: fraction and seen.add(tuple(line["status"] for line in study.table())))
     assert seen == {("ok", "pending"), ("ok", "ok")}

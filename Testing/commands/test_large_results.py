@@ -13,7 +13,6 @@ from stack_support import noise, write_ome_zarr
 import gaussiandir
 from gaussiandir import Cancelled, InputError
 from gaussiandir.cluster import budget
-from gaussiandir.cluster import budget as memory
 from gaussiandir.geometry.blocks import BlockVolume
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.atomic import whole_folder
@@ -58,7 +57,7 @@ def by_itk(array, interpolator, fill, transform=None):
 
 
 def test_points_and_landmarks_need_no_memory(here, run, monkeypatch):
-    monkeypatch.setattr(memory, "free_memory", lambda: 0)
+    monkeypatch.setattr(budget, "free_memory", lambda: 0)
     for source, to in (("moving", "fixed"), ("fixed", "moving")):
         assert run(f"warp result {source}.csv --to {to} --out to_{to}.csv").status == 0
         np.testing.assert_allclose(*(read_points(f"{name}{to}.csv").coordinates for name in ("to_", "")), atol=1e-5)
@@ -116,7 +115,7 @@ def test_what_needs_the_whole_field_works_when_it_fits(here, run):
 
 
 def test_what_does_not_fit_is_refused_with_a_way_out(here, run, monkeypatch):
-    monkeypatch.setattr(memory, "free_memory", lambda: 1000)
+    monkeypatch.setattr(budget, "free_memory", lambda: 1000)
     result, before = gaussiandir.load("result"), names(here)
     for attempt in (lambda: result.transform, lambda: result.warped, result.jacobian, result.displacement_field):
         with pytest.raises(InputError, match=r"needs about .* of memory.*preview"):
@@ -187,6 +186,15 @@ def test_users_files_with_a_members_name_are_safe(here):
     with pytest.raises(InputError, match="holds an input"):
         from_preview.save("result", overwrite=True)
     assert names(here / "result") == LARGE
+
+
+def test_a_copy_stores_no_path_in_its_preview(here):
+    stored = json.loads((here / "result/preview/report.json").read_text())
+    stored["fixed"]["path"] = "/scans/Smithson/ct.tif"
+    (here / "result/preview/report.json").write_text(json.dumps(stored))
+    gaussiandir.load("result").save("shared")
+    assert "Smithson" not in (here / "shared/preview/report.json").read_text()
+    assert gaussiandir.load("shared/preview").report["fixed"]["path"] == stored["fixed"]["path"]
 
 
 def test_other_output_replaces_its_own_pictures_and_spares_a_result(here):

@@ -11,6 +11,7 @@ import SimpleITK as sitk
 import gaussiandir
 from gaussiandir.errors import InputError, RegistrationWarning
 from gaussiandir.extras import user_folder
+from gaussiandir.io.transforms import read_itk_transform
 
 STILL = "--prealign none --levels 1 --steps 1 --translation-rate 0.0001 --quiet"
 
@@ -148,6 +149,20 @@ def test_two_transforms_in_one_file_are_refused(workplace, pair, suffix):
     )
     with pytest.raises(InputError, match="several transforms"):
         gaussiandir.register(pair.fixed, pair.moving, initial_transform=path)
+
+
+def test_an_initial_field_is_read_in_its_own_frame_and_only_in_millimetres(tmp_path):
+    header = (
+        "NRRD0005\ntype: float\ndimension: 4\nsizes: 3 4 4 4\nkinds: vector domain domain domain\nendian: little\n"
+        "encoding: raw\nspace: right-anterior-superior\nspace directions: none (10,0,0) (0,10,0) (0,0,10)\n"
+        "space origin: (-15,-15,-15)\n"
+    )
+    vectors = np.tile(np.array([3, 2, 1], "<f4"), 64).tobytes()
+    (tmp_path / "ras.nrrd").write_bytes(f"{header}\n".encode() + vectors)
+    (tmp_path / "um.nrrd").write_bytes(f'{header}space units: "um" "um" "um"\n\n'.encode() + vectors)
+    assert read_itk_transform(tmp_path / "ras.nrrd", "start").TransformPoint((0, 0, 0)) == pytest.approx((-3, -2, 1))
+    with pytest.raises(gaussiandir.InputError, match="another unit than millimetres"):
+        read_itk_transform(tmp_path / "um.nrrd", "start")
 
 
 def test_a_scan_is_no_initial_transform(workplace, run):

@@ -214,6 +214,18 @@ def test_a_swapped_registration_that_disagrees_fails(here):
     assert outcomes(measures)["Inverse consistency"] == measures["verdict"] == "fail" and "places" in page.ids
 
 
+def test_a_failed_or_unswapped_registration_is_no_evidence(made, here):
+    failed = shifted_result(GRID, GRID, [0, 0, 0])
+    failed.report["status"] = "failed"
+    measures, page = report_of(swapped=failed)
+    assert measures["inverse_consistency"] is None and "failed its own checks" in page.text
+    forth, again = (shifted_result(GRID, GRID, shift) for shift in (SHIFT, SHIFT + 0.1))
+    for result in (forth, again):
+        result.report["fixed"]["signature"], result.report["moving"]["signature"] = [1.0] * 6, [-1.0] * 6
+    with pytest.raises(InputError, match="the other way round"):
+        quality_report(forth, "other.html", swapped=again)
+
+
 def test_a_computed_inverse_is_no_second_registration(here):
     for swapped in (shifted_result(GRID, GRID, -SHIFT), shifted_result(GRID, GRID, SHIFT + 0.5).inverse()):
         measures, page = report_of(swapped=swapped)

@@ -141,6 +141,9 @@ def test_refining_does_not_clear_a_failure(pair, first, tmp_path):
     result = gaussiandir.register(pair.fixed, pair.moving, refine=tmp_path / "old/transform.h5", **guides)
     assert result.status == "doubtful"
     assert "had failed" in result.warnings[-1]
+    assert gaussiandir.register(pair.fixed, pair.moving, refine=result, **guides).status == "doubtful"
+    started = gaussiandir.register(pair.fixed, pair.moving, initial_transform=tmp_path / "old/transform.h5", **QUICK)
+    assert started.status == "doubtful" and "that of a failed registration" in started.warnings[-1]
 
 
 def test_bad_guidance_is_refused(pair, first):

@@ -8,7 +8,6 @@ from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.resample import resampled
 from gaussiandir.geometry.transform import apply
 from gaussiandir.results.large import transform as transform_module
-from gaussiandir.results.large import transform as warp
 from gaussiandir.results.large.transform import BlockTransform
 
 TRANSFORM = BlockTransform(AFFINE, BlockVolume(displacements(), NODES))
@@ -47,21 +46,21 @@ def test_only_the_nodes_around_are_read():
 
 @pytest.mark.parametrize("backward", [False, True])
 def test_boxes_equal_the_whole_however_they_are_split(backward, monkeypatch):
-    monkeypatch.setattr(warp, "_MOST_SOURCE_VOXELS", 20_000)
+    monkeypatch.setattr(transform_module, "_MOST_SOURCE_VOXELS", 20_000)
     monkeypatch.setattr(transform_module, "_MOST_NODES", 20_000)
     source, onto, transform = (FIXED, MOVING, TRANSFORM.inverse()) if backward else (MOVING, FIXED, TRANSFORM)
     voxels = Watched(noise(source.shape, np.float32))
     expected = resampled(Volume(voxels.array, source), onto, transform.whole(), fill=-1).array
     assert min(np.count_nonzero(expected == -1), np.count_nonzero(expected > 0)) > 100
-    warped = warp.warp_box(BlockVolume(voxels, source), onto, transform, fill=-1)
+    warped = transform_module.warp_box(BlockVolume(voxels, source), onto, transform, fill=-1)
     assert voxels.largest <= 20_000
     assert np.count_nonzero(np.abs(warped - expected) > 0.2) <= 3  # A voxel on the very edge may fall either way.
     box = np.s_[3:9, 5:20, 60:90]
     piece = grid_of(box, onto)
-    part = warp.warp_box(BlockVolume(voxels, source), piece, transform.around(piece), fill=-1)
+    part = transform_module.warp_box(BlockVolume(voxels, source), piece, transform.around(piece), fill=-1)
     np.testing.assert_allclose(part, expected[box], atol=0.2)
 
 
 def test_unknown_voxels_count_as_outside():
     values = np.full(MOVING.shape, np.nan, np.float32)
-    assert np.all(warp.warp_box(BlockVolume(values, MOVING), FIXED, TRANSFORM, fill=3) == 3)
+    assert np.all(transform_module.warp_box(BlockVolume(values, MOVING), FIXED, TRANSFORM, fill=3) == 3)

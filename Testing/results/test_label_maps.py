@@ -26,6 +26,7 @@ LABELS = {
     "one voxel": np.pad([[[7]]], 60),
     "parcels": parcels(400),
     "floats": np.where(SMOOTH > 0, parcels(30) * 1000.0, np.nan),
+    "no data": np.select([SMOOTH > 0.3, SMOOTH > -0.3], [5, 1], -9999),
     "slabs": np.indices(SHAPE)[2] // 7,
 }
 IMAGES = {
@@ -34,6 +35,7 @@ IMAGES = {
     "enlarged": NOISY.repeat(2, 0).repeat(2, 1).repeat(2, 2),
     "rounded dose": np.rint(30 + 30 * SMOOTH),
     "probabilities": (SMOOTH > 0) * 0.5,
+    "diffusivity": (NOISY * 1e-6).repeat(2, 0).repeat(2, 1).repeat(2, 2),
     "drawn CT": np.where(SMOOTH > 0, 40, -1000),
 }
 

@@ -63,7 +63,7 @@ def slices(small_pair, tmp_path):
 @pytest.fixture(autouse=True)
 def _without_slow_chores(monkeypatch):
     """Slicer shows neither picture, and the installer has tests of its own."""
-    monkeypatch.setattr(finish.Finished, "_pictures", lambda *_: {})
+    monkeypatch.setattr(finish.FinishedJob, "_pictures", lambda *_: {})
     monkeypatch.setattr(dependencies, "missing_packages", lambda extra: [])
 
 
@@ -147,7 +147,7 @@ def test_the_results_of_both_methods_stand_side_by_side(desktop, logic, small_pa
 
 
 def test_a_large_result_stays_on_disk_and_is_shown_reduced(desktop, widget, small_pair, slices, tmp_path, monkeypatch):
-    monkeypatch.setattr(finish.Finished, "_previews", lambda self: tuple(map(halved, (self.fixed, self.moving))))
+    monkeypatch.setattr(finish.FinishedJob, "_previews", lambda self: tuple(map(halved, (self.fixed, self.moving))))
     panel, inputs, out = widget.panel, widget.panel.volumes, tmp_path / "result"
     choose_text(inputs.source, ON_DISK)
     desktop.dialogs.answer(str(slices[0]), "")

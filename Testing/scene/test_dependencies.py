@@ -11,8 +11,7 @@ import pytest
 import slicer
 from batch_support import ROOT, SCRIPT, clean_environment, python_without
 
-from gaussiandir import InputError
-from gaussiandir import extras as private_packages
+from gaussiandir import InputError, extras
 from gaussiandir.extras import private_folder
 from gaussiandir.scene import dependencies
 from gaussiandir.scene.dependencies import ensure_installed, missing_packages
@@ -110,7 +109,7 @@ def test_a_numpy_that_is_too_new_is_left_alone_and_the_worker_gets_its_own(windo
 def test_an_extra_gets_a_folder_of_its_own_with_a_numpy_that_its_torch_can_use(
     windowless, publish, tmp_path, monkeypatch
 ):
-    monkeypatch.setitem(private_packages.EXTRA_REQUIREMENTS, "dense", ("chunks",))
+    monkeypatch.setitem(extras.EXTRA_REQUIREMENTS, "dense", ("chunks",))
     put_in(tmp_path / "own", "torch", "2.2.2")
     monkeypatch.syspath_prepend(tmp_path / "own")
     with pytest.raises(InputError, match=r"needs jit, chunks, numpy, .*ensure_installed\(ask=False, extra='dense'\)"):
@@ -198,7 +197,7 @@ def test_the_batch_module_looks_in_the_private_folder_from_a_shell(home, tmp_pat
 
 def test_the_workers_requirements_are_the_packages_own():
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
-    assert set(private_packages.WORKER_REQUIREMENTS) <= set(declared)
+    assert set(extras.WORKER_REQUIREMENTS) <= set(declared)
 
 
 @pytest.mark.parametrize(
@@ -214,25 +213,25 @@ def test_the_larger_workers_requirements_are_the_extras_own(name, own, base):
         for part in ("dask", "distributed")
         if not text.startswith("gaussiandir")
     }
-    assert set(private_packages.EXTRA_REQUIREMENTS[name]) == wanted
+    assert set(extras.EXTRA_REQUIREMENTS[name]) == wanted
 
 
 @pytest.mark.parametrize("extra", ["retina", "retina-networks", "retina-diffusion"])
 def test_the_retinal_workers_requirements_are_the_extras_own_less_torch(extra):
-    extras = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["optional-dependencies"]
+    offered = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["optional-dependencies"]
 
     def declared(text):
         if not text.startswith("gaussiandir["):
             return {text}
-        return {each for name in text[12:-1].split(",") for entry in extras[name] for each in declared(entry)}
+        return {each for name in text[12:-1].split(",") for entry in offered[name] for each in declared(entry)}
 
-    wanted = declared(f"gaussiandir[{extra}]") - {*extras["torch"]}
-    assert set(private_packages.EXTRA_REQUIREMENTS[extra]) == wanted
+    wanted = declared(f"gaussiandir[{extra}]") - {*offered["torch"]}
+    assert set(extras.EXTRA_REQUIREMENTS[extra]) == wanted
 
 
 def test_the_method_and_the_model_decide_which_packages_photographs_need(home, tmp_path):
     (tmp_path / "model_index.json").touch()
-    needed = private_packages.retina_extra
+    needed = extras.retina_extra
     assert needed("gaussian", "") == "retina"
     assert needed("eyeliner", "") == needed("retinaregnet", "facebook/dinov2-base") == "retina-networks"
     assert needed("retinaregnet", str(tmp_path)) == needed("retinaregnet", "a/Stable-Diffusion") == "retina-diffusion"

@@ -185,6 +185,16 @@ def test_a_failed_phase_is_left_out_of_the_union_and_marked_in_the_trajectories(
         assert [row["status"] for row in csv.DictReader(file)] == ["ok", "failed", "ok"]
 
 
+def test_the_phases_names_do_not_keep_the_patient_s(cine, tmp_path, no_picture):
+    files = [tmp_path / f"Smithson_1234_T{phase}0.nrrd" for phase in range(2)]
+    for image, file in zip(cine.images, files, strict=False):
+        sitk.WriteImage(image, file)
+    summary = gaussiandir.register_sequence(files, tmp_path / "out", reference="Smithson_1234_T10", **BRIEF)
+    assert [row["name"] for row in summary["phases"]] == ["T00", "T10"] and summary["reference"] == "T10"
+    written = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
+    assert not any("Smithson" in str(path) or b"Smithson" in path.read_bytes() for path in written)
+
+
 def test_nothing_is_carried_to_a_failed_phase_unasked(cine, tmp_path, capfd):
     noise = np.random.default_rng(0).uniform(0, 900, cine.grid.shape)
     frames = [cine.images[0], image_of(Volume(noise, cine.grid)), cine.images[2]]

@@ -13,7 +13,7 @@ from gaussiandir.photograph import Photograph
 from gaussiandir.progress import Progress
 from gaussiandir.retina.pipelines.alignment import Choice, load_pipeline
 from gaussiandir.retina.pipelines.retinaregnet import matching
-from gaussiandir.retina.pipelines.retinaregnet import pipeline as transformer
+from gaussiandir.retina.pipelines.retinaregnet import pipeline as retinaregnet
 from gaussiandir.retina.pipelines.retinaregnet.matching import FeatureMap
 from gaussiandir.retina.settings import RetinaSettings
 
@@ -22,7 +22,7 @@ TINY = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1, "im
 
 @pytest.fixture(autouse=True)
 def small_views(monkeypatch):
-    monkeypatch.setattr(transformer, "_PATCHES_ACROSS", 24)
+    monkeypatch.setattr(retinaregnet, "_PATCHES_ACROSS", 24)
 
 
 def load(model=None):

@@ -73,7 +73,7 @@ class WatchedVoxels:
             elif dates != self._known_dates(files):
                 raise InputError(
                     f"The {self.role} {self._source} has changed, or its disk has gone, since the work began. "
-                    "Leave it as it is, and run the command again."
+                    "Leave it as it is, and run again."
                 )
 
     def identity(self) -> str:

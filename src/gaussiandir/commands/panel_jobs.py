@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import gaussiandir
-from gaussiandir.errors import FailedResult, InputError
+from gaussiandir.errors import FailedResult, InputError, NoDistrustMap
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.dicom.series import Series, find_series, open_series
 from gaussiandir.io.grid_record import described_grid
@@ -67,13 +67,8 @@ def _report(folder: Path, progress: ProgressCallback, subject: Answer, cautions:
     distrust = folder / "distrust.nrrd" if has_map else None
     try:
         return gaussiandir.quality_report(result, distrust_map=distrust, progress=progress, **(scans | options))
-    except InputError as error:
-        if "distrust_map" not in error.names:  # The map was our wish, and not the user's.
-            raise
-        raise InputError(
-            "The run cannot be repeated: its volumes or masks have changed, or it is from a release that did not "
-            "record masks. Untick `repeats` and give no `swapped`, or make a new result."
-        ) from error
+    except NoDistrustMap as error:  # The map was our wish, and not the user's.
+        raise InputError(f"{error.reason} Untick `repeats` and give no `swapped`, or make a new result.") from error
 
 
 def _carrier(subject: Answer, folder: Path, options: Answer) -> tuple["Result", Answer]:

@@ -78,7 +78,23 @@ def _field_transform(path: str | os.PathLike[str], role: str) -> sitk.Transform:
         )
     if not np.isfinite(field.array).all():
         raise InputError(f"The {role} {path} is undefined (NaN) in places. Give a field that is whole.")
-    return sitk.DisplacementFieldTransform(image_of(Volume(field.array.astype(float), field.grid)))
+    if not _is_in_millimetres(path, field.grid):
+        raise InputError(
+            f"The {role} {path} measures its voxels in another unit than millimetres, and does not say which its "
+            "vectors have. Save both in millimetres."
+        )
+    size, to_lps = field.grid.dimension, field.content.to_lps
+    vectors = field.array.astype(float) if to_lps is None else field.array @ to_lps[:size, :size].T.astype(float)
+    return sitk.DisplacementFieldTransform(image_of(Volume(vectors, field.grid)))
+
+
+def _is_in_millimetres(path: str | os.PathLike[str], grid: Grid) -> bool:
+    if grid.nifti_forms:
+        return bool(grid.nifti_forms["unit"] == "mm")
+    reader = sitk.ImageFileReader()  # It passes over the units of NRRD and MetaImage.
+    reader.SetFileName(os.fspath(path))
+    reader.ReadImageInformation()
+    return bool(np.isclose(reader.GetSpacing()[0], grid.spacing[2], rtol=1e-3))
 
 
 def linear_matrix(transform: sitk.Transform) -> np.ndarray:

@@ -21,6 +21,8 @@ from gaussiandir.quality.scans import FoundScan, Subject
 from gaussiandir.results.report import ROLES, Report
 from gaussiandir.results.result import Result
 
+_SWAPPED_FAILURE = "The swapped registration failed its own checks, so a disagreement may be its fault."
+_OTHER_INPUTS = "The inputs are not those that were registered, or the release that did it did not record masks."
 SUPPLY = "Give a registration in the other direction with `swapped`."
 _SEEDS = 2
 _SAME_SIMILARITY = 1e-3
@@ -95,23 +97,18 @@ def repeated(subject: Subject, *, swap: bool, threads: int | None, progress: Pro
                     "The images, masks or initial transform are not those that were registered: their similarity "
                     "before registration differs from the recorded one. Give the right ones, or register again."
                 )
-                return Repeats(reason="The inputs are not those that were registered.")
+                return Repeats(reason=_OTHER_INPUTS)
             repeats.reseeded.append(transform)
         if swap:
             part = share(count, count + 1, "Registering the other way")
             repeats.moving_to_fixed, again = run(part, roles[::-1], report.seed)
-            notes += swapped_failure(again)
+            notes += [_SWAPPED_FAILURE] * (again.status == "failed")
     except _Unrepeatable as error:
         repeats.reason = f"{error} {SUPPLY}"
     except InputError as error:
         warnings.warn(f"The images could not be registered again: {error}", stacklevel=3)
         repeats.reason = f"The images could not be registered again as they were. {SUPPLY}"
     return repeats
-
-
-def swapped_failure(report: Report) -> list[str]:
-    failed = report.status == "failed"
-    return ["The swapped registration failed its own checks, so a disagreement may be its fault."] * failed
 
 
 class _Unrepeatable(Exception):
@@ -207,7 +204,8 @@ def supplied(result: Result, swapped: Result, points: np.ndarray, notes: list[st
         return Repeats(reason="The swapped transform is a computed inverse, not a registration in that direction.")
     if own.preset != other.preset:
         notes.append("The swapped registration used another preset.")
-    notes += swapped_failure(other)
+    if other.status == "failed":
+        return Repeats(reason="The swapped registration failed its own checks, so it is no evidence about this one.")
     return Repeats(moving_to_fixed=back)
 
 
@@ -217,7 +215,8 @@ def _checked_direction(own: Report, other: Report) -> list[str]:
     is_same_way = paths == others and all(paths) and paths[0] != paths[1]
     sides = list(zip(own.scans, other.scans[::-1], strict=True))
     is_other_series = any(a.series != b.series for a, b in sides if a.series and b.series)
-    if is_same_way or is_other_series or not all(a.grid.matches(b.grid) for a, b in sides):
+    is_other_scan = is_other_series or any(a.differs_from(b) for a, b in sides)
+    if is_same_way or is_other_scan or not all(a.grid.matches(b.grid) for a, b in sides):
         raise InputError(
             "The swapped registration does not join the same two images the other way round. "
             "Give one whose fixed image is this result's moving image."

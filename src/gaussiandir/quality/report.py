@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gaussiandir.compiled.kernels import limited_threads
-from gaussiandir.errors import InputError
+from gaussiandir.errors import InputError, NoDistrustMap
 from gaussiandir.io.atomic import check_writable_file, whole_file
 from gaussiandir.io.images.image_files import ImageSource, check_image_output, check_image_suffix, write_image
 from gaussiandir.io.result_members import QUALITY_PAGE, is_our_page
@@ -139,7 +139,7 @@ def _withhold(found: Findings, report: Report, given: list[Any]) -> None:
 
 def _save_map(found: Findings, path: Path, whole: Progress) -> None:
     if not found.measures["disagreement"]:
-        raise InputError(f"There is no distrust map to save. {found.reason} Or leave `distrust_map` out.")
+        raise NoDistrustMap(found.reason)
     saving = whole.part(0.85, 0.9, "Saving the distrust map")
     grid, tolerance = found.region.grid, found.measures["tolerance"] or 0
     write_image(on_every_voxel(found.comparison.disagreement, grid, tolerance, saving.reach), path)

@@ -13,11 +13,12 @@ from gaussiandir.gaussian.guidance import PointPairs
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.io.result_members import REPORT, TRANSFORM
-from gaussiandir.io.transforms import TransformSource
+from gaussiandir.io.transforms import TransformChain, TransformSource
 from gaussiandir.results.landmarks import PointSource, both_or_neither, read_pairs
-from gaussiandir.results.report import Report
+from gaussiandir.results.report import Report, read_report
 from gaussiandir.results.result import Result, load
 
+_REFINED_FAILURE = "The refined result had failed, and away from the guidance points it is unchanged. Check all of it."
 _MOST_PAIRS = 500
 
 
@@ -64,6 +65,20 @@ def missed_guidance(pairs: PointPairs, transform: Transform, moving: Grid) -> li
     ] * bool(voxels[worst] > 1)
 
 
+def _result_folder(path: Path) -> Path | None:
+    """A result's own transform brings its report, so that its verdict and its guidance points are still known."""
+    folder = path.parent if path.name == TRANSFORM and (path.parent / REPORT).exists() else path
+    return folder if folder.is_dir() else None
+
+
+def failed_starts(start: TransformChain | None) -> list[str]:
+    """A caution if an initial transform is that of a failed result, whose field stays in the new one."""
+    parts = start if isinstance(start, list | tuple) else [start]
+    folders = filter(None, (_result_folder(Path(each)) for each in parts if isinstance(each, str | os.PathLike)))
+    has_failed = any(Report(read_report(folder / REPORT)).status == "failed" for folder in folders)
+    return ["The initial transform is that of a failed registration, and this result includes it."] * has_failed
+
+
 @dataclass(frozen=True)
 class ResultToRefine:
     transform: TransformSource
@@ -76,18 +91,16 @@ class ResultToRefine:
         if all(points is None for points in guidance):
             raise InputError("A refinement works around guidance points. Give them for the fixed and the moving image.")
         if isinstance(source, str | os.PathLike):
-            path = Path(source)
-            # A result's own transform brings its report, so that its guidance points are still known.
-            folder = path.parent if path.name == TRANSFORM and (path.parent / REPORT).exists() else path
-            source = load(folder) if folder.is_dir() else path
+            source = load(folder) if (folder := _result_folder(Path(source))) else Path(source)
         return cls(source.transform, source.report) if isinstance(source, Result) else cls(source, None)
 
     @property
     def cautions(self) -> list[str]:
-        failed = self.report is not None and Report(self.report).status == "failed"
-        return [
-            "The refined result had failed, and away from the guidance points it is unchanged. Check all of it."
-        ] * failed
+        """A second refinement mends no more of a failure than the first."""
+        earlier = self.report and Report(self.report)
+        return [_REFINED_FAILURE] * bool(
+            earlier and (earlier.status == "failed" or _REFINED_FAILURE in earlier.warnings)
+        )
 
     def check_scans(self, fixed: Volume, moving: Volume) -> None:
         if self.report is None:
@@ -98,6 +111,3 @@ class ResultToRefine:
                     f"The result to refine was made for another {record.role} image. "
                     "Give the same images, in the same order."
                 )
-
-
-Earlier = ResultToRefine

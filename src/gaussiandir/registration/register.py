@@ -22,7 +22,7 @@ from gaussiandir.io.settings_file import SettingsSource, configured, used_settin
 from gaussiandir.io.transforms import TransformChain, TransformSource
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback, Stopwatch
 from gaussiandir.registration.assessment import assess, described_choices
-from gaussiandir.registration.guidance import ResultToRefine, missed_guidance, read_guidance
+from gaussiandir.registration.guidance import ResultToRefine, failed_starts, missed_guidance, read_guidance
 from gaussiandir.registration.initial import InitialTransform
 from gaussiandir.registration.inputs import read_inputs
 from gaussiandir.results.control_points import ControlPoints
@@ -157,7 +157,8 @@ def registered(
         whole.part(0.9, 0.95, "Checking the result")
         transform = initial.after(fit.fixed_to_moving, grids[0], plan) if initial else fit.fixed_to_moving
         cautions = missed_guidance(pairs, transform, grids[1]) if pairs else []
-        measured = assess(prepared, fit, transform, cautions + (earlier.cautions if earlier else []))
+        cautions += earlier.cautions if earlier else failed_starts(start)
+        measured = assess(prepared, fit, transform, cautions)
         gaussians, choices = _control_points(fit, transform.affine), described_choices(prepared, fit)
         fields = {part.name: own for part, own in zip(fit.parts, fit.fields, strict=False)}
         del fit, placed, prepared

@@ -9,7 +9,7 @@ from gaussiandir.geometry.blocks import BlockVolume, box_between, boxes, ends
 _BOX_IN_MEMORY, _BOX_ON_DISK = (24, 48, 48), 128
 _ENOUGH_BOXES, _ENOUGH_STEPS, _STEPS_KEPT = 8, 100_000, 30_000
 _WHOLE_WITHIN = 0.01  # A NIfTI's scaling can leave labels slightly off.
-_AIR = -500
+_LEAST_HU, _AIR = -3100, -500  # Below these, a value such as -9999 stands for no data.
 _FEW_VALUES, _LEAST_STAIRS = 8, 32
 # Real label maps have 0.7 to 0.99, and real scans under 0.15.
 _LEAST_FLATNESS = 0.45
@@ -36,7 +36,8 @@ def holds_labels(volume: BlockVolume, *, stated: bool = False) -> bool:
             values = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
             if np.abs(values - np.rint(values)).max() > _WHOLE_WITHIN:
                 return False
-        if (lowest := values.min()) <= _AIR and not stated:  # a CT, however clean
+            values = np.rint(values)
+        if _LEAST_HU <= (lowest := values.min()) <= _AIR and not stated:  # a CT, however clean
             return False
         if lowest != values.max() and (steps := _steps_in(_one_number_each(values))).count:
             found.append(steps)

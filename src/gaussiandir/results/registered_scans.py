@@ -1,16 +1,15 @@
 """Where a file lies in the world of a scan that was registered."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from gaussiandir.errors import InputError
-from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.geometry.grid import Grid
 from gaussiandir.io.grid_record import FORMS_KEY
 from gaussiandir.io.images import itk
 from gaussiandir.io.images.checks import UnusableImage, explaining_failures
@@ -18,10 +17,6 @@ from gaussiandir.io.images.image_files import has_image_suffix, is_nifti_name, r
 from gaussiandir.io.images.nifti_forms import onto_scan, without_shear
 from gaussiandir.io.images.stacks import find_stack, is_stack, is_zarr, split_channel
 from gaussiandir.results.report import Report, ScanRecord
-
-
-def is_registered(report: Mapping[str, Any], role: str, scan: Volume) -> bool:
-    return Report(report).scan(role).recognises(scan)
 
 
 def as_registered(grid: Grid, source: object, record: ScanRecord, *, trust_voxel_size: bool = False) -> Grid:

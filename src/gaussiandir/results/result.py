@@ -216,6 +216,8 @@ def _copy_result(source: Path, report: Report, folder: Path, overwrite: bool, id
     with whole_folder(folder, overwrite=overwrite, owned=owned) as staging:
         for file in files:
             (shutil.copytree if file.is_dir() else shutil.copyfile)(file, staging / file.name)
+        if (reduced := staging / PREVIEW / REPORT).exists():
+            write_report(read_report(reduced), reduced, identifiers=identifiers)
         write_report(report.entries | {MEMBERS_KEY: members}, staging / REPORT, identifiers=identifiers)
 
 

@@ -1,9 +1,10 @@
 """Reports and scores as a few named lines, for any front end to show."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from gaussiandir.results.report import Report
+if TYPE_CHECKING:
+    from gaussiandir.results.report import Report
 
 Row = tuple[str, str]
 
@@ -22,7 +23,7 @@ def intensity_rows(intensity: Mapping[str, Mapping[str, float]]) -> list[Row]:
     ]
 
 
-def match_rows(report: Report) -> list[Row]:
+def match_rows(report: "Report") -> list[Row]:
     if report.matches is None:
         return []
     return [
@@ -31,11 +32,11 @@ def match_rows(report: Report) -> list[Row]:
     ]
 
 
-def choice_rows(report: Report) -> list[Row]:
+def choice_rows(report: "Report") -> list[Row]:
     return [(name.replace("_", " ").capitalize(), words) for name, words in report.choices.items()]
 
 
-def linear_rows(report: Report) -> list[Row]:
+def linear_rows(report: "Report") -> list[Row]:
     """Of a transform that is linear throughout."""
     if not report.is_linear:
         return []
@@ -54,6 +55,8 @@ def linear_rows(report: Report) -> list[Row]:
 
 
 def report_rows(entries: Mapping[str, Any]) -> list[Row]:
+    from gaussiandir.results.report import Report  # It loads numpy, which a worker must first find its own of.
+
     report = Report(entries)
     similarity = "{before:.2f} before, {after:.2f} after (" + report.method.correlation + " correlation in the {part})"
     work = report.method.work.format_map(entries)

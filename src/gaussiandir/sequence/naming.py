@@ -7,6 +7,8 @@ from pathlib import Path
 from gaussiandir.errors import InputError
 
 _NUMBER = r"\d+(?:\.\d+)?"
+_WORD = r"[^\W_\d]+|\d+"
+_PHASE_WORD = r"(?i)[ptf]|ph|phase|frame|time|vol|volume|im|img|image|scan|series|ct|mr|mri|cine|in|ex"
 _SUFFIX = r"(?i)\.(nii\.gz|nii|nrrd|nhdr|mha|mhd|tiff?|ome\.zarr)$"
 
 
@@ -30,6 +32,18 @@ def folder_names(count: int, *candidates: Sequence[str]) -> list[str]:
         if all(names) and len({name.casefold() for name in names}) == count:
             return names
     return [str(number) for number in range(count)]
+
+
+def without_common_words(names: Sequence[str]) -> list[str]:
+    """What all the files' names share is often the patient's, unless it says what a phase is.
+
+    >>> without_common_words(["Smith_John_phase_00", "Smith_John_phase_10"])
+    ['phase_00', 'phase_10']
+    """
+    words = [re.findall(_WORD, name) for name in names]
+    common = {word for word in set(words[0]).intersection(*words) if not re.fullmatch(_PHASE_WORD, word)}
+    shortened = [re.sub(_WORD, lambda word: "" if word[0] in common else word[0], name) for name in names]
+    return folder_names(len(names), [re.sub(r"([_.-])[_.-]+", r"\1", name).strip("_.-") for name in shortened])
 
 
 def stem(path: str) -> str:

@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias
@@ -22,7 +22,7 @@ from gaussiandir.progress import Progress
 from gaussiandir.results.dicom.series import series_behind
 from gaussiandir.results.input_paths import path_of
 from gaussiandir.sequence.files import Index, read_frames, slices_as_frames
-from gaussiandir.sequence.naming import folder_names, named_phase, natural_order, numbers_in, stem
+from gaussiandir.sequence.naming import folder_names, named_phase, natural_order, numbers_in, stem, without_common_words
 
 # Scanners export these with the phases, on the same grid.
 _PROJECTION = r"(?i)(?<![a-z])(t?mip|t?min-?ip|maxip|aip|ave?g?-?ip|ave|avg|average|mean|untag(ged)?)(?![a-z])"
@@ -106,6 +106,13 @@ class Cycle:
     phases: list[Phase]
     index: Index = field(default_factory=Index)
     notes: list[str] = field(default_factory=list)
+
+    def anonymous(self) -> "Cycle":
+        """With names that may be stored."""
+        if not all(phase.path for phase in self.phases):
+            return self
+        names = without_common_words([phase.name for phase in self.phases])
+        return replace(self, phases=[replace(phase, name=name) for phase, name in zip(self.phases, names, strict=True)])
 
     def named(self, wanted: str | int | os.PathLike[str] | None) -> Phase:
         """By its name or its path. None means the first."""

@@ -153,7 +153,9 @@ def register_sequence(
     job = Progress(progress, cancel)
     with limited_threads(chosen.threads):
         cycle = read_cycle(sources, slices_are_phases, job.part(0, 0.1, "Reading the phases"))
-        fixed = cycle.named(reference)
+        place = cycle.phases.index(cycle.named(reference))
+        cycle = cycle if identifiers else cycle.anonymous()
+        fixed = cycle.phases[place]
         for phase in cycle.phases:
             check_scan(phase.volume, f"phase {phase.name}")
         farthest = least_like(fixed, cycle.phases)

@@ -114,19 +114,19 @@ def _write_what_fits(request: Request, result: "Result", sources: Mapping[str, P
 
 def _image_to_view(report: Mapping[str, Any], role: str, source: Path | str | None) -> "Volume":
     from gaussiandir.dense.prealign import small_copy
-    from gaussiandir.io.grid_record import described_grid
     from gaussiandir.io.images.image_files import open_image
-    from gaussiandir.results.registered_scans import is_registered
+    from gaussiandir.results.report import Report
 
     if source is None:
         raise InputError(f"The {role} image has no known place on this computer.")
-    volume = open_image(source, f"{role} image", [1000 * step for step in report[role]["spacing"]])
-    if not volume.grid.matches(described_grid(report[role])):
+    scan = Report(report).scan(role)
+    volume = open_image(source, f"{role} image", (1000 * scan.grid.spacing[::-1]).tolist())
+    if not volume.grid.matches(scan.grid):
         raise InputError(f"{source} is no longer the image that was registered.")
     most_voxels = max(math.prod(report["fixed"]["size"]), _ALWAYS_FITS_VOXELS)
     if math.prod(volume.grid.shape) > most_voxels:
         return small_copy(volume, most_voxels)
-    if not is_registered(report, role, whole := volume.read()):
+    if not scan.recognises(whole := volume.read()):
         raise InputError(f"{source} is no longer the image that was registered.")
     return whole
 

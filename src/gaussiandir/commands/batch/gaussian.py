@@ -133,13 +133,15 @@ def _guidance(inputs: Mapping[str, Path]) -> dict[str, dict[str, Any]]:
     """
     from gaussiandir.io.grid_record import describe_grid
     from gaussiandir.io.images.image_files import read_grid, read_image
-    from gaussiandir.registration.guidance import Earlier, read_guidance
+    from gaussiandir.registration.guidance import ResultToRefine, read_guidance
     from gaussiandir.results.report import ROLES, read_report
 
     fixed, moving = (read_grid(inputs[role], f"{role} image") for role in ROLES)
     report = read_report(inputs["refine_report"]) if "refine_report" in inputs else None
     if report is not None:
-        Earlier(inputs["refine"], report).check_scans(*(read_image(inputs[role], f"{role} image") for role in ROLES))
+        ResultToRefine(inputs["refine"], report).check_scans(
+            *(read_image(inputs[role], f"{role} image") for role in ROLES)
+        )
     pairs = read_guidance(inputs["fixed_guidance"], inputs["moving_guidance"], (fixed, moving), report)
     assert pairs is not None
     return {

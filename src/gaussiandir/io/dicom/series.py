@@ -218,7 +218,7 @@ def _chosen(source: str | os.PathLike[str]) -> Series:
         fault = f"holds {len(found)} DICOM series"
     if len(fitting) == 1:
         return fitting[0]
-    raise UnusableImage(f"{fault}: {_listed(found)}. Name one, as in {folder}#1.")
+    raise UnusableImage(f"{fault}: {_listed(found)}. Choose one, as in {folder}#1.")
 
 
 def _named(found: list[Series], choice: str) -> list[Series]:

@@ -144,7 +144,7 @@ def scratch_volume(
         # With every chunk written, even one of zeros, a chunk that is lost later can be noticed.
         array = zarr.open_array(path, mode="r+", zarr_format=2).with_config({"write_empty_chunks": True})
     if array.shape != shape or array.dtype != np.dtype(dtype):
-        raise InputError(f"{path} was left by other work. Delete it, and run the command again.")
+        raise InputError(f"{path} was left by other work. Delete it, and run again.")
     axes = tuple("czyx" if vectors else "zyx")
     return BlockVolume(ZarrVoxels(array, axes, path, "working copy", has_every_chunk=True), grid)
 

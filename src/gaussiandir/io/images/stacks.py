@@ -96,8 +96,8 @@ class Stack(Placement):
         if np.isnan(steps).any():
             lacking = "its voxel size" if np.isnan(steps[:2]).any() else "the distance between its slices"
             raise UnusableImage(
-                f"does not state {lacking}. Give x, y and z in micrometres, as in `voxel_size='6.45,6.45,10'`; "
-                "for a command without that option, save the image with its voxel size."
+                f"does not state {lacking}. Give x, y and z in micrometres, as in `voxel_size='6.45,6.45,10'`, "
+                "or save the image with its voxel size."
             )
         check_spacing(steps)
         origin = self.origin[: self.dimension] + self.start[: self.dimension] * steps

@@ -8,6 +8,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from matplotlib.figure import Figure
 
+from gaussiandir.errors import Mention, worded
 from gaussiandir.version import __version__
 
 
@@ -20,7 +21,7 @@ def write_page(template: str, path: Path, **values: Any) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(embedded=_embedded, number=_number)
+    environment.filters.update(embedded=_embedded, number=_number, with_flags=_with_flags)
     page = environment.get_template(template).render(version=__version__, **values)
     path.write_text(page, encoding="utf-8", errors="replace")
 
@@ -29,6 +30,16 @@ def _embedded(figure: Figure) -> str:
     drawing = io.BytesIO()
     figure.savefig(drawing, format="svg", dpi=150, metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(drawing.getvalue()).decode()
+
+
+def _with_flags(message: str) -> str:
+    """A page outlives the front end that made it, so it names options as the manual does."""
+
+    def flag(mention: Mention) -> str:
+        value = "" if mention.value is None or mention.value is True else f" {mention.value}"
+        return f"--{mention.name.replace('_', '-')}{value}"
+
+    return worded(message, flag)
 
 
 def _number(value: float | None, form: str = ".2f") -> str:
