@@ -5,7 +5,8 @@ from image_support import noise_volume
 from support import oblique_grid
 
 from gaussiandir.cohort import sizing
-from gaussiandir.cohort.method import Pair, chosen_method
+from gaussiandir.cohort.method import chosen_method
+from gaussiandir.cohort.pair import Pair
 
 GIB = 2**30
 

@@ -11,8 +11,9 @@ from typing import Any
 
 from gaussiandir.cluster.workers import unfit_worker
 from gaussiandir.cohort.folder import CohortFolder
-from gaussiandir.cohort.method import CohortMethod, Pair, pair_of
+from gaussiandir.cohort.method import CohortMethod
 from gaussiandir.cohort.page import COLUMNS
+from gaussiandir.cohort.pair import Pair, pair_of
 from gaussiandir.cohort.sources import Identity, Seen, files_of, identity, looks_the_same, unchanged
 from gaussiandir.errors import InputError
 from gaussiandir.io.manifest import ManifestRow, split_part

@@ -1,8 +1,7 @@
-"""What a cohort is registered with, checked before any pair is run, and each row of its manifest as work to be done."""
+"""What a cohort is registered with, checked before any pair is run."""
 
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -10,16 +9,13 @@ from typing import Any
 from gaussiandir import extras
 from gaussiandir.dense.settings import DenseSettings
 from gaussiandir.errors import InputError
-from gaussiandir.io.manifest import ManifestRow
 from gaussiandir.io.settings_file import SettingsSource, configured, read_settings
-from gaussiandir.results.landmarks import both_or_neither
 from gaussiandir.retina.settings import RetinaSettings
 from gaussiandir.settings import Settings, definitions, known
 
 _RETINAL_NETWORKS = tuple(name for name in definitions(RetinaSettings)["method"].choices if name != "gaussian")
 METHODS = ("gaussian", "dense", "retina", *_RETINAL_NETWORKS)
 _COMMON = "device", "threads", "seed"
-_PHOTOGRAPH_SUFFIXES = ".jpg", ".jpeg", ".png"
 
 
 @dataclass(frozen=True)
@@ -97,45 +93,3 @@ def _located(model: str | os.PathLike[str] | None) -> str | None:
     if model is None:
         return None
     return str(Path(model).absolute()) if os.path.lexists(model) else os.fspath(model)
-
-
-@dataclass(frozen=True)
-class Pair:
-    """Registering sees only `inputs`, and `truth` is for scoring. A pair with a `result` only has to be scored."""
-
-    method: CohortMethod
-    inputs: dict[str, Path]
-    truth: dict[str, Path]
-    result: Path | None = None
-
-    @property
-    def sources(self) -> dict[str, dict[str, Path]]:
-        """The files that its worker reads."""
-        return {"truth": self.truth} if self.result else {"inputs": self.inputs, "truth": self.truth}
-
-
-def pair_of(row: ManifestRow, method: CohortMethod) -> Pair:
-    """Raises InputError for a bad row."""
-    if row.problem:
-        raise InputError(row.problem)
-    truth = {column: file for column, file in row.files.items() if column.endswith(("_points", "_labels"))}
-    inputs = {column: file for column, file in row.files.items() if column not in truth}
-    for kind in ("points", "labels"):
-        both_or_neither(truth.get(f"fixed_{kind}"), truth.get(f"moving_{kind}"), kind)
-    if not isinstance(method.settings, RetinaSettings) and is_photograph(inputs["fixed"]):
-        if method.name == "dense":
-            raise InputError("It is a pair of photographs, and the dense method needs volumes. Leave the method out.")
-        method = method.for_photographs()
-    if len(inputs) > 2 and method.name != "gaussian":
-        raise InputError(f"It gives a mask, which the {method.name} method cannot use. Empty that cell.")
-    return Pair(method, inputs, truth)
-
-
-def is_photograph(path: Path) -> bool:
-    """JPEG, PNG, and TIFF that holds one picture in colour."""
-    if path.suffix.lower() in (".tif", ".tiff") and path.is_file():
-        import tifffile
-
-        with suppress(Exception), tifffile.TiffFile(path) as file:  # The reader will say what is wrong with it.
-            return file.series[0].axes in ("YXS", "SYX")
-    return path.suffix.lower() in _PHOTOGRAPH_SUFFIXES

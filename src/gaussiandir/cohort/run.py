@@ -15,8 +15,9 @@ from gaussiandir.cluster.job import set_privacy
 from gaussiandir.cluster.workers import CredentialFile, Workers, chosen_scheduler, open_workers
 from gaussiandir.cohort.entry import Entry, message_without_paths, models_of, models_on_disk
 from gaussiandir.cohort.folder import FORMAT_VERSION, PAGE, SUMMARY, SUMMARY_FILES, CohortFolder, open_cohort
-from gaussiandir.cohort.method import CohortMethod, chosen_method, is_photograph
+from gaussiandir.cohort.method import CohortMethod, chosen_method
 from gaussiandir.cohort.page import COLUMNS, STATUSES, write_cohort_page
+from gaussiandir.cohort.pair import is_photograph
 from gaussiandir.cohort.sizing import local_workers
 from gaussiandir.cohort.sources import Seen
 from gaussiandir.cohort.task import Task, check_method

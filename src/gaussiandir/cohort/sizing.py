@@ -12,7 +12,8 @@ from distributed import get_worker
 from PIL import Image
 
 from gaussiandir.cluster.budget import free_memory, in_units
-from gaussiandir.cohort.method import CohortMethod, Pair
+from gaussiandir.cohort.method import CohortMethod
+from gaussiandir.cohort.pair import Pair
 from gaussiandir.cohort.sources import files_of
 from gaussiandir.gaussian.backends.choice import plan_backends
 from gaussiandir.io.dicom.series import find_series

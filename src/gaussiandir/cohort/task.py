@@ -15,7 +15,8 @@ import SimpleITK as sitk
 
 from gaussiandir.cluster.workers import unfit_worker
 from gaussiandir.cohort.folder import RESULT, THUMBNAIL, members_of
-from gaussiandir.cohort.method import CohortMethod, Pair
+from gaussiandir.cohort.method import CohortMethod
+from gaussiandir.cohort.pair import Pair
 from gaussiandir.cohort.sizing import Share, share_of_this_worker
 from gaussiandir.cohort.sources import Identity, identity, looks_the_same, readable_identity
 from gaussiandir.cohort.thumbnail import draw_thumbnail
