@@ -17,7 +17,6 @@ from gaussiandir.commands.shell import main
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.io.images.image_files import read_image
 from gaussiandir.io.images.itk import image_of
-from gaussiandir.results.registered_scans import is_registered
 
 
 @pytest.fixture(scope="module")
@@ -196,14 +195,14 @@ def test_paths_are_stored_only_on_request_and_other_scans_are_told_apart(tmp_pat
     sitk.WriteImage(pair.fixed, fixed), sitk.WriteImage(pair.moving, moving)
     command = ["dense", "register", fixed, moving, "--out", str(out), "--prealign=none", "--storage", storage]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("gaussiandir.dense.register.versions", lambda *_: signal.raise_signal(signal.SIGINT))
+        patch.setattr("gaussiandir.dense.register.versions", lambda *_: signal.default_int_handler(signal.SIGINT, None))
         assert main(command) == 130
     assert f"kept in {out / '.unfinished'}" in capsys.readouterr().err and not files_naming("Quill", out)
     assert main(command) == 0
     assert not files_naming("Quill", out) and gaussiandir.load(out).report["moving"]["path"] == moving
     for folder in reports:
-        report = gaussiandir.load(out / folder).report
-        assert [is_registered(report, "fixed", read_image(scan, "")) for scan in (fixed, moving)] == [True, False]
+        record = gaussiandir.load(out / folder).facts.scan("fixed")
+        assert [record.recognises(read_image(scan, "")) for scan in (fixed, moving)] == [True, False]
     assert main([*command, "--identifiers", "--overwrite"]) == 0
     assert files_naming("Quill", out) == {f"{folder}report.json" for folder in reports}
 

@@ -169,7 +169,7 @@ def draw_workflows(desktop):
 
 
 if __name__ == "__main__":
-    sys.path.insert(0, str(ROOT / "Testing"))
+    sys.path.insert(0, str(ROOT / "Testing/support"))
     from slicer_runtime import boot
 
     desktop = boot()
