@@ -89,7 +89,7 @@ def test_identifiers_on_request(case):
     measures = quality_report(case.reg, "page.html", identifiers=True, **case.scans, **case.labels)
     text = Page.at(Path("page.html")).text
     assert all(secret in text for secret in SECRETS) and "Patient's name Müller^Ann Roe^Bob" in text
-    assert outcomes(measures)["Inverse consistency"] == "not assessed" and "`swapped`" in text
+    assert outcomes(measures)["Inverse consistency"] == "not assessed" and "--swapped" in text
 
 
 def test_undefined_vectors_are_not_measured(case):

@@ -59,7 +59,7 @@ def test_what_cannot_be_run_again_is_not_assessed(flat, page, history):
     grid = flat.fixed_grid
     result = shifted_result(grid, grid, [1, 0, 0], method="gaussian", **history)
     measures = quality_report(result, page, **flat.images)
-    assert measures["disagreement"] is None and "`swapped`" in Page.at(page).text
+    assert measures["disagreement"] is None and "--swapped" in Page.at(page).text
 
 
 def test_a_large_result_is_drawn_from_its_preview(page, tmp_path, monkeypatch):
