@@ -147,6 +147,17 @@ def test_ctrl_c_stops_cleanly(stage, tmp_path):
     assert not Path("stopped").exists()
 
 
+@pytest.mark.skipif(os.name == "nt", reason="a closed pipe is another error there")
+def test_a_reader_that_leaves_early_is_no_error():
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = subprocess.run(
+        [sys.executable, "-m", "gaussiandir", "evaluate", "result"], stdout=writing, stderr=subprocess.PIPE
+    )
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
 def test_the_manual_s_python_example_runs():
     names = {}
     exec(example("python", "back = ", "scores = "), names)

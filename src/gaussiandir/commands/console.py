@@ -79,7 +79,7 @@ class Console:
             elif isinstance(part, Note):
                 self.say(part)
             else:
-                print(part if isinstance(part, str) else f"{part[0]:<15} {self.worded(part[1])}")
+                _print(part if isinstance(part, str) else f"{part[0]:<15} {self.worded(part[1])}")
         return status
 
     def exit_status(self, work: Callable[[], int]) -> int:
@@ -129,6 +129,14 @@ class _NoPydicomForNibabel:
             for frame, _line in traceback.walk_stack(sys._getframe())
         ):
             raise ModuleNotFoundError(name)
+
+
+def _print(line: str) -> None:
+    """A reader such as `head` may have left. The warnings and the exit status still count."""
+    try:
+        print(line, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def set_up() -> None:
