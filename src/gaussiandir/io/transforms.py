@@ -13,6 +13,7 @@ from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.io.images.image_files import has_image_suffix, read_image
 from gaussiandir.io.images.itk import image_of, silenced, volume_of
+from gaussiandir.io.images.text_headers import checked_reader
 
 TransformSource: TypeAlias = str | os.PathLike[str] | sitk.Transform
 TransformChain: TypeAlias = TransformSource | Sequence[TransformSource]
@@ -91,9 +92,7 @@ def _field_transform(path: str | os.PathLike[str], role: str) -> sitk.Transform:
 def _is_in_millimetres(path: str | os.PathLike[str], grid: Grid) -> bool:
     if grid.nifti_forms:
         return bool(grid.nifti_forms["unit"] == "mm")
-    reader = sitk.ImageFileReader()  # It passes over the units of NRRD and MetaImage.
-    reader.SetFileName(os.fspath(path))
-    reader.ReadImageInformation()
+    reader = checked_reader(Path(path), whole=False)  # ITK passes over the units of NRRD and MetaImage.
     return bool(np.isclose(reader.GetSpacing()[0], grid.spacing[2], rtol=1e-3))
 
 
