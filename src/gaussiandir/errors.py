@@ -6,6 +6,7 @@ shows those in its own words, through `worded`. So no message speaks of flags or
 
 import ast
 import re
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -20,6 +21,10 @@ class Mention(NamedTuple):
 
     name: str
     value: object = None
+
+    def after(self, flag: str) -> str:
+        """As it is typed in a shell."""
+        return flag if self.value is None or isinstance(self.value, bool) else f"{flag} {shlex.quote(str(self.value))}"
 
 
 def worded(message: str, spell: Callable[[Mention], str | None]) -> str:

@@ -5,7 +5,6 @@ import errno
 import gc
 import io
 import os
-import shlex
 import signal
 import sys
 import traceback
@@ -107,8 +106,7 @@ class Console:
 
     def _as_flag(self, mention: Mention) -> str | None:
         flag = self._flags.get(mention.name)
-        has_value = mention.value is not None and not isinstance(mention.value, bool)
-        return f"{flag} {shlex.quote(str(mention.value))}" if flag and has_value else flag
+        return flag and mention.after(flag)
 
 
 def as_input_error(error: InputError | MemoryError | OSError) -> InputError:

@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from gaussiandir.errors import Mention, worded
+from gaussiandir.errors import worded
 from gaussiandir.version import __version__
 
 
@@ -34,12 +34,7 @@ def _embedded(figure: Figure) -> str:
 
 def _with_flags(message: str) -> str:
     """A page outlives the front end that made it, so it names options as the manual does."""
-
-    def flag(mention: Mention) -> str:
-        value = "" if mention.value is None or mention.value is True else f" {mention.value}"
-        return f"--{mention.name.replace('_', '-')}{value}"
-
-    return worded(message, flag)
+    return worded(message, lambda mention: mention.after("--" + mention.name.replace("_", "-")))
 
 
 def _number(value: float | None, form: str = ".2f") -> str:
