@@ -163,9 +163,11 @@ def test_an_initial_field_is_read_in_its_own_frame_and_only_in_millimetres(tmp_p
     assert read_itk_transform(tmp_path / "ras.nrrd", "start").TransformPoint((0, 0, 0)) == pytest.approx((-3, -2, 1))
     with pytest.raises(gaussiandir.InputError, match="another unit than millimetres"):
         read_itk_transform(tmp_path / "um.nrrd", "start")
-    sitk.WriteImage(sitk.GetImageFromArray(np.ones((4, 4, 4, 3), "f4"), isVector=True), tmp_path / "field.mha")
-    capitals = (tmp_path / "field.mha").rename(tmp_path / "OTHER.MHA")
-    assert read_itk_transform(capitals, "start").TransformPoint((1, 1, 1)) == pytest.approx((2, 2, 2))
+    field = sitk.GetImageFromArray(np.ones((4, 4, 4, 3), "f4"), isVector=True)
+    for suffix in (".mha", ".nii.gz"):
+        sitk.WriteImage(field, tmp_path / f"field{suffix}")
+        capitals = (tmp_path / f"field{suffix}").rename(tmp_path / f"OTHER{suffix.upper()}")
+        assert read_itk_transform(capitals, "start").TransformPoint((1, 1, 1)) == pytest.approx((2, 2, 2))
 
 
 def test_a_scan_is_no_initial_transform(workplace, run):

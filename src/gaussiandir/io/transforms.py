@@ -90,8 +90,8 @@ def _field_transform(path: str | os.PathLike[str], role: str) -> sitk.Transform:
 
 
 def _is_in_millimetres(path: str | os.PathLike[str], grid: Grid) -> bool:
-    if grid.nifti_forms:
-        return bool(grid.nifti_forms["unit"] == "mm")
+    if os.fspath(path).lower().endswith((".nii", ".nii.gz")):
+        return bool((grid.nifti_forms or {}).get("unit", "mm") == "mm")
     reader = checked_reader(Path(path), whole=False)  # ITK passes over the units of NRRD and MetaImage.
     return bool(np.isclose(reader.GetSpacing()[0], grid.spacing[2], rtol=1e-3))
 
