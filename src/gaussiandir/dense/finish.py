@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from gaussiandir.cluster.job import ResumableJob
-from gaussiandir.cluster.pyramid import fill_levels
+from gaussiandir.cluster.pyramid import block_means, fill_levels
+from gaussiandir.dense.detail import block_correlations, judged_detail
 from gaussiandir.dense.guard import GatedField
-from gaussiandir.dense.inputs import Range
-from gaussiandir.dense.prealign import Levels, Prealignment, as_compared
-from gaussiandir.gaussian.anatomy.parts import Anatomy
-from gaussiandir.gaussian.engine import Fit
-from gaussiandir.geometry.blocks import BlockVolume, Box, box_between, boxes, ends, grid_of, grown, within
+from gaussiandir.dense.inputs import Range, scaled
+from gaussiandir.dense.levels import Levels
+from gaussiandir.dense.prealign import Prealignment, SmallPair
+from gaussiandir.geometry.blocks import BlockVolume, Box, box_between, boxes, ends, grid_of, grown, halved, within
 from gaussiandir.geometry.grid import Content, Grid, Volume
 from gaussiandir.geometry.resample import resampled
 from gaussiandir.geometry.transform import Transform, jacobian_determinants
@@ -38,7 +38,6 @@ from gaussiandir.io.result_members import (
     RESULT_FILES,
 )
 from gaussiandir.progress import Progress
-from gaussiandir.registration.assessment import assess
 from gaussiandir.results.intensity import scores, tally
 from gaussiandir.results.large.transform import BlockTransform, lowest_in, warp_box
 from gaussiandir.results.loading import saved_result
@@ -69,6 +68,8 @@ class _WarpTile:
     warped: BlockVolume
     step: int  # between the voxels that are scored
     labels: bool
+    # How the voxels merge, level by level, into the finest that both images resolve. None if detail is not judged.
+    halvings: list[np.ndarray] | None
 
     def __call__(self, box: Box) -> dict[str, Any]:
         fixed = self.fixed.read(box)
@@ -86,9 +87,18 @@ class _WarpTile:
         own = box_between(*(-(-end // self.step) for end in ends(box)))
         outer = grown(own, 1, all_scored.shape)
         ratios = jacobian_determinants(final, grid_of(outer, all_scored)).array[within(own, outer)]
-        return measured | {
-            "jacobian": [float(ratios.min()), float(ratios.max()), int(np.sum(~(ratios > 0))), ratios.size]
-        }
+        jacobian = [float(ratios.min()), float(ratios.max()), int(np.sum(~(ratios > 0))), ratios.size]
+        return measured | {"jacobian": jacobian, "detail": self._detail(fixed, warped)}
+
+    def _detail(self, fixed: Volume, warped: np.ndarray) -> dict[str, list[Any]] | None:
+        if self.halvings is None:
+            return None
+        pair, grid = [fixed.array, warped], fixed.grid
+        for factors in self.halvings:
+            pair = [block_means(each, factors) for each in pair]
+            grid = grid.lattice((factors - 1) / 2, factors, pair[0].shape)
+        first, second = map(scaled, pair, self.limits)
+        return block_correlations(Volume(first, grid), second, 1 if self.halvings else self.step)
 
 
 @dataclass(frozen=True)
@@ -100,6 +110,7 @@ class Outputs:
     field: list[BlockVolume]
     warped: list[BlockVolume]
     measured: dict[str, Any]
+    cautions: list[str]
     labels: bool
 
 
@@ -129,23 +140,31 @@ def written_outputs(
     limits = fixed.limits, moving.limits
     transform, step = BlockTransform(start.affine, vectors[0]), 1 + (math.prod(grid.shape) > _MOST_SCORED_VOXELS)
     labels = holds_labels(moving.volumes[0])
-    task = _WarpTile(fixed.volumes[0], moving.volumes[0], limits, fill, start, transform, warped[0], step, labels)
+    too_fine = fixed.volumes[: -len(fixed.resolved_by(moving, start.affine))]
+    # The small copies are judged as a whole, and two contrasts need not share their detail.
+    has_detail = len(too_fine) + 1 < len(fixed.volumes) and not start.is_across_contrasts
+    halvings = [halved(level.grid)[1] for level in too_fine] if has_detail else None
+    images = fixed.volumes[0], moving.volumes[0]
+    task = _WarpTile(*images, limits, fill, start, transform, warped[0], step, labels, halvings)
     tiles = job.run(f"{name}-warp", task, boxes(grid.shape, 2 * CHUNK), progress.part(0.3, 0.9))
     if every_level:
         fill_levels(job.run, f"{name}-field-level", vectors, progress.part(0.9, 0.95))
         fill_levels(job.run, f"{name}-warped-level", warped, progress.part(0.95, 1), labels=labels)
     least, most, folded, counts = zip(*(tile["jacobian"] for tile in tiles), strict=True)
+    detail, cautions = judged_detail([tile["detail"] for tile in tiles if has_detail])
     measured = {
+        "detail": detail,
         "intensity": {stage: scores(tile[stage] for tile in tiles) for stage in _STAGES},
         "jacobian": {"min": min(least), "max": max(most), "folded_percent": 100 * sum(folded) / sum(counts)},
     }
-    return Outputs(folder, start.affine, vectors, warped, measured, labels)
+    return Outputs(folder, start.affine, vectors, warped, measured, cautions, labels)
 
 
 @dataclass(frozen=True)
 class FinishedJob:
     fixed: Levels
     moving: Levels
+    copies: SmallPair
     outputs: Outputs
     network: dict[str, Any]
 
@@ -157,11 +176,8 @@ class FinishedJob:
         return BlockTransform(self.outputs.affine, level).whole()
 
     def assessed(self) -> dict[str, Any]:
-        """The verdict comes from the small copies, and the scores from the finest level."""
-        fixed, moving = self.fixed.volumes[-1].read(), self.moving.volumes[-1].read()
-        prepared, anatomy = as_compared(fixed, moving), Anatomy()
-        fit = Fit(self._transform, anatomy.parts(prepared.pair, prepared.plan), [], anatomy)
-        judged = assess(prepared, fit, self._transform, [], self.outputs.measured["jacobian"])
+        """The verdict comes from the small copies, and from the folds and the detail of the finest level."""
+        judged = self.copies.assessed(self._transform, self.outputs.measured["jacobian"], self.outputs.cautions)
         return judged | self.outputs.measured | {"network": self.network}
 
     def in_memory(self, report: Report) -> Result:

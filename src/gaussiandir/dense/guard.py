@@ -1,4 +1,4 @@
-"""Keeping the network's motion only where it helps: no region may end worse than its pre-alignment, or folded."""
+"""Keeping a refiner's motion only where it helps: no region may end worse than its pre-alignment, or folded."""
 
 import itertools
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from scipy import ndimage
 from gaussiandir.cluster.job import ResumableJob
 from gaussiandir.compiled.kernels import kernel, prange
 from gaussiandir.compiled.vectors import apply_matrix
-from gaussiandir.dense.network.fields import at_rest
+from gaussiandir.dense.fields import at_rest
 from gaussiandir.dense.prealign import Prealignment
 from gaussiandir.geometry.blocks import BlockVolume, Box, box_around, box_between, boxes, ends, grid_of
 from gaussiandir.geometry.grid import Grid, Volume
@@ -72,7 +72,7 @@ def region_correlations(
 
 @dataclass(frozen=True)
 class GatedField:
-    """The result's nodes: the network's, and `margin` regions before them and more after, where all motion fades."""
+    """The result's nodes: the residual's, and `margin` regions before them and more after, where all motion fades."""
 
     prealignment: Prealignment
     residual: BlockVolume
@@ -94,6 +94,9 @@ class GatedField:
     def in_image(self) -> Box:
         """The regions that hold fixed voxels."""
         return box_between(self.margin, self.margin - np.array(self.residual.grid.shape) // -self.side)
+
+    def closed_gates(self) -> np.ndarray:
+        return np.zeros((np.array(self.nodes.shape) - 1) // self.side + 1, np.uint8)
 
     def corners_of(self, nodes: Box) -> Box:
         start, stop = ends(nodes)
@@ -129,7 +132,8 @@ class _Judge:
         places = np.argwhere(asked & ~bad)
         starts = 2 * side * (places + first - self.field.margin)
         inside = np.all((starts >= 0) & (starts < self.fixed.grid.shape), axis=1)
-        if inside.any():
+        # Between two contrasts, a correlation says nothing.
+        if inside.any() and not self.field.prealignment.is_across_contrasts:
             voxels = np.stack([starts, np.minimum(starts + 2 * side, self.fixed.grid.shape)], axis=1)[inside]
             bad[tuple(places[inside].T)] = self._gains(after, voxels) < -TOLERANCE
         return (np.argwhere(bad & asked) + first).tolist()
@@ -159,7 +163,7 @@ def open_gates(
     job: ResumableJob, field: GatedField, fixed: BlockVolume, moving: BlockVolume, progress: Progress
 ) -> np.ndarray:
     """How far each gate may stay open. `fixed` and `moving` are read in 0..1."""
-    gates = np.zeros((np.array(field.nodes.shape) - 1) // field.side + 1, np.uint8)
+    gates = field.closed_gates()
     gates[_corners(field.in_image)] = _OPEN
     asked = _touching(gates > 0)
     for attempt in itertools.count():

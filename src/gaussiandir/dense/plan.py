@@ -13,15 +13,24 @@ from gaussiandir.dense.settings import DenseSettings
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.blocks import BlockVolume
 
-# Measured on Linux: a process with its libraries loaded, and the peak of a long job for each voxel of a haloed tile.
+# Measured on Linux: the main process with its libraries loaded.
 PROCESS_BYTES = 700 << 20
-_TILE_BYTES_PER_VOXEL = 120
 _RESULT_BYTES_PER_VOXEL = 40
 _LEAST_TASK_BYTES, _GOOD_TASK_BYTES, _MOST_TASK_BYTES = 500 << 20, 900 << 20, 3 << 30
 _WORTH_A_CLUSTER_VOXELS = 20_000_000
 # The U-Net halves four times, so only tiles that start on a multiple of this see the same lattices.
 _TILE_UNIT = 16
 _PATCH = 64
+
+
+@dataclass(frozen=True)
+class TileNeeds:
+    """A refiner's: the memory of an idle worker, and a long job's peak for each voxel of a tile with its halo."""
+
+    halo: int
+    process_bytes: int
+    bytes_per_voxel: int
+    most_voxels: int | None = None  # With it, the tiles do not depend on the memory or the workers.
 
 
 @dataclass(frozen=True)
@@ -34,9 +43,10 @@ class TilePlan:
     halo: int
     patch: int | None
     is_large: bool
+    bytes_per_voxel: int
 
     def bytes_for(self, tile: Sequence[int], shape: tuple[int, ...]) -> int:
-        return _haloed(tile, self.halo, shape) * _TILE_BYTES_PER_VOXEL
+        return _haloed(tile, self.halo, shape) * self.bytes_per_voxel
 
 
 def _haloed(tile: Sequence[int], halo: int, shape: tuple[int, ...]) -> int:
@@ -56,28 +66,31 @@ def _cheapest_tile(shape: tuple[int, ...], halo: int, unit: int, most_voxels: in
 
 
 def planned(
-    shape: tuple[int, ...], halo: int, settings: DenseSettings, memory: int, cores: int, remote: bool
+    shape: tuple[int, ...], needs: TileNeeds, settings: DenseSettings, memory: int, cores: int, remote: bool
 ) -> TilePlan:
-    voxels, spare = math.prod(shape), memory - PROCESS_BYTES
+    voxels, spare, halo, idle = math.prod(shape), memory - PROCESS_BYTES, needs.halo, needs.process_bytes
+    good = _LEAST_TASK_BYTES if needs.most_voxels else _GOOD_TASK_BYTES
     workers = 2 if remote else settings.workers
     if workers is None:
-        workers = min(cores, spare // (PROCESS_BYTES + _GOOD_TASK_BYTES)) if voxels > _WORTH_A_CLUSTER_VOXELS else 0
+        workers = min(cores, spare // (idle + good)) if voxels > _WORTH_A_CLUSTER_VOXELS else 0
     task_bytes = min(
-        spare // workers - PROCESS_BYTES if workers and not remote else spare // max(workers, 1), _MOST_TASK_BYTES
+        spare // workers - idle if workers and not remote else spare // max(workers, 1),
+        good if needs.most_voxels and not settings.tile else _MOST_TASK_BYTES,
     )
     if task_bytes < _LEAST_TASK_BYTES:
-        least = PROCESS_BYTES + max(workers, 1) * _LEAST_TASK_BYTES + (not remote) * workers * PROCESS_BYTES
+        least = PROCESS_BYTES + max(workers, 1) * _LEAST_TASK_BYTES + (not remote) * workers * idle
         remedy = "Raise `memory`, or use fewer workers." if workers and not remote else "Raise `memory`."
         raise InputError(f"A memory of {in_units(memory)} is too little: this needs {in_units(least)}. {remedy}")
-    most_voxels, patch, unit = task_bytes // _TILE_BYTES_PER_VOXEL, None, _TILE_UNIT
+    most_voxels, patch, unit = task_bytes // needs.bytes_per_voxel, None, _TILE_UNIT
     side = settings.tile and settings.tile // unit * unit
     if settings.tiling == "overlap":
         patch, side = side or _PATCH, None
         halo = unit = patch // 2
-    tile = (side,) * 3 if side else _cheapest_tile(shape, halo, unit, most_voxels, max(workers, 1))
+    limits = (needs.most_voxels, 1) if needs.most_voxels else (most_voxels, max(workers, 1))
+    tile = (side,) * 3 if side else _cheapest_tile(shape, halo, unit, *limits)
     if (needed := _haloed(tile, halo, shape)) > most_voxels:
         raise InputError(
-            f"One tile needs {in_units(needed * _TILE_BYTES_PER_VOXEL)}, and {in_units(task_bytes)} is left for it. "
+            f"One tile needs {in_units(needed * needs.bytes_per_voxel)}, and {in_units(task_bytes)} is left for it. "
             "Raise `memory`, or use a smaller tile."
         )
     fits = voxels * _RESULT_BYTES_PER_VOXEL <= spare
@@ -86,7 +99,8 @@ def planned(
             f"The result needs about {in_units(PROCESS_BYTES + voxels * _RESULT_BYTES_PER_VOXEL)} of memory as "
             "ordinary files. Raise `memory`, or store it as ome-zarr."
         )
-    return TilePlan(workers, task_bytes, tile, halo, patch, settings.storage == "ome-zarr" or not fits)
+    is_large = settings.storage == "ome-zarr" or not fits
+    return TilePlan(workers, task_bytes, tile, halo, patch, is_large, needs.bytes_per_voxel)
 
 
 def disk_bytes(fixed: BlockVolume, moving: BlockVolume, plan: TilePlan) -> int:

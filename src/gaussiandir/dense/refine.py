@@ -1,71 +1,91 @@
-"""The network's passes over the pyramid, tile by tile. They find the residual, which precedes the pre-alignment."""
+"""A refiner's passes over the pyramid, tile by tile. They find the residual, which precedes the pre-alignment."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from gaussiandir.cluster.job import ResumableJob
-from gaussiandir.dense.network.architectures import LONGEST_FLOW, Network, overlapping_flow, seamless_flow
-from gaussiandir.dense.network.fields import at_rest, composed, node_grid, nodes_of
-from gaussiandir.dense.network.model_file import read_model
-from gaussiandir.dense.plan import TilePlan
-from gaussiandir.dense.prealign import Levels, Prealignment
-from gaussiandir.dense.settings import DenseSettings
-from gaussiandir.geometry.blocks import BlockVolume, Box, box_between, boxes, ends, grid_of, grown, within
+from gaussiandir.dense.fields import LONGEST_FLOW, at_rest, composed, node_grid, nodes_of
+from gaussiandir.dense.levels import Levels
+from gaussiandir.dense.plan import TileNeeds, TilePlan
+from gaussiandir.dense.prealign import Prealignment
+from gaussiandir.geometry.blocks import BlockVolume, Box, box_between, boxes, ends, grid_of
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.io.images.ome_zarr import scratch_volume
 from gaussiandir.progress import Progress
 from gaussiandir.results.large.transform import warp_box
-from gaussiandir.torch_device import chosen_device, explaining_gpu_memory
-
-
-@lru_cache(1)
-def _network(path: Path, device: str) -> Network:
-    """Workers outlive a job, so a model's copy is named after its checksum."""
-    return read_model(path)[0].for_inference().to(chosen_device(device))
 
 
 @dataclass(frozen=True)
-class _Pass:
+class Pass:
+    """One level's images in 0..1, the motion so far, and where the new residual goes."""
+
+    name: str
     fixed: BlockVolume
     moving: BlockVolume
     prealignment: Prealignment
     earlier: BlockVolume | None
     residual: BlockVolume
     plan: TilePlan
-    model: Path
-    device: str
+    is_across_contrasts: bool
 
-    def __call__(self, core: Box) -> None:
-        outer = grown(core, self.plan.halo, self.fixed.grid.shape)
-        start, stop = ends(nodes_of(outer))
+    @property
+    def cores(self) -> list[Box]:
+        return boxes(self.fixed.grid.shape, self.plan.tile)
+
+    def moved(self, box: Box) -> np.ndarray:
+        """The moving image under the motion so far, on a box of fixed voxels. It is NaN beyond that image."""
+        start, stop = ends(nodes_of(box))
         nodes = grid_of(box_between(start, stop + 1), self.residual.grid)
-        earlier = self._earlier_around(nodes)
-        pair = self._pair(outer, composed(at_rest(nodes), earlier))
-        network, place = _network(self.model, self.device), within(core, outer)
-        with explaining_gpu_memory("Use a smaller tile, or the cpu device."):
-            patch = self.plan.patch
-            flow = overlapping_flow(network, pair, place, patch) if patch else seamless_flow(network, pair, place)
-        own = Volume(flow, grid_of(nodes_of(core), self.residual.grid))
-        self.residual.write(nodes_of(core), composed(own, earlier).array)
+        transform = self.prealignment.after(composed(at_rest(nodes), self._earlier_around(nodes)))
+        return warp_box(self.moving, grid_of(box, self.fixed.grid), transform, fill=np.nan)
+
+    def add(self, core: Box, flow: np.ndarray | None = None) -> None:
+        """Store a tile's further motion, given on its nodes and in their units, together with the earlier one."""
+        nodes = grid_of(nodes_of(core), self.residual.grid)
+        own = at_rest(nodes) if flow is None else Volume(flow, nodes)
+        self.residual.write(nodes_of(core), composed(own, self._earlier_around(nodes)).array)
 
     def _earlier_around(self, nodes: Grid) -> Volume:
-        """The last pass's residual, as far around these nodes as the network can move them."""
+        """The last pass's residual, as far around these nodes as this pass can move them."""
         if self.earlier is None:
             return at_rest(nodes.lattice((0, 0, 0), 1, (1, 1, 1)))
         first, last = self.earlier.grid.world_to_index(nodes.index_to_world([(0, 0, 0), nodes.shape]))
         margin = LONGEST_FLOW / 2 + 1
         return self.earlier.read_extended(box_between(np.floor(first - margin), np.ceil(last + margin)))
 
-    def _pair(self, box: Box, residual: Volume) -> np.ndarray:
-        fixed = self.fixed.read(box)
-        moving = warp_box(self.moving, fixed.grid, self.prealignment.after(residual), fill=np.nan)
-        # Beyond the moving image there is no evidence. Its edge must not look like tissue's.
-        np.copyto(moving, fixed.array, where=np.isnan(moving))
-        return np.stack([fixed.array, moving])
+
+class Refiner(ABC):
+    """What finds the motion that is left on each level."""
+
+    needs: TileNeeds
+    stage: str
+    model: dict[str, Any]  # as the report names it
+    backend: str
+    device: str
+    libraries: tuple[str, ...]
+    file: Path | None = None
+
+    @abstractmethod
+    def schedule(self, levels: list[BlockVolume], is_across_contrasts: bool) -> list[BlockVolume]:
+        """The level of each pass, out of those that both images resolve, which come from coarse to fine."""
+
+    @abstractmethod
+    def run(self, job: ResumableJob, own: Pass, progress: Progress) -> None:
+        """Have `own.add` called for each of its cores."""
+
+
+@dataclass(frozen=True)
+class Refinement:
+    """`residual` is on the finest nodes, and holds nothing if there were no `passes`."""
+
+    residual: BlockVolume
+    passes: int
+    levels: int  # from that of the first pass to the finest
 
 
 def refined(
@@ -73,30 +93,30 @@ def refined(
     fixed: Levels,
     moving: Levels,
     prealignment: Prealignment,
-    model: Path,
+    refiner: Refiner,
     plan: TilePlan,
-    settings: DenseSettings,
     progress: Progress,
-) -> tuple[BlockVolume, int]:
-    """The residual on the finest nodes, and the number of passes. Only the default goes from coarse to fine."""
-    levels = fixed.volumes[::-1] if settings.prealign == "gaussian" else fixed.volumes[:1]
+) -> Refinement:
+    is_across, finest = prealignment.is_across_contrasts, fixed.volumes[0]
+    levels = refiner.schedule(fixed.resolved_by(moving, prealignment.affine)[::-1], is_across)
+
+    def pass_over(level: BlockVolume, number: int, earlier: BlockVolume | None) -> Pass:
+        name, chunk = "-".join(map(str, ("residual", number, *plan.tile))), np.array(plan.tile) // 2
+        images = fixed.scaled(level), moving.scaled(moving.like(level.grid, prealignment.affine))
+        residual = scratch_volume(job.folder / name, node_grid(level.grid), np.float32, vectors=True, chunk=chunk)
+        return Pass(name, *images, prealignment, earlier, residual, plan, is_across)
+
     shares = np.cumsum([0, *(math.prod(level.grid.shape) for level in levels)]).tolist()
     residual = None
     for number, level in enumerate(levels):
-        name, chunk = "-".join(map(str, ("residual", number, *plan.tile))), np.array(plan.tile) // 2
-        task = _Pass(
-            fixed.scaled(level),
-            moving.scaled(moving.like(level.grid, prealignment.affine)),
-            prealignment,
-            residual,
-            scratch_volume(job.folder / name, node_grid(level.grid), np.float32, vectors=True, chunk=chunk),
-            plan,
-            model,
-            settings.device,
-        )
-        stage = f"Running the network, pass {number + 1} of {len(levels)}"
-        part = progress.part(shares[number] / shares[-1], shares[number + 1] / shares[-1], stage)
-        job.run(name, task, boxes(level.grid.shape, plan.tile), part)
-        residual = task.residual
-    assert residual
-    return residual, len(levels)
+        stage = f"{refiner.stage}, pass {number + 1} of {len(levels)}"
+        own = pass_over(level, number, residual)
+        refiner.run(job, own, progress.part(shares[number] / shares[-1], shares[number + 1] / shares[-1], stage))
+        residual = own.residual
+    if residual is None:
+        return Refinement(pass_over(finest, 0, None).residual, 0, 1)
+    if levels[-1] is not finest:
+        own = pass_over(finest, len(levels), residual)
+        job.run(own.name, own.add, own.cores, progress.part(1, 1))
+        residual = own.residual
+    return Refinement(residual, len(levels), fixed.volumes.index(levels[0]) + 1)

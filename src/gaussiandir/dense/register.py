@@ -1,27 +1,26 @@
-"""Registering two volumes of any size with the dense network, from the files to the result."""
+"""Registering two volumes of any size tile by tile, from the files to the result."""
 
 import math
 import os
-import shutil
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gaussiandir.cluster.budget import check_disk, parse_memory
 from gaussiandir.cluster.job import ResumableJob, held_bytes, open_job
 from gaussiandir.cluster.watched_input import WatchedVoxels
 from gaussiandir.cluster.workers import CredentialFile, chosen_scheduler, open_workers
-from gaussiandir.compiled.kernels import limited_threads, on_compilation
+from gaussiandir.compiled.kernels import limited_threads
 from gaussiandir.dense.finish import FinishedJob, written_outputs
+from gaussiandir.dense.gaussian_refiner import GaussianRefiner
 from gaussiandir.dense.guard import GatedField, kept_share, open_gates
 from gaussiandir.dense.inputs import identity_of, open_pair
-from gaussiandir.dense.network.architectures import halo
-from gaussiandir.dense.network.model_file import ModelSource, model_path, read_model
+from gaussiandir.dense.levels import Levels, built_levels
 from gaussiandir.dense.plan import PROCESS_BYTES, TilePlan, disk_bytes, planned
-from gaussiandir.dense.prealign import Levels, built_levels, stored_prealignment
-from gaussiandir.dense.refine import refined
-from gaussiandir.dense.settings import DenseSettings
+from gaussiandir.dense.prealign import SmallPair, stored_prealignment
+from gaussiandir.dense.refine import Refiner, refined
+from gaussiandir.dense.settings import GAUSSIAN, DenseSettings
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.blocks import BlockVolume
 from gaussiandir.geometry.grid import Grid
@@ -32,41 +31,61 @@ from gaussiandir.io.images.voxel_sizes import with_voxel_size
 from gaussiandir.io.result_members import LARGE_FOLDERS, PICTURES, PREVIEW, RESULT_FILES
 from gaussiandir.io.scratch import scratch_folder
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback, Stopwatch
+from gaussiandir.registration.compiling import compiling_side_by_side
 from gaussiandir.results.dicom.series import patient_warning, series_behind
 from gaussiandir.results.input_paths import path_of
 from gaussiandir.results.report import Report, describe_scan, versions
 from gaussiandir.results.result import Result, warn_of
-from gaussiandir.torch_device import chosen_device, torch_threads
+
+if TYPE_CHECKING:
+    from gaussiandir.dense.network.model_file import ModelSource
+
+
+def chosen_refiner(model: "ModelSource", settings: DenseSettings, *, is_remote: bool = False) -> Refiner:
+    """The Gaussian engine, unless the model or a setting asks for a part of the paper's pipeline."""
+    is_usual = (settings.prealign, settings.tiling) == (GAUSSIAN, "seamless") and settings.device != "cuda"
+    if model == GAUSSIAN or (model is None and is_usual):
+        if settings.tiling == "overlap" or settings.device == "cuda":
+            raise InputError(
+                "The Gaussian engine fits seamless tiles on the CPU. Leave `tiling` and `device` as they were, or "
+                "choose a network as the `model`."
+            )
+        return GaussianRefiner(settings)
+    from gaussiandir.dense.network.refiner import NetworkRefiner  # It loads torch, which takes seconds.
+
+    return NetworkRefiner(model, settings, is_remote=is_remote)
 
 
 def _run(
-    job: ResumableJob, sources: list[BlockVolume], model: Path, plan: TilePlan, settings: DenseSettings, whole: Progress
+    job: ResumableJob,
+    sources: list[BlockVolume],
+    refiner: Refiner,
+    plan: TilePlan,
+    settings: DenseSettings,
+    whole: Progress,
 ) -> FinishedJob:
     """Each source leaves the list, and the memory, once it is on disk."""
     job.workers.start()
     fixed = built_levels(job, "fixed", sources.pop(0), whole.part(0, 0.03, "Reading the images"))
     moving = built_levels(job, "moving", sources.pop(0), whole.part(0.03, 0.06, "Reading the images"))
-    start = stored_prealignment(job, fixed, moving, settings, whole.part(0.06, 0.12, "Aligning a small copy"))
+    copies = SmallPair(fixed.volumes[-1].read(), moving.volumes[-1].read(), settings)
+    start = stored_prealignment(job, fixed, copies, whole.part(0.06, 0.15, "Aligning a small copy"))
     first_tile = tuple(job.once("tile", lambda: plan.tile))  # With it, no finished tile has to be redone.
     if settings.tile is None and plan.bytes_for(first_tile, fixed.volumes[0].grid.shape) <= plan.task_bytes:
         plan = replace(plan, tile=first_tile)
-    residual, passes = refined(
-        job, fixed, moving, start, model, plan, settings, whole.part(0.12, 0.75, "Running the network")
-    )
-    field = GatedField.of(start, residual, passes)
-    compared = fixed.scaled(fixed.volumes[0]), moving.scaled(moving.like(fixed.volumes[0].grid, start.affine))
-    gates = open_gates(job, field, *compared, whole.part(0.75, 0.85, "Checking each region"))
+    found = refined(job, fixed, moving, start, refiner, plan, whole.part(0.15, 0.6, refiner.stage))
+    field = GatedField.of(start, found.residual, found.levels)
+    gates = field.closed_gates()
+    if found.passes:
+        compared = fixed.scaled(fixed.volumes[0]), moving.scaled(moving.like(fixed.volumes[0].grid, start.affine))
+        gates = open_gates(job, field, *compared, whole.part(0.6, 0.75, "Checking each region"))
     outputs = written_outputs(
-        job, field, gates, fixed, moving, plan.is_large, whole.part(0.85, 0.96, "Warping the image")
+        job, field, gates, fixed, moving, plan.is_large, whole.part(0.75, 0.96, "Warping the image")
     )
     job.workers.close()
     whole.part(0.96, 1, "Checking the result")
-    return FinishedJob(
-        fixed,
-        moving,
-        outputs,
-        {"passes": passes, "tile": list(plan.tile[::-1]), "kept_share": kept_share(field, gates)},
-    )
+    tiles = {"passes": found.passes, "tile": list(plan.tile[::-1]), "kept_share": kept_share(field, gates)}
+    return FinishedJob(fixed, moving, copies, outputs, tiles)
 
 
 def _described(source: ImageSource, grid: Grid, image: Levels, budget: int) -> dict[str, Any]:
@@ -90,7 +109,7 @@ def register_dense(
     moving: ImageSource,
     out: str | os.PathLike[str] | None = None,
     *,
-    model: ModelSource = None,
+    model: "ModelSource" = None,
     voxel_size: VoxelSize | None = None,
     fixed_voxel_size: VoxelSize | None = None,
     moving_voxel_size: VoxelSize | None = None,
@@ -105,34 +124,34 @@ def register_dense(
     cancel: CancelCallback | None = None,
     **changes: Any,
 ) -> Result:
-    """Find the transform from `fixed` points to `moving` points with the dense network, and save it in `out`.
+    """Find the transform from `fixed` points to `moving` points, tile by tile, and save it in `out`.
 
     Images are as for `register`, or TIFF stacks, folders of slices or OME-Zarr, of `voxel_size` micrometres if they
-    state none. `model` is a trained file, or "voxelmorph" for the baseline. Keywords such as `prealign="affine"` are
-    the settings. Large jobs run on a local Dask cluster within `memory`, or on the one at `scheduler`, with the
+    state none. `model` refines the tiles: "gaussian", "dense" for the network, "voxelmorph" for its baseline, or a
+    trained file. Keywords such as `prealign="affine"` are the settings. Without a model it is the Gaussian engine, or
+    the network if `prealign`, `tiling` or `device="cuda"` asks for a part of the paper's pipeline.
+    Large jobs run on a local Dask cluster within `memory`, or on the one at `scheduler`, with the
     `tls_` files if it asks for them; they need `out`, where the same call resumes after a kill. Progress, cancelling,
     errors and warnings are as for `register`. The images' paths are stored only with `identifiers`.
     """
     settings, budget = DenseSettings().updated(changes), parse_memory(memory)
     cluster = chosen_scheduler(scheduler, tls_ca_file, tls_cert, tls_key)
-    device = settings.device if scheduler else chosen_device(settings.device).type
-    network, notes, _ = read_model(model)
+    refiner = chosen_refiner(model, settings, is_remote=scheduler is not None)
     stopwatch = Stopwatch(progress, cancel)
     whole = Progress(stopwatch, cancel)
     whole.part(0, 0, "Reading the images")
     fixed = with_voxel_size(fixed, voxel_size if fixed_voxel_size is None else fixed_voxel_size)
     moving = with_voxel_size(moving, voxel_size if moving_voxel_size is None else moving_voxel_size)
-    inputs = [Path(path) for source in (fixed, moving, model_path(model)) if (path := path_of(source))]
+    inputs = [Path(path) for source in (fixed, moving, refiner.file) if (path := path_of(source))]
     if out is not None:
         check_writable_folder(out, overwrite=overwrite, owned=(*RESULT_FILES, *PICTURES), inputs=inputs)
     with ExitStack() as stack:
         threads = stack.enter_context(limited_threads(settings.threads))
-        stack.enter_context(torch_threads(threads))
-        stack.enter_context(on_compilation(stopwatch.announce_compiling))
+        stack.enter_context(compiling_side_by_side(threads, stopwatch.announce_compiling))
         sources = open_pair(fixed, moving, None, max(budget - PROCESS_BYTES, budget // 2))
         grids = [source.grid for source in sources]
-        cores = min(threads, 2) if device == "cuda" else threads
-        plan = planned(sources[0].grid.shape, halo(network), settings, budget, cores, remote=scheduler is not None)
+        cores = min(threads, 2) if refiner.device == "cuda" else threads
+        plan = planned(sources[0].grid.shape, refiner.needs, settings, budget, cores, remote=scheduler is not None)
         if out is None and (plan.is_large or scheduler):
             raise InputError("A large result, or a cluster's work, is written to disk. Give `out`, a folder for it.")
         folder = stack.enter_context(scratch_folder()) if out is None else Path(out)
@@ -141,8 +160,8 @@ def register_dense(
         check_disk(folder, disk_bytes(sources[0], sources[1], plan) - held_bytes(folder))
         recipe = {
             "images": [*map(identity_of, sources), [*map(describe_grid, grids)]],
-            "model": notes["checksum"],
-            "settings": [settings.prealign, settings.seed, plan.patch],
+            "model": refiner.model["checksum"],
+            "settings": [settings.prealign, settings.seed, settings.passes, plan.patch],
         }
         each = max(threads // max(plan.workers, 1), 1)
         temporary = folder if out is None else None
@@ -154,26 +173,28 @@ def register_dense(
         on_disk = [source.voxels for source in sources if isinstance(source.voxels, WatchedVoxels)]
         checking = replace(whole, end=0, stage="Checking the earlier work")
         job = stack.enter_context(open_job(folder, recipe, workers, on_disk, checking))
-        # Other machines see the job's folder, but perhaps not the model's.
-        shared_model = Path(shutil.copyfile(model_path(model), job.folder / f"{notes['checksum']}.safetensors"))
-        finished = _run(job, sources, shared_model, plan, settings, whole)
+        finished = _run(job, sources, refiner, plan, settings, whole)
         report = Report.of(
             "dense",
             _described(fixed, grids[0], finished.fixed, budget),
             _described(moving, grids[1], finished.moving, budget),
             **finished.assessed(),
-            model={"name": model_path(model).name, **{key: notes[key] for key in ("architecture", "checksum")}},
+            model=refiner.model,
             settings=asdict(settings),
             workers="scheduler" if scheduler else plan.workers,
             resumed_tasks=job.resumed,
-            backend="torch",
-            device=device,
+            backend=refiner.backend,
+            device=refiner.device,
             threads=threads,
-            versions=versions("numpy", "numba", "torch"),
+            versions=versions("numpy", "numba", *refiner.libraries),
         )
         if finished.outputs.labels:
             report.scan("moving").content = "labels"
         report.warnings += patient_warning(series_behind(fixed, "fixed image"), series_behind(moving, "moving image"))
+        if refiner.file and not finished.network["passes"]:
+            report.warnings += [
+                "The contrasts differ, so the network did not run. The default `model` refines such pairs."
+            ]
         whole.part(0.98, 1, "Saving")
         report.timings = stopwatch.timings()
         if plan.is_large:

@@ -12,12 +12,14 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from gaussiandir.cluster.budget import parse_memory
+from gaussiandir.compiled.kernels import limited_threads
 from gaussiandir.dense.inputs import checked_range, identity_of, open_volume, scaled
+from gaussiandir.dense.levels import small_copy
 from gaussiandir.dense.network.architectures import Network
 from gaussiandir.dense.network.model_file import ModelSource, encoded, is_checkpoint, model_path, read_model
 from gaussiandir.dense.network.patches import PatchSource
 from gaussiandir.dense.network.training import Trainer, fresh_network
-from gaussiandir.dense.prealign import prealigned, small_copy
+from gaussiandir.dense.prealign import SmallPair
 from gaussiandir.dense.settings import TrainingSettings
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.blocks import BlockVolume
@@ -73,7 +75,8 @@ def _aligned_volumes(
         contents.append(identity_of(BlockVolume.of(copy)))
         volume = Volume(scaled(copy.array, checked_range(copy, f"training volume number {number + 1}")), copy.grid)
         if volumes:
-            first_to_this = prealigned(small_copy(volumes[0]), small_copy(volume), settings, part)
+            with limited_threads(settings.threads):
+                first_to_this = SmallPair(small_copy(volumes[0]), small_copy(volume), settings).aligned(part)
             volume = resampled(volume, volumes[0].grid, first_to_this)
         volumes.append(volume)
     return volumes, contents

@@ -101,12 +101,15 @@ def true_errors(
     truth: RandomWarp, fixed: Volume, moving: Volume, result: Result, settings: DenseSettings
 ) -> dict[str, dict[str, float]]:
     """The tissue's distance from its true place, in voxels: before, after the pre-alignment alone, and after."""
-    from gaussiandir.dense.prealign import prealigned, small_copy
+    from gaussiandir.dense.levels import small_copy
+    from gaussiandir.dense.prealign import SmallPair
 
     points = truth.points
     found = {"before": points, "prealigned": points, "after": result.fixed_to_moving(points)}
     if settings.prealign != "none":
-        found["prealigned"] = prealigned(small_copy(fixed), small_copy(moving), settings).map_points(points)
+        found["prealigned"] = (
+            SmallPair(small_copy(fixed), small_copy(moving), settings).aligned(Progress()).map_points(points)
+        )
     errors = {stage: truth.errors(places) for stage, places in found.items()}
     return {
         stage: {"mean": float(each.mean()), "p95": float(np.percentile(each, 95)), "max": float(each.max())}

@@ -178,7 +178,7 @@ class Method:
 
 _METHODS = {
     "gaussian": Method("Gaussian control points", "{gaussians} Gaussians, {backend}", "register", takes_masks=True),
-    "dense": Method("Dense deformation network", "{model[architecture]} network", "register_dense"),
+    "dense": Method("Dense deformation network", "refined by {model[architecture]}", "register_dense"),
     REG_METHOD: Method("Read from a DICOM registration object", is_ours=False),
     FOREIGN_METHOD: Method("Read from another program's transform", is_ours=False),
     COMPOSED_METHOD: Method("Composed of several registrations"),
@@ -223,6 +223,7 @@ class Report:
     gaussians = _Key[int]()
     model = _Key[dict[str, str]]({})
     network = _Key[dict[str, Any]]()
+    detail = _Key[dict[str, Any] | None]()
     workers = _Key[int | str]()
     resumed_tasks = _Key[int]()
     backend = _Key[str]()

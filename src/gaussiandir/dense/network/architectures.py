@@ -1,21 +1,15 @@
-"""The Dense Deformation Network, the VoxelMorph U-Net that the paper compares it with, and their flow for a tile."""
+"""Our Dense Deformation Network, the published one, and the VoxelMorph U-Net that the paper compares it with."""
 
-import itertools
 from typing import ClassVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from gaussiandir.dense.fields import LONGEST_FLOW
 from gaussiandir.dense.network import cues
-from gaussiandir.dense.network.fields import nodes_of
-from gaussiandir.dense.network.tensors import in_slabs, smoothed
-from gaussiandir.geometry.blocks import Box, box_between, ends, grown, whole, within
-from gaussiandir.torch_device import half_precision_on
-
-LONGEST_FLOW = 8.0
-_SLOPE = 0.2
+from gaussiandir.dense.network.layers import SLOPE, DenseBlock, FlowHead, PooledFlow, at_zero, convolved, packed
+from gaussiandir.dense.network.tensors import doubled, in_slabs, smoothed
 
 
 class Network(nn.Module):
@@ -24,6 +18,13 @@ class Network(nn.Module):
     architecture: ClassVar[str]
     reach: ClassVar[int]  # no node depends on cues that are further away, in voxels
     learning_rate: ClassVar[float]
+    layout: ClassVar[int] = 1  # among the networks of one name
+    learns_known_warps: ClassVar[bool] = True
+    # Measured on Linux: the peak of a long job, for each voxel of a tile with its halo.
+    bytes_per_voxel: ClassVar[int] = 140
+
+    def inputs(self, pair: Tensor) -> cues.Cues:
+        return cues.cues_of(pair)
 
     def forward(self, seen: cues.Cues) -> Tensor:
         return smoothed(self._flow(seen).float().contiguous(), 1).clamp(-LONGEST_FLOW, LONGEST_FLOW)
@@ -31,7 +32,7 @@ class Network(nn.Module):
     def for_inference(self) -> "Network":
         """Faster, with the same flow, but no longer fit to train or to store."""
         for block in self.eval().children():
-            if isinstance(block, _DenseBlock):
+            if isinstance(block, DenseBlock):
                 block.fold_normalisation()
         return self
 
@@ -39,96 +40,70 @@ class Network(nn.Module):
         raise NotImplementedError
 
 
-def _packed(values: Tensor) -> Tensor:
-    return values.contiguous(memory_format=torch.channels_last_3d)
-
-
-def _convolved(layer: nn.Conv3d, pieces: list[Tensor]) -> Tensor:
-    """The layer's output for the pieces' channels side by side. Joining them would take as long as convolving."""
-    total = None
-    for piece, weight in zip(pieces, layer.weight.split([piece.shape[1] for piece in pieces], 1), strict=True):
-        bias = layer.bias if total is None else None
-        if layer.kernel_size == (1, 1, 1):  # On one thread, conv3d takes a slow path for these.
-            part = functional.linear(piece.movedim(1, -1), weight.flatten(1), bias).movedim(-1, 1)
-        else:
-            part = functional.conv3d(piece, weight, bias, layer.stride, layer.padding, layer.dilation)
-        total = part if total is None else total.add_(part)
-    assert total is not None
-    return total
-
-
-class _DenseBlock(nn.Module):
-    """Each unit sees the input and what every earlier unit made."""
-
-    def __init__(self, channels: int, growth: int, dilations: tuple[int, ...]) -> None:
-        super().__init__()
-        self.units = nn.ModuleList(
-            nn.Sequential(
-                nn.Conv3d(channels + number * growth, growth, 3, padding=dilation, dilation=dilation, bias=False),
-                nn.BatchNorm3d(growth),
-                nn.LeakyReLU(_SLOPE, inplace=True),
-            )
-            for number, dilation in enumerate(dilations)
-        )
-        self.channels = channels + growth * len(dilations)
-
-    def fold_normalisation(self) -> None:
-        for unit in self.units:
-            assert isinstance(unit, nn.Sequential)
-            unit[0], unit[1] = nn.utils.fuse_conv_bn_eval(unit[0], unit[1]), nn.Identity()  # type: ignore[type-var,arg-type]
-
-    def forward(self, features: Tensor) -> list[Tensor]:
-        pieces = [_packed(features)]
-        for unit in self.units:
-            convolution, normalisation, activation = unit.children()
-            assert isinstance(convolution, nn.Conv3d)
-            pieces.append(activation(normalisation(_convolved(convolution, pieces))))
-        return pieces
-
-
-class _FlowHead(nn.Module):
-    """A flow of its own, plus the cues' estimates under weights that it chooses node by node."""
-
-    def __init__(self, channels: int) -> None:
-        super().__init__()
-        self.layer = nn.Conv3d(channels, 4 + cues.ESTIMATES, 1)
-        for parameter in self.layer.parameters():
-            nn.init.zeros_(parameter)
-
-    def forward(self, features: list[Tensor], estimates: Tensor) -> Tensor:
-        own, gain, trust = _convolved(self.layer, features).float().contiguous().split([3, 1, cues.ESTIMATES], 1)
-        flow, weights = 0.1 * own, 2 * gain.sigmoid() * trust.softmax(1)
-        for weight, estimate in zip(weights.split(1, 1), estimates.split(3, 1), strict=True):
-            flow.addcmul_(weight, estimate)
-        return flow
-
-
 class DenseDeformation(Network):
-    """A dense block gives the global flow; after one down-sampling another gives the local flow; both are fused."""
+    """A dense block weighs the evidence for a global flow. After one down-sampling, another adds the local flow."""
+
+    architecture, layout, reach = "dense", 2, 56
+    learning_rate = 0.003
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem = nn.Conv3d(cues.VOXEL_CHANNELS, 8, 3, stride=2, padding=1)
+        self.mix = nn.Conv3d(8 + cues.NODE_CHANNELS + cues.ESTIMATES, 16, 1)
+        self.first = DenseBlock(16, 16, (1,))
+        self.pooled = PooledFlow(self.first.channels)
+        self.transition = nn.Conv3d(self.first.channels, 16, 3, stride=2, padding=1)
+        self.second = DenseBlock(16 + 3 * PooledFlow.flows + 4, 16, (1, 2, 1))
+        self.fusion = at_zero(nn.Conv3d(self.second.channels, 3 + PooledFlow.flows, 1))
+
+    def _flow(self, seen: cues.Cues) -> Tensor:
+        given = [self.stem(packed(seen.voxels)), packed(torch.cat([seen.nodes, seen.mismatches.log()], 1))]
+        features = self.first(functional.leaky_relu(convolved(self.mix, given), SLOPE))
+        flows, textures = self.pooled(features, seen.equations)
+        # Relative to the motion's size, what is learnt of large flows holds for small ones too.
+        size = (flows[0].square().sum(1, keepdim=True) + 0.01).sqrt()
+        evidence = [
+            convolved(self.transition, features),
+            *(flow / (size + 0.3) for flow in flows),
+            textures,
+            size.log(),
+        ]
+        local, gain, *shares = (
+            convolved(self.fusion, self.second(torch.cat(evidence, 1))).float().contiguous().split([3, 1, 1, 1, 1], 1)
+        )
+        flow = 0.3 * (size + 0.3) * local + (1 + gain) * flows[0]
+        # The smaller a window, the less its correction is trusted at first.
+        for share, correction, doubt in zip(shares, flows[1:], (0, 1, 3), strict=True):
+            flow = flow + 2 * (share - doubt).sigmoid() * correction
+        return doubled(flow, tuple(seen.nodes.shape[2:]))
+
+
+class FirstDenseDeformation(Network):
+    """The layout of `dense` models in version 1 of the file format, whose first block works on the voxels."""
 
     architecture, reach = "dense", 16
     learning_rate = 0.004
 
     def __init__(self) -> None:
         super().__init__()
-        self.first = _DenseBlock(cues.VOXEL_CHANNELS, 7, (1, 1))
+        self.first = DenseBlock(cues.VOXEL_CHANNELS, 7, (1, 1))
         # One convolution both down-samples the features and makes the global flow, in its first three channels.
         self.transition = nn.Conv3d(self.first.channels, 12, 3, stride=2, padding=1)
-        self.second = _DenseBlock(12 + cues.NODE_CHANNELS, 16, (1, 2, 1))
-        self.local = _FlowHead(self.second.channels)
+        self.second = DenseBlock(12 + cues.NODE_CHANNELS, 16, (1, 2, 1))
+        self.local = FlowHead(self.second.channels)
         self.fusion = nn.Conv3d(6, 3, 3, padding=1, bias=False)
         nn.init.zeros_(self.fusion.weight)
 
     def _flow(self, seen: cues.Cues) -> Tensor:
         def down(voxels: Tensor) -> Tensor:
-            return _convolved(self.transition, self.first(voxels))
+            return convolved(self.transition, self.first(voxels))
 
         # Slabs are cut across the columns: with few slices or rows, conv3d takes a slow path.
         features = (
             down(seen.voxels) if torch.is_grad_enabled() else in_slabs(down, seen.voxels, axis=4, reach=4, step=2)
         )
         local_flow = self.local(self.second(torch.cat([features, seen.nodes], 1)), seen.estimates)
-        return local_flow + 0.1 * self.fusion(_packed(torch.cat([features[:, :3], local_flow], 1)))
+        return local_flow + 0.1 * self.fusion(packed(torch.cat([features[:, :3], local_flow], 1)))
 
 
 class VoxelMorph(Network):
@@ -143,51 +118,56 @@ class VoxelMorph(Network):
         self.encoder = nn.ModuleList(nn.Conv3d(before, after, 3, stride=2, padding=1) for before, after in downs)
         self.decoder = nn.ModuleList(nn.Conv3d(before, 32, 3, padding=1) for before in (32, 64, 64))
         self.last = nn.Conv3d(32 + 16 + cues.NODE_CHANNELS, 16, 3, padding=1)
-        self.head = _FlowHead(16)
+        self.head = FlowHead(16)
 
     def _flow(self, seen: cues.Cues) -> Tensor:
-        features, skips = _packed(seen.voxels), list[Tensor]()
+        features, skips = packed(seen.voxels), list[Tensor]()
         for layer in self.encoder:
-            features = functional.leaky_relu(layer(features), _SLOPE)
-            features = features if skips else _packed(torch.cat([features, seen.nodes], 1))
+            features = functional.leaky_relu(layer(features), SLOPE)
+            features = features if skips else packed(torch.cat([features, seen.nodes], 1))
             skips.append(features)
         for layer, skip in zip(self.decoder, skips[-2::-1], strict=True):
-            wider = functional.interpolate(functional.leaky_relu(layer(features), _SLOPE), scale_factor=2)
+            wider = functional.interpolate(functional.leaky_relu(layer(features), SLOPE), scale_factor=2)
             features = torch.cat([wider[:, :, : skip.shape[2], : skip.shape[3], : skip.shape[4]], skip], 1)
-        return self.head([functional.leaky_relu(self.last(features), _SLOPE)], seen.estimates)
+        return self.head([functional.leaky_relu(self.last(features), SLOPE)], seen.estimates)
 
 
-ARCHITECTURES: dict[str, type[Network]] = {kind.architecture: kind for kind in (DenseDeformation, VoxelMorph)}
+class PaperNetwork(Network):
+    """The Dense Deformation Network as published: on the two images alone, with its flows fused at every voxel.
 
-
-def halo(network: Network) -> int:
-    """How many voxels around a tile its flow depends on."""
-    return cues.REACH + network.reach
-
-
-@torch.inference_mode()
-def seamless_flow(network: Network, pair: np.ndarray, core: Box) -> np.ndarray:
-    """`pair` holds `core` and its halo, or ends where the volume does. The flow is then the whole volume's."""
-    device, needed = next(network.parameters()).device, grown(core, network.reach, pair.shape[1:])
-    seen = cues.cues_of(torch.from_numpy(pair)[None].to(device)).within(needed)
-    with half_precision_on(device):
-        flow = network(seen)[0]
-    return (flow[:, *nodes_of(within(core, needed))].movedim(0, -1) / 2).contiguous().cpu().numpy()
-
-
-def overlapping_flow(network: Network, pair: np.ndarray, core: Box, patch: int) -> np.ndarray:
-    """The paper's way: patches that overlap by half, each seen alone, blended by their distance from the node.
-
-    `pair` and `core` start where patches do.
+    The paper gives no sizes. These are about the largest that a CPU can train.
     """
-    shape, half = pair.shape[1:], patch // 2
-    total = np.zeros((*ends(nodes_of(whole(shape)))[1], 4), np.float32)
-    tent = np.minimum(np.arange(half) + 1, half - np.arange(half)).astype(np.float32)
-    for start in itertools.product(*(range(0, max(size - half, 1), half) for size in shape)):
-        box = box_between(start, np.minimum(np.array(start) + patch, shape))
-        piece = np.ascontiguousarray(pair[:, *box])
-        flow = seamless_flow(network, piece, whole(piece.shape[1:]))
-        weights = np.einsum("k,j,i->kji", *(tent[:size] for size in flow.shape[:3]))[..., None]
-        total[nodes_of(box)] += np.concatenate([weights * flow, weights], -1)
-    total = total[nodes_of(core)]
-    return total[..., :3] / total[..., 3:]
+
+    architecture, reach = "paper", 20
+    learning_rate, learns_known_warps, bytes_per_voxel = 0.002, False, 400
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.first = nn.ModuleList(_paper_unit(2 + 8 * number, 8) for number in range(2))
+        self.global_flow, self.transition = nn.Conv3d(18, 3, 1), _paper_unit(18, 16, stride=2)
+        self.second = nn.ModuleList(_paper_unit(16 + 16 * number, 16) for number in range(4))
+        self.local_flow, self.fusion = nn.Conv3d(80, 3, 3, padding=1), nn.Conv3d(6, 3, 3, padding=1)
+
+    def inputs(self, pair: Tensor) -> cues.Cues:
+        nothing = pair[:, :0, ::2, ::2, ::2]
+        return cues.Cues(pair, nothing, nothing)
+
+    def _flow(self, seen: cues.Cues) -> Tensor:
+        def densely(units: nn.ModuleList, features: Tensor) -> Tensor:
+            for unit in units:
+                features = torch.cat([features, unit(features)], 1)
+            return features
+
+        features = densely(self.first, packed(seen.voxels))
+        local = self.local_flow(densely(self.second, self.transition(features)))
+        flows = [convolved(self.global_flow, [features]), doubled(local, tuple(features.shape[2:]))]
+        return self.fusion(packed(torch.cat(flows, 1)))[..., ::2, ::2, ::2]
+
+
+def _paper_unit(before: int, after: int, stride: int = 1) -> nn.Sequential:
+    return nn.Sequential(nn.BatchNorm3d(before), nn.LeakyReLU(SLOPE), nn.Conv3d(before, after, 3, stride, 1))
+
+
+ARCHITECTURES: dict[str, type[Network]] = {
+    kind.architecture: kind for kind in (DenseDeformation, VoxelMorph, PaperNetwork)
+}

@@ -10,7 +10,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from gaussiandir.dense.network.fields import nodes_of
+from gaussiandir.dense.fields import LONGEST_FLOW, nodes_of
 from gaussiandir.dense.network.tensors import doubled, halved, in_slabs, slopes, smoothed, symmetric_solve
 from gaussiandir.geometry.blocks import Box
 
@@ -19,23 +19,31 @@ VOXEL_CHANNELS, NODE_CHANNELS, ESTIMATES = 2, 20, 5
 
 _FLAT = 1e-5
 _DAMPING = 0.02
-_LONGEST = 8.0
 
 
 @dataclass(frozen=True)
 class Cues:
-    """`voxels` is at full resolution. `nodes`, at every second voxel, holds some flows and then their mismatches."""
+    """`voxels` is at full resolution. `nodes`, at every second voxel, holds some flows and then their mismatches.
+
+    `equations` are each band's normal equations for the flow at each node: a symmetric matrix (6) and a right side (3).
+    """
 
     voxels: Tensor
     nodes: Tensor
+    equations: Tensor
 
     @property
     def estimates(self) -> Tensor:
         return self.nodes[:, : 3 * ESTIMATES]
 
+    @property
+    def mismatches(self) -> Tensor:
+        return self.nodes[:, 3 * ESTIMATES :]
+
     def within(self, box: Box) -> "Cues":
         """Those of a box of voxels that starts on a node."""
-        return Cues(self.voxels[:, :, *box].contiguous(), self.nodes[:, :, *nodes_of(box)].contiguous())
+        on_nodes = (part[..., *nodes_of(box)].contiguous() for part in (self.nodes, self.equations))
+        return Cues(self.voxels[..., *box].contiguous(), *on_nodes)
 
 
 def _products(band: Tensor, reduce: bool) -> Tensor:
@@ -56,9 +64,17 @@ def _estimate(sums: Tensor, step: int) -> Tensor:
     scale = 1 / (tensor[:, :3].sum(1, keepdim=True) + _FLAT / 100)
     tensor = tensor * scale
     tensor[:, :3] += _DAMPING
-    flow = (step * symmetric_solve(tensor, difference * scale)).clamp(-_LONGEST, _LONGEST)
+    flow = (step * symmetric_solve(tensor, difference * scale)).clamp(-LONGEST_FLOW, LONGEST_FLOW)
     mismatch = 1 - cross / (fixed_contrast * moving_contrast)
     return torch.cat([flow, 2 * mismatch.clamp(min=1e-4).sqrt()], 1)
+
+
+def _equations(sums: Tensor, contrasts: Tensor, step: int) -> Tensor:
+    """At unit contrast, and for a flow in voxels. `sums` are still those of a single node."""
+    tensor, by_fixed, by_moving = sums[:, :12].split([6, 3, 3], 1)
+    fixed_contrast, moving_contrast = contrasts.split(1, 1)
+    scale = 2 / (step * (fixed_contrast + moving_contrast))
+    return torch.cat([tensor * scale**2, (by_fixed / fixed_contrast - by_moving / moving_contrast) * scale], 1)
 
 
 def _bands(pair: Tensor) -> tuple[Tensor, Tensor]:
@@ -74,9 +90,11 @@ def cues_of(pair: Tensor) -> Cues:
     """`pair` holds fixed and moving intensities in 0..1 as two channels. No cue looks further than `REACH` voxels."""
     fine, coarse = _bands(pair)
     nodes = pair.new_empty((len(pair), NODE_CHANNELS, *coarse.shape[2:]))
+    equations = []
     places = zip(nodes[:, : 3 * ESTIMATES].split(3, 1), nodes[:, 3 * ESTIMATES :].split(1, 1), strict=True)
     for band, step, windows in ((fine, 1, [(1,), (2,), (3,)]), (coarse, 2, [(1, 2), (2,)])):
         sums = in_slabs(partial(_products, reduce=step == 1), band, axis=2, reach=2, step=2 // step)
+        equations.append(_equations(sums, (smoothed(sums[:, 12:14], 1, 2) + _FLAT).sqrt(), step))
         for window in windows:  # each widens the one before
             for product in sums.unbind(1):
                 product.copy_(smoothed(product, *window))
@@ -85,4 +103,4 @@ def cues_of(pair: Tensor) -> Cues:
         if step == 1:
             for channel in range(2):
                 fine[:, channel] *= doubled((sums[:, 12 + channel] + _FLAT).rsqrt(), tuple(pair.shape[2:]))
-    return Cues(fine, nodes)
+    return Cues(fine, nodes, torch.stack(equations, 1))

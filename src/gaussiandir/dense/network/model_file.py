@@ -8,15 +8,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gaussiandir.dense.network.architectures import ARCHITECTURES, Network
+from gaussiandir.dense.network.architectures import ARCHITECTURES, FirstDenseDeformation, Network
 from gaussiandir.io.weights import WeightsFormat
 
 ModelSource = str | os.PathLike[str] | None
 
 _SHIPPED = Path(__file__).with_name("weights")
+_LAYOUTS = {(kind.architecture, kind.layout): kind for kind in (*ARCHITECTURES.values(), FirstDenseDeformation)}
 _FORMAT = WeightsFormat(
     "gaussiandir.dense",
-    1,
+    2,
     "Give a file that `gaussiandir dense train` wrote, or leave the model out to use the shipped one.",
 )
 
@@ -29,7 +30,7 @@ def model_path(source: ModelSource) -> Path:
 
 def encoded(network: Network, notes: Mapping[str, Any], extra: Mapping[str, Tensor] | None = None) -> bytes:
     named = {f"network.{name}": value for name, value in network.state_dict().items()} | dict(extra or {})
-    return _FORMAT.encoded(named, {"architecture": network.architecture, **notes})
+    return _FORMAT.encoded(named, {"architecture": network.architecture, "layout": network.layout, **notes})
 
 
 def is_checkpoint(start: bytes) -> bool:
@@ -40,6 +41,6 @@ def is_checkpoint(start: bytes) -> bool:
 def read_model(source: ModelSource) -> tuple[Network, dict[str, Any], dict[str, Tensor]]:
     """The network, ready for use, with the file's notes and its other tensors."""
     with _FORMAT.opened(model_path(source)) as (tensors, notes):
-        network = ARCHITECTURES[notes["architecture"]]()
+        network = _LAYOUTS[notes["architecture"], notes.get("layout", 1)]()
         network.load_state_dict({name: tensors.pop(f"network.{name}") for name in network.state_dict()})
     return network.to(memory_format=torch.channels_last_3d).eval(), notes, tensors  # type: ignore[call-overload]

@@ -79,23 +79,26 @@ def edge_shares(volume: np.ndarray, patch: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Batch:
-    """Fixed and moving patches as two channels. The loss compares `clean`; `flow` is only ever used for scoring."""
+    """Fixed and moving patches as two channels. `clean` is without the changes of `seen`.
+
+    `flows` has the warp that each pair was made with, on the nodes, or None for two animals.
+    """
 
     seen: Tensor
     clean: Tensor
-    flow: Tensor | None
+    flows: list[Tensor | None]
 
 
 def _random_flow(random: np.random.Generator, shape: tuple[int, ...]) -> Tensor:
     nodes = tuple((size + 1) // 2 for size in shape)
-    scale = log_uniform(random, 4, 20)
+    scale = log_uniform(random, 3.5, 16)
     flow = smoothed(smooth_noise(random, nodes, scale, 3), 1)
-    length = random.uniform(0.8, 3.3) if random.random() < 0.65 else log_uniform(random, 0.1, 1)
+    length = random.uniform(0.8, 4) if random.random() < 0.55 else log_uniform(random, 0.1, 1)
     return doubled(flow * (min(length, scale / 2) / 1.6), shape)
 
 
 def _changed(random: np.random.Generator, patch: Tensor, severity: float) -> Tensor:
-    """Another scan of the same tissue: other contrast, shading, focus and noise, and detail of its own."""
+    """Another scan of the same tissue: other contrast, shading, focus, stripes and noise, and detail of its own."""
     shape = tuple(patch.shape[2:])
 
     def noise(scale: float) -> Tensor:
@@ -107,6 +110,10 @@ def _changed(random: np.random.Generator, patch: Tensor, severity: float) -> Ten
     patch = patch * (1 + 0.15 * severity * random.random() * noise(24))
     if random.random() < 0.5:
         patch = patch * (1 + 0.08 * severity * random.random() * noise(log_uniform(random, 2, 8)))
+    if random.random() < 0.25:  # What blocks a light sheet casts a long shadow.
+        across = list(shape)
+        across[random.integers(3)] = 1
+        patch = patch * (1 + 0.08 * severity * random.random() * smooth_noise(random, tuple(across), 2))
     grain = torch.from_numpy(random.random(patch.shape, np.float32)) - 0.5
     return (patch + severity * log_uniform(random, 0.005, 0.15) * grain).clamp(0, 1)
 
@@ -126,15 +133,14 @@ def draw_pair(
         clean.append(sampled(torch.from_numpy(volume)[None, None], indices + middle))
     severity, gain = random.random(), log_uniform(random, 0.4, 1)
     seen = [gain * _changed(random, image, severity) for image in clean]
-    return Batch(torch.cat(seen, 1), torch.cat(clean, 1), flow if fixed is moving else None)
+    return Batch(torch.cat(seen, 1), torch.cat(clean, 1), [flow[..., ::2, ::2, ::2] if fixed is moving else None])
 
 
 def stacked(pairs: Sequence[Batch]) -> Batch:
-    flows = [pair.flow for pair in pairs if pair.flow is not None]
     return Batch(
         torch.cat([pair.seen for pair in pairs]),
         torch.cat([pair.clean for pair in pairs]),
-        torch.cat(flows) if len(flows) == len(pairs) else None,
+        [flow for pair in pairs for flow in pair.flows],
     )
 
 

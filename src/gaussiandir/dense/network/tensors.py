@@ -78,6 +78,12 @@ def symmetric_solve(matrix: Tensor, right: Tensor) -> Tensor:
     return torch.stack(solution, 1) / (aa * m_aa + ab * m_ab + ca * m_ca)[:, None]
 
 
+def symmetric_product(matrix: Tensor, vector: Tensor) -> Tensor:
+    """What `symmetric_solve` undoes."""
+    (aa, bb, cc, ab, bc, ca), (a, b, c) = matrix.unbind(1), vector.unbind(1)
+    return torch.stack([aa * a + ab * b + ca * c, ab * a + bb * b + bc * c, ca * a + bc * b + cc * c], 1)
+
+
 def in_slabs(work: Callable[[Tensor], Tensor], values: Tensor, *, axis: int, reach: int = 0, step: int = 1) -> Tensor:
     """What `work(values)` gives, if that keeps every `step`th voxel and looks `reach` far, a multiple of `step`."""
     length = values.shape[axis]

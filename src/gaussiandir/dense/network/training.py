@@ -1,4 +1,4 @@
-"""One network's optimisation on local correlation and diffusion, with a state that can be stored and resumed."""
+"""One network's optimisation, on known warps or on correlation and diffusion, with a state that can be resumed."""
 
 from collections.abc import Mapping, Sequence
 
@@ -7,14 +7,13 @@ import torch
 from torch import Tensor
 
 from gaussiandir.dense.network.architectures import ARCHITECTURES, Network
-from gaussiandir.dense.network.cues import cues_of
 from gaussiandir.dense.network.patches import Batch
 from gaussiandir.dense.network.tensors import doubled, halved, warped
 from gaussiandir.dense.settings import TrainingSettings
 from gaussiandir.errors import InputError
 
 _CELL = 6
-_FLAT = 1e-6
+_FLAT, _BACKGROUND = 1e-6, 0.03
 # What lies this near a patch's edge may have moved out of it.
 _BORDER = 3
 _FINE_TUNING_SLOWDOWN = 8
@@ -45,6 +44,20 @@ def unsupervised_loss(flow: Tensor, pair: Tensor, smoothness: float) -> Tensor:
     both = torch.cat([pair[:, :1], moved], 1)[..., inner, inner, inner]
     mismatch = (_mismatch(both) + _mismatch(halved(both))) / 2
     return (mismatch + smoothness * diffusion(flow) + 1e-3).sqrt().mean()
+
+
+def _error_and_motion(flow: Tensor, truth: Tensor, pair: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean lengths of a flow's error and of the true flow. Empty space counts little."""
+    inner = np.s_[..., _BORDER:-_BORDER, _BORDER:-_BORDER, _BORDER:-_BORDER]
+    weights = 0.05 + (pair[:, 0, ::2, ::2, ::2] > _BACKGROUND)[inner]
+    error, motion = ((each[inner].square().sum(1) + 1e-4).sqrt() for each in (flow - truth, truth))
+    return (weights * error).sum() / weights.sum(), (weights * motion).sum() / weights.sum()
+
+
+def known_warp_loss(flow: Tensor, truth: Tensor, pair: Tensor) -> Tensor:
+    """The error as a share of the motion, so that small warps teach as much as large ones."""
+    error, motion = _error_and_motion(flow, truth, pair)
+    return error / (motion + 0.3)
 
 
 def fresh_network(settings: TrainingSettings) -> Network:
@@ -79,13 +92,12 @@ class Trainer:
         self.network.eval()
         loss = error = motion = 0.0
         for batch in batches:
-            assert batch.flow is not None
+            (truth,) = batch.flows
+            assert truth is not None
             flow, own_loss = self._flow_and_loss(batch)
-            truth = batch.flow[..., ::2, ::2, ::2]
-            inner = np.s_[:, :, 3:-3, 3:-3, 3:-3]
+            own_error, own_motion = _error_and_motion(flow.cpu(), truth, batch.clean)
             loss += own_loss.item() / len(batches)
-            error += (flow.cpu() - truth)[inner].norm(dim=1).mean().item()
-            motion += truth[inner].norm(dim=1).mean().item()
+            error, motion = error + own_error.item(), motion + own_motion.item()
         return loss, error / motion
 
     def moments(self) -> dict[str, Tensor]:
@@ -100,5 +112,11 @@ class Trainer:
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": state})
 
     def _flow_and_loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        flow = self.network(cues_of(batch.seen.to(self._device)))
-        return flow, unsupervised_loss(flow, batch.clean.to(self._device), self._smoothness)
+        flow = self.network(self.network.inputs(batch.seen.to(self._device)))
+        losses = [
+            known_warp_loss(own, truth.to(self._device), pair)
+            if truth is not None and self.network.learns_known_warps
+            else unsupervised_loss(own, pair, self._smoothness)
+            for own, truth, pair in zip(flow.split(1), batch.flows, batch.clean.to(self._device).split(1), strict=True)
+        ]
+        return flow, torch.stack(losses).mean()
