@@ -10,6 +10,7 @@ from gaussiandir.gaussian.agreement import improves_on
 from gaussiandir.gaussian.anatomy.heart import Heart
 from gaussiandir.gaussian.anatomy.parts import Anatomy, Pair, Part
 from gaussiandir.gaussian.anatomy.sliding import LungsAlone, SlidingLungs
+from gaussiandir.gaussian.anatomy.specimen import Specimen, shows_specimens
 from gaussiandir.gaussian.backends.interface import Backend
 from gaussiandir.gaussian.discrete_search import searched_motion
 from gaussiandir.gaussian.field import GaussianField
@@ -22,21 +23,25 @@ from gaussiandir.gaussian.pyramid import Start, fit_field
 from gaussiandir.gaussian.subvoxel import coarse_axes, without_jitter
 from gaussiandir.gaussian.unmatched import unexplained, without_patches
 from gaussiandir.geometry.grid import Grid, Volume
-from gaussiandir.geometry.resample import resampled, values_at
+from gaussiandir.geometry.resample import points_within, resampled, values_at
 from gaussiandir.geometry.transform import Transform, apply
 from gaussiandir.geometry.unfold import covering_lattice, unfolded
 from gaussiandir.progress import Progress
 
 
-def _anatomy_of(plan: Plan, *, is_masked: bool, is_refining: bool) -> Anatomy:
+_SETTLING_ROUNDS = 3
+
+
+def _anatomy_of(pair: Pair, plan: Plan, *, is_refining: bool) -> Anatomy:
     """A mask takes the place of a region. The heart is found by its motion, and a refinement has none left to find."""
+    is_masked = pair.fixed.mask is not None
     if plan.sliding == "lungs":
         return SlidingLungs()
     if plan.region == "lungs" and not is_masked:
         return LungsAlone()
     if plan.region == "heart" and not is_masked and not is_refining:
         return Heart()
-    return Anatomy()
+    return Specimen() if shows_specimens(pair, plan) else Anatomy()
 
 
 @dataclass(frozen=True)
@@ -142,16 +147,41 @@ def _deformed(pair: Pair, plan: Plan, anatomy: Anatomy, parts: list[Part], affin
     return Fit(Transform(affine, unfolded(motion, plan.min_jacobian)), parts, fields, anatomy)
 
 
+def _settled(pair: Pair, rough: Part, backend: Backend, progress: Progress) -> np.ndarray:
+    """The affine map that leaves a rough field no linear part. It hardly depends on where the search ended."""
+    affine, random, points = (
+        pair.affine,
+        np.random.default_rng(rough.plan.seed),
+        points_within(pair.fixed.subject, 3000),
+    )
+    to_world = frame_to_world(rough.fixed.image.grid)
+    in_frame = apply(np.linalg.inv(to_world), points)
+    for _ in range(_SETTLING_ROUNDS):
+        motion = fit_field(rough, affine, backend, random, progress, Start()).at(in_frame)
+        shown = pair.moving.grid.contains(apply(affine @ to_world, in_frame + motion))
+        if np.count_nonzero(shown) < 100:
+            break
+        middle, linear = in_frame[shown].mean(axis=0), np.eye(4)
+        terms = np.column_stack([in_frame[shown] - middle, np.ones(np.count_nonzero(shown))])
+        linear[:3] += np.linalg.lstsq(terms, motion[shown], rcond=1e-4)[0].T
+        linear[:3, 3] -= (linear[:3, :3] - np.eye(3)) @ middle
+        affine = affine @ to_world @ linear @ np.linalg.inv(to_world)
+    return affine
+
+
 def fit(prepared: Prepared, context: Context) -> Fit:
     pair, plan, progress, pairs = prepared.pair, with_effort(prepared.plan), context.progress, context.pairs
-    anatomy = _anatomy_of(plan, is_masked=pair.fixed.mask is not None, is_refining=bool(pairs and pairs.local))
+    anatomy = _anatomy_of(pair, plan, is_refining=bool(pairs and pairs.local))
     parts = anatomy.parts(pair, plan)
     if not all(part.region.array.any() for part in parts):
         raise InputError(
             "Nothing of the fixed image is left to compare. Draw a thicker mask on voxels that have values, or bring "
             "intensity_min and intensity_max closer to the image's range."
         )
-    affine = pair.affine if plan.prealign == "none" else polished(parts[-1], pair.affine)
+    if plan.prealign == "affine" and not pairs and (rough := anatomy.rough_plan(pair, plan)):
+        affine = _settled(pair, anatomy.parts(pair, rough)[0], context.backend, progress.part(0, 0))
+    else:
+        affine = pair.affine if plan.prealign == "none" else polished(parts[-1], pair.affine)
     if plan.transform != "deformable":
         return Fit(Transform.linear(affine, pair.fixed.source), parts, [], anatomy)
 

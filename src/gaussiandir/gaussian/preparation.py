@@ -8,6 +8,7 @@ from gaussiandir.compiled.together import together
 from gaussiandir.gaussian.anatomy.heart import shows_heartbeat
 from gaussiandir.gaussian.anatomy.lungs import PURE_AIR_HU
 from gaussiandir.gaussian.anatomy.parts import Pair, within_mask
+from gaussiandir.gaussian.anatomy.specimen import SPECIMEN_MM
 from gaussiandir.gaussian.guidance import PointPairs
 from gaussiandir.gaussian.linear.align import Alignment, align
 from gaussiandir.gaussian.plan import Plan, finest_resolution, resolved
@@ -22,14 +23,15 @@ from gaussiandir.geometry.transform import apply
 from gaussiandir.progress import Progress
 from gaussiandir.settings import AUTOMATIC, Settings
 
-_ONE_CONTRAST = 0.72
+# Every outline is bright against dark, so two stains of one organ reach the first. Unlike histograms ask for the second.
+_ONE_CONTRAST, _SURELY_ONE_CONTRAST = 0.72, 0.87
 # Scans that agree less than this are not aligned well enough to show whether bright meets bright.
 _UNALIGNED, _ALIGNED = 0.22, 0.62
 _TWIN_HISTOGRAMS, _LIKE_HISTOGRAMS = 0.05, 0.12
 # A scan of the abdomen shows the lungs' bases, which are less of it than this.
 _CHEST = 0.075
 _LAY_STILL = 0.8
-_MANY_VOXELS, _SPECIMEN_MM = 80, 25.0
+_MANY_VOXELS = 80
 _LUNG_BELOW_HU = -500
 
 
@@ -48,7 +50,9 @@ def _has_one_contrast(pair: Pair, alignment: Alignment) -> bool:
     # Where no pose was sought, smooth images agree by chance, and twin histograms say more.
     needed = _ALIGNED if alignment.searched == "nothing" and unlikeness < _TWIN_HISTOGRAMS else _UNALIGNED
     if alignment.best.stretched.agreement > needed:
-        return alignment.best.stretched.likeness > _ONE_CONTRAST
+        return alignment.best.stretched.likeness > (
+            _ONE_CONTRAST if unlikeness < _LIKE_HISTOGRAMS else _SURELY_ONE_CONTRAST
+        )
     return bool(unlikeness < _LIKE_HISTOGRAMS)
 
 
@@ -103,7 +107,7 @@ def _recipes(pair: Pair, settings: Settings, across: bool, agreement: float) -> 
         return ["chest", f"{subjects}-chest", *["much-motion"] * has_moved]
     if settings.region == "heart" or (is_open and subjects == "same" and shows_heartbeat(pair)):
         return ["cine"]
-    is_small = pair.fixed.size < _SPECIMEN_MM
+    is_small = pair.fixed.size < SPECIMEN_MM
     is_detailed = pair.fixed.size > _MANY_VOXELS * np.median(pair.fixed.source.spacing)
     wanted = {
         subjects: True,
@@ -114,6 +118,7 @@ def _recipes(pair: Pair, settings: Settings, across: bool, agreement: float) -> 
         "cone-beam": is_cone_beam and not is_chest,
         "masks": is_mask,
         f"{subjects}-across": across,
+        f"{subjects}-specimen-across": is_small and across and not is_mask,
         "pet": across and any(survey.modality == "pet" for survey in surveys),
         settings.similarity: True,
         "whole-chest": is_chest,

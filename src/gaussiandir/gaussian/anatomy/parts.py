@@ -75,9 +75,9 @@ class Anatomy:
     def parts(self, pair: Pair, plan: Plan) -> list[Part]:
         fixed, moving = windowed_pair(pair.fixed, pair.moving, plan)
         background = 0.05
-        # What is dim in one stain can be bright in the other, so it must count.
         if plan.measure.across_contrasts:
-            fixed, moving, background = _brightened(fixed, pair.fixed), _brightened(moving, pair.moving), 0.12
+            fixed, moving = self.across_contrasts(fixed, pair.fixed), self.across_contrasts(moving, pair.moving)
+            background = 0.12
         if fixed.mask and pair.fixed.mask:
             region = fixed.mask
         else:
@@ -88,13 +88,15 @@ class Anatomy:
         """What the next part's field begins as, given those fitted so far."""
         return None
 
+    def across_contrasts(self, scan: Scan, survey: Survey) -> Scan:
+        """What is dim in one stain can be bright in the other, so it must count."""
+        if survey.modality == "ct" or survey.is_drawn:
+            return scan
+        return Scan(Volume(np.sqrt(scan.image.array), scan.image.grid), scan.mask)
 
-def _brightened(scan: Scan, survey: Survey) -> Scan:
-    return (
-        scan
-        if survey.modality == "ct" or survey.is_drawn
-        else Scan(Volume(np.sqrt(scan.image.array), scan.image.grid), scan.mask)
-    )
+    def rough_plan(self, pair: Pair, plan: Plan) -> Plan | None:
+        """That of a quick field, if the affine stage is to be the linear part of one."""
+        return None
 
 
 def bone_of(pair: Pair, plan: Plan) -> Volume | None:

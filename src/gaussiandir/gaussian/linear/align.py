@@ -134,10 +134,14 @@ class Contest:
         poses = [
             pose
             for pose in self._poses
-            if pose.is_mirrored == mirrored
-            and (unlike is None or self._fine.distances(pose.rigid.affine, unlike.rigid.affine) > _DISTINCT)
+            if pose.is_mirrored == mirrored and (unlike is None or self._are_distinct(pose, unlike))
         ]
         return max(poses, key=lambda pose: pose.score, default=None)
+
+    def _are_distinct(self, pose: Pose, other: Pose) -> bool:
+        """Between unlike shapes several rigid poses fit, which are one if stretching brings them together."""
+        pairs = (pose.rigid, other.rigid), (pose.stretched, other.stretched)
+        return all(self._fine.distances(one.affine, another.affine) > _DISTINCT for one, another in pairs)
 
     def best_turned_from(self, other: Pose, degrees: float) -> Pose | None:
         undo = np.linalg.inv(other.rigid.affine)
