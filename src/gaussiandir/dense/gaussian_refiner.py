@@ -32,25 +32,25 @@ from gaussiandir.settings import Settings
 
 _SPACING = 8
 _HALO = 2 * _SPACING
-_BLUR = 0.7
+_BLUR = 0.5
 _BACKGROUND = 0.05
 _LIKE_CONTRAST = Settings(
     similarity="local-ncc",
     spacing=_SPACING,
-    window=8,
+    window=5,
     width=0.55,
     neighbours=16,
-    smoothness=0.15,
+    smoothness=0.25,
     slip=2,
-    variance_floor=0.02,
-    translation_rate=0.025,
-    steps=60,
+    variance_floor=0.002,
+    translation_rate=0.04,
+    steps=80,
     shaping=0,
     subjects="different",
 )
-_TWO_CONTRASTS = replace(_LIKE_CONTRAST, similarity="local-mi", variance_floor=0.002)
+_TWO_CONTRASTS = replace(_LIKE_CONTRAST, similarity="local-mi", smoothness=2)
 # For each Gaussian: the bundles that are drawn, and those that one step uses.
-_BUNDLES, _BATCH = 16, 1
+_BUNDLES, _BATCH = 24, 1
 
 
 def _in_voxels(array: np.ndarray) -> Volume:
@@ -119,6 +119,7 @@ def _blend_tile(own: Pass, translations: BlockVolume, core: Box) -> None:
 
 class GaussianRefiner(Refiner):
     stage, backend, device, libraries = "Fitting the tiles", "numba", "cpu", ()
+    may_worsen = False
     # Measured on Linux. The tiles are the same under any memory, because each is a fit of its own.
     needs = TileNeeds(_HALO, process_bytes=400 << 20, bytes_per_voxel=40, most_voxels=12_000_000)
 

@@ -119,8 +119,7 @@ class GatedField:
 @dataclass(frozen=True)
 class _Judge:
     field: GatedField
-    fixed: BlockVolume
-    moving: BlockVolume
+    images: tuple[BlockVolume, BlockVolume] | None
 
     def __call__(self, item: tuple[Box, np.ndarray, np.ndarray]) -> list[list[int]]:
         """The bad ones among the `asked` regions of a box."""
@@ -129,22 +128,23 @@ class _Judge:
         after = self.field.transform(box_between(first * side, last * side + 1), gates)
         folded = folded_cells(after.field.array, _LEAST_JACOBIAN)
         bad: Any = folded.reshape(*itertools.chain(*((count, side) for count in asked.shape))).any(axis=(1, 3, 5))
-        places = np.argwhere(asked & ~bad)
-        starts = 2 * side * (places + first - self.field.margin)
-        inside = np.all((starts >= 0) & (starts < self.fixed.grid.shape), axis=1)
-        # Between two contrasts, a correlation says nothing.
-        if inside.any() and not self.field.prealignment.is_across_contrasts:
-            voxels = np.stack([starts, np.minimum(starts + 2 * side, self.fixed.grid.shape)], axis=1)[inside]
-            bad[tuple(places[inside].T)] = self._gains(after, voxels) < -TOLERANCE
+        if self.images:
+            places, shape = np.argwhere(asked & ~bad), self.images[0].grid.shape
+            starts = 2 * side * (places + first - self.field.margin)
+            if (inside := np.all((starts >= 0) & (starts < shape), axis=1)).any():
+                voxels = np.stack([starts, np.minimum(starts + 2 * side, shape)], axis=1)[inside]
+                bad[tuple(places[inside].T)] = self._gains(*self.images, after, voxels) < -TOLERANCE
         return (np.argwhere(bad & asked) + first).tolist()
 
-    def _gains(self, after: Transform, voxels: np.ndarray) -> np.ndarray:
+    def _gains(
+        self, whole_fixed: BlockVolume, whole_moving: BlockVolume, after: Transform, voxels: np.ndarray
+    ) -> np.ndarray:
         before = self.field.prealignment.transform()
         start, stop = voxels[:, 0].min(axis=0), voxels[:, 1].max(axis=0)
-        fixed = self.fixed.read(box_between(start, stop))
+        fixed = whole_fixed.read(box_between(start, stop))
         nodes = fixed.grid.lattice((0, 0, 0), 2, (stop - start) // 2 + 1)
-        reached = np.stack([transform.map_grid(nodes, self.moving.grid) for transform in (before, after)])
-        moving, step = self.moving.read(box_around(reached, self.moving.grid.shape)), self.field.side // _LEAST_SIDE
+        reached = np.stack([transform.map_grid(nodes, whole_moving.grid) for transform in (before, after)])
+        moving, step = whole_moving.read(box_around(reached, whole_moving.grid.shape)), self.field.side // _LEAST_SIDE
         first, second = (region_correlations(fixed, moving, each, voxels - start, step) for each in (before, after))
         return second - first
 
@@ -160,9 +160,9 @@ def _touching(corners: np.ndarray) -> np.ndarray:
 
 
 def open_gates(
-    job: ResumableJob, field: GatedField, fixed: BlockVolume, moving: BlockVolume, progress: Progress
+    job: ResumableJob, field: GatedField, images: tuple[BlockVolume, BlockVolume] | None, progress: Progress
 ) -> np.ndarray:
-    """How far each gate may stay open. `fixed` and `moving` are read in 0..1."""
+    """How far each gate may stay open. Without `images`, fixed and moving in 0..1, only folds close one."""
     gates = field.closed_gates()
     gates[_corners(field.in_image)] = _OPEN
     asked = _touching(gates > 0)
@@ -176,10 +176,7 @@ def open_gates(
             break
         part = progress.part(1 - 0.6**attempt, 1 - 0.6 ** (attempt + 1))
         bad = np.concatenate(
-            [
-                np.reshape(found, (-1, 3))
-                for found in job.run(f"guard-{attempt}", _Judge(field, fixed, moving), items, part)
-            ]
+            [np.reshape(found, (-1, 3)) for found in job.run(f"guard-{attempt}", _Judge(field, images), items, part)]
         ).astype(int)
         narrowed = np.zeros(gates.shape, bool)
         for corner in itertools.product((0, 1), repeat=3):

@@ -69,6 +69,7 @@ class Refiner(ABC):
     device: str
     libraries: tuple[str, ...]
     file: Path | None = None
+    may_worsen: bool  # True of one that predicts the motion, and does not descend on the images' mismatch
 
     @abstractmethod
     def schedule(self, levels: list[BlockVolume], is_across_contrasts: bool) -> list[BlockVolume]:

@@ -78,7 +78,9 @@ def _run(
     gates = field.closed_gates()
     if found.passes:
         compared = fixed.scaled(fixed.volumes[0]), moving.scaled(moving.like(fixed.volumes[0].grid, start.affine))
-        gates = open_gates(job, field, *compared, whole.part(0.6, 0.75, "Checking each region"))
+        gates = open_gates(
+            job, field, compared if refiner.may_worsen else None, whole.part(0.6, 0.75, "Checking each region")
+        )
     outputs = written_outputs(
         job, field, gates, fixed, moving, plan.is_large, whole.part(0.75, 0.96, "Warping the image")
     )

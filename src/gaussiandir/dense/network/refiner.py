@@ -46,6 +46,7 @@ def _refine_tile(own: Pass, model: Path, device: str, core: Box) -> None:
 
 class NetworkRefiner(Refiner):
     stage, backend, libraries = "Running the network", "torch", ("torch",)
+    may_worsen = True
 
     def __init__(self, model: ModelSource, settings: DenseSettings, *, is_remote: bool) -> None:
         self.device = settings.device if is_remote else chosen_device(settings.device).type
