@@ -63,6 +63,8 @@ def test_two_local_workers_keep_to_loopback_and_outlive_a_kill(tmp_path):
         opened = listening([psutil.Process(), *(children() - others)]) - ports
         assert len(opened) == 3  # One each, and so no web server.
         assert {address.ip for address in opened} == {"127.0.0.1"}
+        # After a kill they delete their scratch folder, which Windows would refuse if a file in it were open.
+        assert [file for child in children() - others for file in child.open_files() if ".partial-" in file.path] == []
         assert job.run("squares", square, range(6), Progress()) == [0, 1, 4, 9, 16, 25]
         assert (tmp_path / "ran").read_text().count("2") >= 2
         workers.close()

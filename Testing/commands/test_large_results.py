@@ -13,7 +13,6 @@ from stack_support import noise, write_ome_zarr
 import gaussiandir
 from gaussiandir import Cancelled, InputError
 from gaussiandir.cluster import budget
-from gaussiandir.geometry.blocks import BlockVolume
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.io.atomic import whole_folder
 from gaussiandir.io.images.image_files import read_image, read_segments, write_image
@@ -21,7 +20,6 @@ from gaussiandir.io.images.itk import image_of, volume_of
 from gaussiandir.io.images.segments import Segment, content_with
 from gaussiandir.io.points.point_files import read_points
 from gaussiandir.io.result_members import write_record
-from gaussiandir.progress import Progress
 from gaussiandir.results.large import streaming
 
 CHANNEL = noise(MOVING.shape)
@@ -137,13 +135,11 @@ def test_what_does_not_fit_is_refused_with_a_way_out(here, run, monkeypatch):
     assert names(here) == before
 
 
-def test_interrupted_warp_leaves_nothing(here):
-    mapping = gaussiandir.load("result").mapping
-    transform, grid = mapping.transform, mapping.grid
-    before, seen = names(here), [0]
-    progress = Progress(lambda fraction, _: seen.append(fraction), lambda: seen[-1] > 0.3)
+def test_a_warp_that_is_stopped_before_any_work_leaves_nothing(here):
+    before, stages = names(here), [""]
+    watching = {"progress": lambda _, stage: stages.append(stage), "cancel": lambda: "Warping" in stages[-1]}
     with pytest.raises(Cancelled):
-        streaming.warp_to_ome_zarr(BlockVolume(CHANNEL, MOVING), grid, transform, here / "a.zarr", progress=progress)
+        gaussiandir.warp_file(gaussiandir.load("result"), "channel.tif", "new/a.zarr", voxel_size=10, **watching)
     assert names(here) == before
 
 

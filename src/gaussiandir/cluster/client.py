@@ -6,6 +6,7 @@ import logging
 import os
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -229,7 +230,8 @@ class LocalProcesses(Cluster):
         self._processes: list[subprocess.Popen[bytes]] = []
         with ExitStack() as opened:
             self._scratch = str(opened.enter_context(scratch_folder()))
-            self._log = Path(self._scratch, "workers.log")
+            # Not in the scratch folder, which the workers delete after a kill: Windows deletes no open file.
+            self._log = opened.enter_context(tempfile.TemporaryFile("a+b"))
             # The scheduler's own silence ends too soon: it may yet log a traceback about a worker that was killed.
             opened.enter_context(silence_logging_cmgr(logging.CRITICAL))
             security = Security.temporary()
@@ -254,23 +256,23 @@ class LocalProcesses(Cluster):
     def _running_workers(self) -> dict[str, Any]:
         for place, process in enumerate(self._processes):
             if process.poll() == _COULD_NOT_START:
-                cause = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
+                self._log.seek(0)
+                cause = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
                 raise InputError(f"A worker could not start ({cause}). Use `workers=0` to work without them.")
             if process.returncode is not None:
                 self._processes[place] = self._launch()
         return super()._running_workers()
 
     def _launch(self) -> subprocess.Popen[bytes]:
-        with self._log.open("ab") as log:
-            process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _SERVE, self._address, str(os.getpid()), self._scratch, *self._temporary],
-                env=self._environment,
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,  # Ctrl-C is for this process to act on.
-                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # The same, on Windows.
-            )
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _SERVE, self._address, str(os.getpid()), self._scratch, *self._temporary],
+            env=self._environment,
+            stdin=subprocess.PIPE,
+            stdout=self._log,
+            stderr=self._log,
+            start_new_session=True,  # Ctrl-C is for this process to act on.
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # The same, on Windows.
+        )
         assert process.stdin is not None
         with suppress(OSError), process.stdin:  # If it has died already, its exit status will say so.
             process.stdin.write(self._credentials)

@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 import pickle
+import re
 import shutil
 import socket
 import stat
@@ -32,6 +33,7 @@ from gaussiandir.version import __version__
 
 _FORMAT = 2
 _RECIPE, _FINISHED, _LOCK = JOB_RECIPE, "finished.jsonl", JOB_LOCK
+_PASSING_NAME = re.compile(r"(run|probe|\.partial)-[0-9a-f]{12}(\.lock)?|\.nfs\w+|\._.+")
 _QUIET = Progress()
 
 
@@ -75,7 +77,8 @@ class ResumableJob:
 
     def __init__(self, mark: Path, workers: Workers, finished: dict[str, str], inputs: Iterable[WatchedVoxels]) -> None:
         self.folder, self.workers, self.resumed = mark.parent, workers, 0
-        self._mark, self._finished, self._inputs = mark, finished, {each.role: each for each in inputs}
+        self.has_earlier_work = bool(finished)
+        self._mark, self._finished, self._inputs = mark, finished, {(each.role, each.part): each for each in inputs}
 
     def run(self, stage: str, task: Callable[[Any], Any], items: Sequence[Any], progress: Progress) -> list[Any]:
         """`task(item)` for every item, as JSON gives it back. Whatever else a task depends on belongs in the recipe."""
@@ -102,7 +105,7 @@ class ResumableJob:
 
     def _record(self, key: str, outcome: _Outcome) -> None:
         for reading in outcome.readings:
-            self._inputs[reading.role].confirm(reading, outcome.host)
+            self._inputs[reading.role, reading.part].confirm(reading, outcome.host)
         with (self.folder / _FINISHED).open("ab") as file:
             file.write(json.dumps([key, outcome.result, outcome.written], separators=(",", ":")).encode() + b"\n")
         self._finished[key] = json.dumps(outcome.result)
@@ -115,14 +118,16 @@ def open_job(
     workers: Workers,
     inputs: Iterable[WatchedVoxels] = (),
     progress: Progress = _QUIET,
+    *,
+    folder: Path | None = None,
 ) -> Iterator[ResumableJob]:
     """A job in `out`, which takes up unfinished work of the same recipe and discards that of any other.
 
     Its folder goes when the block finishes. If the block fails, only what finished tasks wrote stays.
-    `inputs` are those that tasks read from the disk.
+    `inputs` are those that tasks read from the disk. `folder` is for work that cannot be kept inside `out`.
     """
     require("large", "Work that can be resumed")
-    folder = Path(out).resolve() / UNFINISHED
+    folder = folder or Path(out).resolve() / UNFINISHED
     record = json.dumps({"format": _FORMAT, "gaussiandir": __version__, "recipe": dict(recipe)}, sort_keys=True)
     _check_is_ours(folder)
     with locked(folder / _RECIPE, out):
@@ -158,14 +163,19 @@ def set_privacy(folder: Path, *, private: bool) -> None:
         folder.chmod(usual & ~0o077 if private else usual)
 
 
-def held_bytes(out: Path) -> int:
-    """The disk that unfinished work in `out` takes up. A new job either uses it or frees it."""
+def held_bytes(out: Path, *, folder: Path | None = None) -> int:
+    """The disk that unfinished work in `out`, or in `folder`, takes up. A new job either uses it or frees it."""
     total = 0
-    for folder, _, names in os.walk(Path(out) / UNFINISHED):
+    for inner, _, names in os.walk(folder or Path(out) / UNFINISHED):
         for name in names:
             with suppress(FileNotFoundError):
-                total += Path(folder, name).lstat().st_size
+                total += Path(inner, name).lstat().st_size
     return total
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Whether any job may have a file or folder of this name in its folder, whatever its work."""
+    return name in (_RECIPE, _FINISHED, _LOCK, *LITTER) or bool(_PASSING_NAME.fullmatch(name))
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 A worker may lack the input's disk, or have other files at its path, and Zarr reads an absent chunk as zeros.
 """
 
+import copy
 import hashlib
 import os
 import zlib
@@ -33,6 +34,7 @@ class Reading:
     box: Box
     dates: str | None
     checksum: int | None
+    part: int = 0
 
 
 noted_readings: ContextVar[list[Reading]] = ContextVar("noted_readings")
@@ -42,7 +44,7 @@ class WatchedVoxels:
     """The original knows its files' dates. A copy that was sent to a worker notes its readings, for `confirm`."""
 
     def __init__(self, stored: Voxels, source: str | os.PathLike[str], role: str) -> None:
-        self.stored, self.role, self.dtype = stored, role, stored.dtype
+        self.stored, self.role, self.dtype, self.part = stored, role, stored.dtype, 0
         self._source = Path(source).absolute()
         path = split_channel(source)[0]
         self._is_slices = path.is_dir() and not is_zarr(path)
@@ -69,12 +71,18 @@ class WatchedVoxels:
             dates = before if before == _digest(map(_dates, files)) else None
             if self._known is None:
                 checksum = None if values is None else _checksum(values)
-                noted_readings.get().append(Reading(self.role, box, dates, checksum))
+                noted_readings.get().append(Reading(self.role, box, dates, checksum, self.part))
             elif dates != self._known_dates(files):
                 raise InputError(
                     f"The {self.role} {self._source} has changed, or its disk has gone, since the work began. "
                     "Leave it as it is, and run again."
                 )
+
+    def beside(self, stored: Voxels, part: int) -> "WatchedVoxels":
+        """Another channel or time point in the same files. Each needs a `part` of its own."""
+        other = copy.copy(self)
+        other.stored, other.part, other._known = stored, part, self._known
+        return other
 
     def identity(self) -> str:
         """Text that changes when the image does."""

@@ -92,6 +92,7 @@ def serve(scheduler: str, parent: str, scratch: str, *temporary: str) -> NoRetur
     watch.start()
     tempfile.tempdir = scratch  # A worker is ended by a kill, so it cannot clear up after a task.
     dask.config.set({"distributed.worker.http.routes": [], "distributed.worker.profile.enabled": False})
+    dask.config.set({"distributed.worker.use-file-locking": False})  # Windows could not delete the open lock file.
     try:
         asyncio.run(_work(scheduler, scratch, local_security(*json.load(sys.stdin))))
     finally:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -111,10 +112,15 @@ def unfit_worker(name: str, fault: str) -> InputError:
 
 
 class Workers:
-    """Runs tasks. Its processes start when first needed, and again if they are needed after `close`."""
+    """Runs tasks. Its processes start when first needed, and again if they are needed after `close`.
 
-    def __init__(self, connect: Callable[[], "Cluster"] | None = None, *, are_local: bool = True) -> None:
-        self._connect, self.are_local = connect, are_local
+    Without `connect`, they run in this process, `at_once` at a time.
+    """
+
+    def __init__(
+        self, connect: Callable[[], "Cluster"] | None = None, *, are_local: bool = True, at_once: int = 1
+    ) -> None:
+        self._connect, self.are_local, self._at_once = connect, are_local, at_once
         self._cluster: Cluster | None = None
         self._mark: Path | None = None
 
@@ -154,9 +160,11 @@ class Workers:
         if not len(items):
             return
         self.start()
+        threads = ThreadPoolExecutor(self._at_once)
         try:
             if self._cluster is None:
-                results: Iterator[tuple[int, Any]] = enumerate(map(task, items))
+                each = threads.map if self._at_once > 1 else map
+                results: Iterator[tuple[int, Any]] = enumerate(each(task, items))
             else:
                 results = self._cluster.run(
                     task, items, self._mark, lambda: progress.reach(finished / len(items)), may_die
@@ -168,6 +176,8 @@ class Workers:
         except BaseException:
             self.close()  # Dask cannot stop a running task in any other way.
             raise
+        finally:
+            threads.shutdown(cancel_futures=True)
 
 
 @contextmanager
@@ -179,6 +189,7 @@ def open_workers(
     memory: int,
     retry: bool = True,
     temporary: Path | None = None,
+    at_once: int = 1,
 ) -> Iterator[Workers]:
     """The workers of `scheduler`; without one, `count` local processes; and with a count of 0, this process.
 
@@ -186,6 +197,7 @@ def open_workers(
     a worker of the user's cluster runs as many at once as fit its memory limit, and at least one.
     Without `retry`, a task is given up as soon as a local process dies with it.
     If this process is killed, the local ones delete the folder `temporary`, and end.
+    This process runs `at_once` tasks at a time.
     """
 
     def connect() -> "Cluster":
@@ -198,7 +210,8 @@ def open_workers(
     in_this_process = scheduler is None and count == 0
     if not in_this_process:
         require("large", "Working on a cluster")
-    with closing(Workers(None if in_this_process else connect, are_local=scheduler is None)) as workers:
+    workers = Workers(None if in_this_process else connect, are_local=scheduler is None, at_once=at_once)
+    with closing(workers):
         if scheduler is not None:
             workers.start()  # A wrong address should not wait for the first task.
         yield workers

@@ -23,6 +23,10 @@ _SCANS = both_roles(
     "The {} scan: of a REG file, or for a DICOM SEG if it has moved.",
     metavar="IMAGE",
 )
+_LOCAL_CLUSTER = (
+    Option("memory", kinds.TEXT, "", "The most memory to use in all (default 4GiB).", "SIZE"),
+    Option("workers", kinds.TEXT, "", "Processes of the local cluster; 0 works in this process (default auto).", "N"),
+)
 
 
 def _warp(
@@ -51,10 +55,11 @@ def _warp(
     if is_points:
         used, notes = warp_files.warp_point_file(request, voxel_indices=options.get("voxel_indices", False))
     else:
-        chosen: dict[str, Any] = dict.fromkeys(("content", "reference", "fill", "voxel_size")) | options
         shown = Progress(progress if warp_files.is_ome_zarr_name(out) else None)
-        warped = warp_files.warp_image_file(request, progress=shown, **chosen)
-        used, notes, content = warped.result, warped.warnings, warped.content
+        used, warped = warp_files.warp_image_file(request, progress=shown, **options)
+        notes, content = warped.warnings, warped.content
+        if warped.resumed_tasks:
+            lines.append(f"It was resumed: an earlier run had finished {warped.resumed_tasks:,} of its tasks.")
         if "content" not in options:
             because = f", because {content.reason}" if content.reason else ""
             lines.append(f"It was taken for {_TAKEN_FOR[str(content.kind)]}{because}. --content overrules that.")
@@ -131,12 +136,15 @@ WARP = Command(
         shared.REFERENCE_VOXEL_SIZE,
         *_SCANS,
         shared.VOXEL_INDICES,
+        Option("threads", kinds.TEXT, "", "Most CPU threads to use for an image.", "N"),
+        *(option.but(group="a large image, written as .ome.zarr") for option in _LOCAL_CLUSTER),
+        *(option.but(label="") for option in shared.CLUSTER),
     ),
     outputs=(
         shared.OUT.but(
             kind=kinds.FILE,
             label="Output file",
-            help="The file to write. Its suffix sets the format: .ome.zarr takes any size, and .dcm is a DICOM SEG.",
+            help="Its suffix sets the format: .ome.zarr takes any size and resumes after a kill; .dcm is a DICOM SEG.",
         ),
         shared.OVERWRITE,
     ),

@@ -39,6 +39,7 @@ from gaussiandir.io.result_members import PICTURES, WARPED
 from gaussiandir.progress import Progress
 from gaussiandir.results.dicom.series import recorded_file, recorded_source
 from gaussiandir.results.labels import read_layers, read_mask, read_segmentation_on
+from gaussiandir.results.large.resources import Resources
 from gaussiandir.results.mapping import Mapping
 from gaussiandir.results.registered_scans import as_registered, drawn_on, in_micrometres, sized_for_warp
 from gaussiandir.results.report import ScanRecord
@@ -60,10 +61,21 @@ class Warping:
     progress: Progress = field(default_factory=Progress)
     scans: dict[str, ImageSource] = field(default_factory=dict)  # by role, where they are now, for a DICOM SEG
     is_smoothed: bool = True  # as in `Content`
+    resources: Resources = field(default_factory=Resources)
 
     @property
     def role(self) -> str:
         return "label map" if self.content == "labels" else "image to warp"
+
+
+@dataclass(frozen=True)
+class Written:
+    """What an image was taken for, and what else there is to say of its file."""
+
+    content: Content
+    warnings: list[str]
+    is_upright: bool = False  # whether it got another grid than the sheared one that was asked for
+    resumed_tasks: int = 0  # those that an earlier run had finished
 
 
 def is_ome_zarr_name(path: Path) -> bool:
@@ -130,13 +142,8 @@ class Medium:
             warnings.warn(message, RegistrationWarning, stacklevel=3)
         return warped
 
-    def warp_file(
-        self, mapping: Mapping, source: Path, out: Path, how: Warping, *, overwrite: bool
-    ) -> tuple[Content, list[str], bool]:
-        """What the image was taken for, any warnings, and whether its grid is another than the sheared one asked for.
-
-        It is done in memory or box by box, as sizes and formats demand.
-        """
+    def warp_file(self, mapping: Mapping, source: Path, out: Path, how: Warping, *, overwrite: bool) -> Written:
+        """It is done in memory or box by box, as sizes and formats demand."""
         source, how = _sized(source, how, mapping)
         if to_ome_zarr := is_ome_zarr_name(out) and mapping.can_stream:
             extras.require("large", "Writing OME-Zarr")
@@ -149,21 +156,22 @@ class Medium:
         if not (to_ome_zarr or _is_streamed(mapping, source, how)):
             with whole_file(out, overwrite=overwrite) as file:
                 write_image(warped := _warped(mapping, source, how), file)
-            return warped.content, list(warped.content.warnings), is_upright
+            return Written(warped.content, list(warped.content.warnings), is_upright)
 
         volume, options = _opened_in_boxes(source, mapping, how)  # It names the extra that the next line needs.
-        from gaussiandir.results.large.streaming import warp_to_ome_zarr, warped_in_memory
+        from gaussiandir.results.large.streaming import warped_in_memory
+        from gaussiandir.results.large.warp_job import warp_to_ome_zarr
 
         transform = mapping.between(onto, volume.grid).transform
         if to_ome_zarr:
-            content = warp_to_ome_zarr(volume, onto, transform, out, overwrite=overwrite, **options)
+            content, resumed = warp_to_ome_zarr(volume, onto, transform, out, overwrite=overwrite, **options)
         else:
             with whole_file(out, overwrite=overwrite) as file:
                 warped = warped_in_memory(volume, onto, transform, scratch=file.parent, **options)
                 write_image(warped, file)
-            content = warped.content
+            content, resumed = warped.content, 0
         notes = [] if how.voxel_size is None else _voxel_size_warning(volume.grid, mapping.end)
-        return content, [*content.warnings, *notes], is_upright
+        return Written(content, [*content.warnings, *notes], is_upright, resumed)
 
 
 def volume_to_warp(mapping: Mapping, source: ImageSource, how: Warping) -> Volume:
@@ -255,7 +263,13 @@ def _opened_in_boxes(source: ImageSource, mapping: Mapping, how: Warping) -> tup
                     "Give `content='image'` to carry each component unturned."
                 )
         channels = Channels([parts] if content.frames else [[part] for part in parts], content)
-    options = {"channels": channels, "told": told, "fill": how.fill, "progress": how.progress}
+    options = {
+        "channels": channels,
+        "told": told,
+        "fill": how.fill,
+        "resources": how.resources,
+        "progress": how.progress,
+    }
     return BlockVolume(channels.voxels[0][0], grid), options
 
 

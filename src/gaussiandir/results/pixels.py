@@ -8,7 +8,7 @@ import numpy as np
 
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.blocks import BlockVolume
-from gaussiandir.geometry.grid import Content, Grid, Volume, pixel_grid
+from gaussiandir.geometry.grid import Grid, Volume, pixel_grid
 from gaussiandir.geometry.resample import nearest_values, values_at
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.io.atomic import whole_file
@@ -24,7 +24,7 @@ from gaussiandir.io.images.photographs import (
 )
 from gaussiandir.io.result_members import WARPED, WARPED_PHOTOGRAPH
 from gaussiandir.results.mapping import Mapping
-from gaussiandir.results.medium import LazyVolume, Medium, Warping, Writer
+from gaussiandir.results.medium import LazyVolume, Medium, Warping, Writer, Written
 from gaussiandir.results.report import ScanRecord
 from gaussiandir.results.warp import check_warp, decided_content, warped_vectors
 
@@ -98,9 +98,7 @@ class Pixels(Medium):
         warped = warped_pixels(pixels, grid, transform, labels=labels, fill=how.fill, background=beyond)
         return Volume(warped[None], grid, content)
 
-    def warp_file(
-        self, mapping: Mapping, source: Path, out: Path, how: Warping, *, overwrite: bool
-    ) -> tuple[Content, list[str], bool]:
+    def warp_file(self, mapping: Mapping, source: Path, out: Path, how: Warping, *, overwrite: bool) -> Written:
         if how.voxel_size is not None:
             raise InputError(f"`voxel_size` does not apply to {self.noun}s, which are in pixels. Leave it out.")
         _check_pixel_output(out, how.content)
@@ -111,7 +109,7 @@ class Pixels(Medium):
                 write_photograph(warped.array[0], file)
             else:
                 write_image(warped, file)
-        return warped.content, [], False
+        return Written(warped.content, [])
 
     def _of_size(self, record: ScanRecord, pixels: np.ndarray, role: str) -> np.ndarray:
         """Pixels have no place of their own, so only an image of the registered size can be trusted to line up."""
