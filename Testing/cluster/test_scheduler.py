@@ -87,6 +87,9 @@ def test_each_front_end_passes_the_credentials_on(secured, tmp_path, capsys):
         == 2
     )
     assert "does not belong" in capsys.readouterr().err
+    warp = ["warp", str(study.out / "a"), moving, "--out", str(tmp_path / "a.ome.zarr"), "--scheduler", address]
+    assert main([*warp, *flags[:2], "--tls-key", wrong]) == 2 and "does not belong" in capsys.readouterr().err
+    assert main([*warp, *flags]) == 0
     given = {"fixedPath": fixed, "movingPath": moving, "resultFolder": out, "scheduler": address}
     given |= {"tlsCaFile": files[0], "tlsCert": files[1], "tlsKey": wrong}
     assert DENSE_BATCH.main([text for name, value in given.items() for text in (f"--{name}", value)]) != 0

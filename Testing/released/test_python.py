@@ -18,7 +18,8 @@ FUNCTIONS = {
     "voxel_size fixed_voxel_size moving_voxel_size progress cancel **",
     "load": "folder * fixed moving",
     "compose": "* invert fixed moving same_space",
-    "warp_file": "result source out * to content reference fill voxel_size fixed moving overwrite",
+    "warp_file": "result source out * to content reference fill voxel_size fixed moving memory workers threads "
+    "scheduler tls_ca_file tls_cert tls_key overwrite progress cancel",
     "with_voxel_size": "image voxel_size *",
     "evaluate": "result * fixed_points moving_points fixed_labels moving_labels voxel_indices voxel_size "
     "fixed_voxel_size moving_voxel_size fixed moving",

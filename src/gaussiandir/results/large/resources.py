@@ -12,12 +12,11 @@ from gaussiandir.settings import Definition
 
 _WORKERS, _THREADS = Definition(int, None, "", limits=(0, 256)), Definition(int, None, "", limits=(1, 1024))
 _USUAL_MEMORY = 4 << 30
-# Measured on Linux: a process with its libraries loaded, and the most that one task adds to it.
+# A process with its libraries loaded, and a task: a slab to copy, or a tile with its nodes and its part of the image.
 _PROCESS_BYTES, _TASK_BYTES = 300 << 20, 400 << 20
-_WORTH_A_CLUSTER_VOXELS = 200_000_000
-_MOST_AT_ONCE = (
-    2  # The kernels and Zarr have threads of their own; this lets one box be read while another is computed.
-)
+_WORTH_A_CLUSTER_VOXELS = 500_000_000  # With fewer, starting the workers costs much of what they save.
+# The kernels and Zarr have threads of their own; this lets one box be read while another is computed.
+_MOST_AT_ONCE = 2
 
 
 @dataclass(frozen=True)

@@ -93,11 +93,12 @@ def warp_to_ome_zarr(
             levels = create_multiscale(folder / _LEVELS, onto, dtype, leading=leading)
             by_time = list(zip(*map(volumes_beside, levels), strict=True))
             pyramids = [pyramid for number in range(count) for pyramid in by_time[number::count]]
-            targets, reading = [pyramid[0] for pyramid in pyramids], progress.part(0.01, 0.15, "Reading the image")
-            layers, found = prepared_layers(job.run, sources, targets, channels, told, fill, folder, reading)
+            targets, reading = [pyramid[0] for pyramid in pyramids], progress.part(0.01, 0.2, "Reading the image")
+            first = reading.part(0, 0.8)
+            layers, found = prepared_layers(job.run, sources, targets, channels, told, fill, folder, first)
             task = partial(warp_tile, layers, transform, resources.threads)
             if are_processes:
-                task = _for_other_processes(job, layers, transform, resources.threads, progress.part(0.15, 0.2))
+                task = _for_other_processes(job, layers, transform, resources.threads, reading.part(0.8, 1))
             job.run("warp", task, tiles, progress.part(0.2, 0.9, "Warping the image"))
             coarser = progress.part(0.9, 1, "Writing the coarser levels")
             for number, pyramid in enumerate(pyramids):
