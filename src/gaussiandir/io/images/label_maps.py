@@ -67,7 +67,7 @@ def _steps_in(values: np.ndarray) -> _Steps:
         flat_sides += 2 * int(count - np.count_nonzero(differs[1:] & differs[:-1]))
         pairs.append(np.stack([lines[:-1][differs], lines[1:][differs]]))
     joined = np.hstack(pairs)
-    return _Steps(joined.shape[1], flat_sides, joined[:, :: joined.shape[1] // _STEPS_KEPT + 1])
+    return _Steps(joined.shape[1], flat_sides, joined[:, :: joined.shape[1] // _STEPS_KEPT + 1].copy())
 
 
 def _are_borders(found: list[_Steps]) -> bool:
