@@ -42,6 +42,13 @@ def replaying_worker(pair, tmp_path_factory):
 
 
 @pytest.fixture
+def logic(windowless, replaying_worker):
+    from panel_support import load_logic
+
+    return load_logic(windowless, replaying_worker)
+
+
+@pytest.fixture
 def stalling_worker(tmp_path):
     """Never ends by itself. It leaves its process number in the file `pid`."""
     from panel_support import substitute_worker

@@ -14,7 +14,6 @@ from panel_support import (
     choose_pair,
     distances,
     landmark_error,
-    load_logic,
     open_panel,
     press_register,
     settle,
@@ -27,11 +26,6 @@ from synthetic import rigid
 from gaussiandir import InputError
 from gaussiandir.errors import FailedResult
 from gaussiandir.scene.core.result import REPORT
-
-
-@pytest.fixture
-def logic(windowless, replaying_worker):
-    return load_logic(windowless, replaying_worker)
 
 
 def test_chosen_outputs_are_filled_applied_and_filled_again(desktop, replaying_worker, pair, tmp_path):

@@ -12,7 +12,6 @@ from panel_support import (
     add_points,
     add_segments,
     distances,
-    load_logic,
     node_ids,
     snapshot,
     through,
@@ -25,11 +24,6 @@ from synthetic import rigid
 from gaussiandir import InputError
 from gaussiandir.geometry.transform import apply
 from gaussiandir.scene.core.result import VERSION
-
-
-@pytest.fixture
-def logic(windowless, replaying_worker):
-    return load_logic(windowless, replaying_worker)
 
 
 @pytest.fixture
