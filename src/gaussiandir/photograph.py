@@ -8,6 +8,7 @@ from typing import Literal
 import cv2
 import numpy as np
 
+CHECK_SIZE = 384  # of the view in which vessels are counted and compared
 _OUTLINE_SIZE = 256
 _EDGE_LEVEL = 0.05
 # From points shaped (..., 2) to points of the same shape.
@@ -208,6 +209,17 @@ def long_vessels(view: View) -> np.ndarray:
     """
     _, lines, boxes, _ = cv2.connectedComponentsWithStats((vessel_map(view) > 0.6).astype(np.uint8))
     return np.append(False, np.hypot(*boxes[1:, 2:4].T) > view.size / 10)[lines]
+
+
+def vessel_share(photograph: Photograph) -> float:
+    """The part of the field of view that long vessels cover."""
+    view = photograph.view(CHECK_SIZE)
+    return float(long_vessels(view).sum() / max(view.mask.sum(), 1))
+
+
+def by_vessels_found(photograph: Photograph) -> list[Photograph]:
+    """The photograph read with dark and with bright vessels. The reading that finds more comes first."""
+    return sorted((photograph.read_as("dark"), photograph.read_as("bright")), key=vessel_share, reverse=True)
 
 
 @dataclass(frozen=True, eq=False)

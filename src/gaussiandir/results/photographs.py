@@ -8,7 +8,7 @@ import numpy as np
 
 from gaussiandir.geometry.grid import Grid, Volume
 from gaussiandir.io.result_members import MATCHES, RETINA_MEMBERS, listed_members
-from gaussiandir.photograph import Matches, Photograph, flattened
+from gaussiandir.photograph import Matches, Photograph, by_vessels_found, flattened
 from gaussiandir.results.medium import LazyVolume, Writer
 from gaussiandir.results.pixels import Pixels
 
@@ -39,7 +39,8 @@ class Photographs(Pixels):
 
     def to_draw(self, image: Volume) -> Volume:
         """Small, with bright vessels, so that an overlay shows their places and not the two exposures."""
-        view = Photograph(np.nan_to_num(image.array[0].astype(np.float32))).view(_DRAWN_SIZE)
+        photograph = Photograph(np.nan_to_num(image.array[0].astype(np.float32)))
+        view = by_vessels_found(photograph)[0].view(_DRAWN_SIZE)
         small = image.grid.lattice((0, *view.origin[::-1]), (1, *view.step[::-1]), (1, view.size, view.size))
         return Volume(np.clip(-flattened(view), 0, 3).astype(np.float32)[None], small)
 

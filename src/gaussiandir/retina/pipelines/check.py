@@ -9,14 +9,13 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from gaussiandir.errors import NoReliableMatch
-from gaussiandir.photograph import Matches, Photograph, PointMap, View, long_vessels, vessel_map
+from gaussiandir.photograph import CHECK_SIZE, Matches, Photograph, PointMap, View, long_vessels, vessel_map
 from gaussiandir.retina.pipelines.matches import Frame, Polynomial, trimmed
 
 _NODE_STEP = 8
 PATCHES_ACROSS = 12
 _LEAST_INSIDE = 0.7
 _SAME_PLACE = 3
-CHECK_SIZE = 384
 _REACH = 8
 _ALIKE = 0.55
 _LEAST_PATCHES, _LEAST_SHARE, _CONVINCING_SHARE = 20, 0.25, 0.5

@@ -18,6 +18,7 @@ from gaussiandir.gaussian.plan import resolved
 from gaussiandir.gaussian.pyramid import Start, fit_field
 from gaussiandir.geometry.grid import Volume, pixel_grid
 from gaussiandir.photograph import (
+    CHECK_SIZE,
     Matches,
     Photograph,
     PointMap,
@@ -29,7 +30,7 @@ from gaussiandir.photograph import (
 )
 from gaussiandir.progress import Progress
 from gaussiandir.retina.pipelines.alignment import Alignment, Choice, Pipeline
-from gaussiandir.retina.pipelines.check import CHECK_SIZE, Overlay, check_vessels, match_patches
+from gaussiandir.retina.pipelines.check import Overlay, check_vessels, match_patches
 from gaussiandir.retina.pipelines.matches import (
     Features,
     Frame,

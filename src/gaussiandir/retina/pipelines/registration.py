@@ -10,10 +10,10 @@ from gaussiandir.errors import NoReliableMatch
 from gaussiandir.geometry.grid import Volume, pixel_grid
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.geometry.unfold import covering_lattice, unfolded
-from gaussiandir.photograph import Matches, Photograph, PointMap
+from gaussiandir.photograph import CHECK_SIZE, Matches, Photograph, PointMap
 from gaussiandir.progress import Progress
 from gaussiandir.retina.pipelines.alignment import Alignment, Pipeline
-from gaussiandir.retina.pipelines.check import CHECK_SIZE, Overlay, VesselCheck, check_vessels
+from gaussiandir.retina.pipelines.check import Overlay, VesselCheck, check_vessels
 from gaussiandir.retina.pipelines.matches import Homography
 from gaussiandir.retina.pipelines.polarity import readings, require_legible
 
