@@ -38,6 +38,7 @@ def contents():
         ("register blank.nii moving.nii.gz --out out", "blank"),
         ("register fixed.nii.gz slice.nrrd --out out", "is 2D"),
         ("register fixed.nii.gz moving.nii.gz", "--out"),
+        ("evaluate result --fixed-label a.nrrd", "Did you mean --fixed-labels? See `gaussiandir evaluate --help`"),
         ("register fixed.nii.gz result/warped.nii.gz --out result --overwrite", "also an input"),
         (f"{GOOD} --fixed-mask blank.nii", "mask is empty"),
         (f"{GOOD} --moving-mask elsewhere.nrrd", "covers 0 voxels"),

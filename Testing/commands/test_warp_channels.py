@@ -258,7 +258,7 @@ def test_a_stack_names_the_extra_that_it_needs(saved, run, monkeypatch):
     saved(STACK), tifffile.imwrite("a.tif", volumes(STACK, 1)[0])
     monkeypatch.setattr(extras, "find_spec", lambda _: None)
     monkeypatch.setitem(sys.modules, "gaussiandir.results.large.streaming", None)
-    assert "gaussiandir[large]" in run("warp result a.tif --out b.nii").err
+    assert 'pip install ".[large]"' in run("warp result a.tif --out b.nii").err
 
 
 @pytest.mark.parametrize("name", ["minc1_4d.mnc", "minc2_4d.mnc"])

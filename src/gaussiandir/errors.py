@@ -76,7 +76,7 @@ class MissingExtra(InputError):
         self.extra, self.cause = extra, f"{purpose} needs {', '.join(missing)}."
 
     def __str__(self) -> str:
-        return f'{self.cause} Install with: pip install "gaussiandir[{self.extra}]"'
+        return f'{self.cause} Run pip install ".[{self.extra}]" in the GaussianDIR checkout.'
 
     def facts(self) -> dict[str, Any]:
         return super().facts() | dict(zip(("extra", "purpose", "missing"), self.args, strict=True))

@@ -36,6 +36,7 @@ class Option:
     repeatable: bool = False
     group: str = ""  # its heading in --help
     own_flag: str = ""
+    flag_help: str = ""  # for a switch that is on by default, and whose flag turns it off
     own_parameter: str = ""
     short_for: tuple[str, str] | None = None  # another option's keyword and value, in the shell only
     definition: Definition | None = None  # of a setting

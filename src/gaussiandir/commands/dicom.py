@@ -255,6 +255,7 @@ DOSE = Command(
             "Give each figure the range that the registration's estimated error implies.",
             default=True,
             own_flag="--no-ranges",
+            flag_help="Save time: give the figures without the ranges that the estimated error implies.",
         ),
         _TO.but(keyword="structures_on", label="Drawn on", help="The structures' scan, if the headers cannot tell."),
         Option("grid", kinds.FILE, "", "An RTDOSE or an image whose voxels the sum takes."),

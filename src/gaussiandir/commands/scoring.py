@@ -134,6 +134,7 @@ QUALITY_REPORT = Command(
             "A registration the other way round gives the inverse consistency.",
             default=True,
             own_flag="--no-repeats",
+            flag_help="Save time: skip the registration the other way round, and so the inverse consistency.",
         ),
         *shared.VOXEL_SIZES,
         Option("threads", kinds.TEXT, "", "Most CPU threads to use.", "N"),

@@ -77,6 +77,7 @@ SEQUENCE = Command(
             "The first phase follows the last, as in a breath or a heartbeat.",
             default=True,
             own_flag="--open",
+            flag_help="The phases are no cycle, so the first does not follow the last.",
         ),
         Option("slices_are_phases", kinds.SWITCH, "", "A 3D image's third axis is time."),
         shared.VOXEL_SIZE.but(label=""),

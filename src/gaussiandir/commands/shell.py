@@ -1,6 +1,7 @@
 """The `gaussiandir` command."""
 
 import argparse
+import difflib
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from gaussiandir.commands import kinds, shared
 from gaussiandir.commands.catalogue import COMMANDS, FAMILIES
 from gaussiandir.commands.console import Console, Parser, run_process
 from gaussiandir.commands.declaration import Command, Option
+from gaussiandir.errors import InputError
 from gaussiandir.progress import ProgressCallback
 from gaussiandir.version import __version__
 
@@ -21,14 +23,25 @@ def main(arguments: Sequence[str] | None = None, commands: Mapping[str, Command]
     console = Console({option.keyword: option.flag for option in options if not option.positional})
 
     def work() -> int:
-        given = vars(shell_parser(commands, words).parse_args(words))
+        parsed, unknown = shell_parser(commands, words).parse_known_args(words)
+        given = vars(parsed)
         command = commands[given.pop("command")]
+        if unknown:
+            raise _unknown_arguments(command, unknown)
         is_quiet = given.pop("quiet", False) if command.shows_progress else True
         with _progress_bar(console, is_quiet) as progress:
             returned = command.execute(given, progress)
         return console.show(command.summarise(returned, given))
 
     return console.exit_status(work)
+
+
+def _unknown_arguments(command: Command, words: list[str]) -> InputError:
+    """argparse would point to the help of `gaussiandir` itself, which lists no flags."""
+    flags = [option.flag for option in shell_options(command) if not option.positional]
+    close = difflib.get_close_matches(words[0].partition("=")[0], flags, 1, 0.8)
+    guess = f" Did you mean {close[0]}?" if close else ""
+    return InputError(f"unrecognized arguments: {' '.join(words)}.{guess} See `gaussiandir {command.name} --help`.")
 
 
 def run() -> NoReturn:
@@ -60,7 +73,7 @@ def shell_options(command: Command) -> list[Option]:
 
 
 def shell_help(option: Option) -> str:
-    return "Turns this off: " * (option.default is True) + option.help + " May be repeated." * option.repeatable
+    return (option.flag_help or option.help) + " May be repeated." * option.repeatable
 
 
 def add_options(parser: argparse.ArgumentParser, command: Command) -> None:
