@@ -86,6 +86,7 @@ def headline(verdict: str, checks: Sequence[Check], status: str, doubts: Sequenc
     """The verdict in a sentence, and then the error map's `doubts`."""
     outcomes = [check["outcome"] for check in checks]
     judged, missing = outcomes.count(PASS) + outcomes.count(FAIL), outcomes.count(NOT_ASSESSED)
+    every = "both" if judged == 2 else f"all {judged}"
     if status == "failed":
         return "The registration failed its own checks. Do not use this result."
     if verdict == FAIL:
@@ -99,8 +100,8 @@ def headline(verdict: str, checks: Sequence[Check], status: str, doubts: Sequenc
         found = _evidence(checks) | ({NO_TOLERANCE} if checks[0]["limit"] is None else set())
         said = f"Accuracy was not assessed: {next(cause for key, cause in causes.items() if key in found)}."
     elif doubts:
-        said = f"Not passed, although all {judged} assessed measures are met."
+        said = f"Not passed, although {every} assessed measures are met."
     else:
-        said = f"Within tolerance in all {judged} assessed measures" + (f"; {missing} not assessed" if missing else "")
+        said = f"Within tolerance in {every} assessed measures" + (f"; {missing} not assessed" if missing else "")
         said += ", but there are warnings." if verdict == DOUBTFUL else "."
     return " ".join([said, *doubts])

@@ -114,7 +114,7 @@ def assess(
         },
         "search": {"tried": prepared.alignment.searched, **search},
         "jacobian": jacobian,
-        "largest_motion": largest_motion,
+        "largest_motion": round(largest_motion, 9),  # or no motion would show as 6e-14 mm
     }
 
 

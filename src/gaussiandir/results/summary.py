@@ -1,5 +1,6 @@
 """Reports and scores as a few named lines, for any front end to show."""
 
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +8,15 @@ if TYPE_CHECKING:
     from gaussiandir.results.report import Report
 
 Row = tuple[str, str]
+
+
+def decimals_for(size: float) -> int:
+    """For lengths of about this size. Two would show a microscope's millimetres as 0.00.
+
+    >>> [decimals_for(size) for size in (0, 0.004, 0.05, 0.15, 30)]
+    [2, 4, 3, 2, 2]
+    """
+    return 1 - math.floor(math.log10(size)) if 1e-5 < size < 0.1 else 2
 
 
 def jacobian_row(jacobian: Mapping[str, float]) -> Row:
@@ -66,13 +76,15 @@ def linear_rows(report: "Report") -> list[Row]:
     if not report.is_linear:
         return []
 
-    def listed(values: list[float], axes: str, unit: str) -> str:
-        return ", ".join(f"{axis} {round(value, 2) + 0:+.2f}{unit}" for axis, value in zip(axes, values, strict=False))
+    def listed(values: list[float], axes: str, unit: str, decimals: int = 2) -> str:
+        named = zip(axes, values, strict=False)
+        return ", ".join(f"{axis} {round(value, decimals) + 0:+.{decimals}f}{unit}" for axis, value in named)
 
     shift, rotation, stretches = (report.linear[name] for name in ("shift", "rotation", "stretches"))
     frame = "LPS" if report.unit == "mm" else "right and down"
+    decimals = decimals_for(report.scan("fixed").grid.spacing.min())
     rows = [
-        ("Shift", listed(shift, "xyz", f" {report.unit}") + f" ({frame}, of the fixed image's centre)"),
+        ("Shift", listed(shift, "xyz", f" {report.unit}", decimals) + f" ({frame}, of the fixed image's centre)"),
         ("Rotation", "about " + listed(rotation, "xyz" if len(rotation) == 3 else "z", "°")),
     ]
     if any(abs(stretch - 1) > 5e-4 for stretch in stretches):
@@ -117,22 +129,25 @@ def score_rows(scores: Mapping[str, Any]) -> list[Row]:
     rows, unit = [], scores.get("unit", "mm")
     if error := scores.get("landmark_error"):
         before = scores["landmark_error_before"]["mean"]
-        mean = f"{error['mean']:.2f} {unit}, from {before:.2f} {unit} before ({error['count']} points)"
-        spread = "SD {std:.2f}, median {median:.2f}, 95% within {p95:.2f}, worst {max:.2f} ".format_map(error)
+        form = f".{decimals_for(max(before, error['max']))}f"
+        mean = f"{error['mean']:{form}} {unit}, from {before:{form}} {unit} before ({error['count']} points)"
+        spread = "SD {std:{0}}, median {median:{0}}, 95% within {p95:{0}}, worst {max:{0}} ".format(form, **error)
         rows += [("Landmark error", mean), ("", spread + unit)]
         if rounded := scores.get("landmark_error_rounded"):
             cells = "voxels" if unit == "mm" else "pixels"
-            rows.append(("", f"{rounded['mean']:.2f} {unit} with the motion rounded to {cells}"))
+            rows.append(("", f"{rounded['mean']:{form}} {unit} with the motion rounded to {cells}"))
     if overlap := scores.get("overlap"):
         mean, before = overlap["mean_dice"], scores["overlap_before"]["mean_dice"]
         rows.append(("Dice", "no mean" if mean is None else f"{mean:.3f}, from {before:.3f} before"))
-        surface = "surface distance {mean_surface_distance:.2f} {unit}, "
-        surface += "95% within {hausdorff_95:.2f}, worst {hausdorff:.2f}"
+        surface = "surface distance {mean_surface_distance:{0}} {unit}, "
+        surface += "95% within {hausdorff_95:{0}}, worst {hausdorff:{0}}"
+        form = f".{decimals_for(max((own['hausdorff'] or 0 for own in overlap['labels'].values()), default=0))}f"
         for label, own in overlap["labels"].items():
-            distances = "lost in warping" if own["hausdorff"] is None else surface.format(unit=unit, **own)
-            in_view = f" ({own['dice_in_view']:.3f} where both scans show it)" if "dice_in_view" in own else ""
+            distances = "lost in warping" if own["hausdorff"] is None else surface.format(form, unit=unit, **own)
+            dice, seen = (f"{own.get(key, own['dice']):.3f}" for key in ("dice", "dice_in_view"))
+            in_view = f" ({seen} where both scans show it)" * (seen != dice)
             guided = "; it guided the registration" * (label in scores.get("guiding_labels", ()))
-            rows.append((f"  label {label}", f"{own['dice']:.3f}{in_view}, {distances}{guided}"))
+            rows.append((f"  label {label}", f"{dice}{in_view}, {distances}{guided}"))
         if scores["unpaired_labels"]:
             rows.append(("  not scored", ", ".join(map(str, scores["unpaired_labels"])) + " (in one map only)"))
     return rows

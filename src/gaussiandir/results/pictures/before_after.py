@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid, Volume
+from gaussiandir.results.summary import decimals_for
 
 Window = tuple[float, float]
 
@@ -173,7 +174,7 @@ def draw_errors(panel: Axes, before: np.ndarray, after: np.ndarray, unit: str) -
         ordered = np.sort(np.asarray(errors, float)[np.isfinite(errors)])
         if ordered.size:
             shares = np.linspace(0, 100, ordered.size + 1)
-            label = f"{stage}: mean {ordered.mean():.2f} {unit}"
+            label = f"{stage}: mean {ordered.mean():.{decimals_for(ordered[-1])}f} {unit}"
             panel.step(np.append(0, ordered), shares, where="post", color=colour, linewidth=2, label=label)
     panel.set(title="Landmark error", xlabel=f"Error ({unit})", ylabel="Landmarks within that error (%)", ylim=(0, 101))
     panel.set_xlim(left=0)
