@@ -4,8 +4,8 @@ from section_support import POINTS, Sections
 from synthetic import QUICK
 
 import gaussiandir
-from gaussiandir.cohort.fundus import shows_fundus
 from gaussiandir.phantoms.fundus import phantom_pair
+from gaussiandir.registration.fundus import shows_fundus
 
 
 def test_a_fundus_is_told_from_sections():

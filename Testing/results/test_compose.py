@@ -16,6 +16,7 @@ import gaussiandir
 from gaussiandir import InputError, Result
 from gaussiandir.commands.shell import main
 from gaussiandir.geometry.transform import Transform, apply
+from gaussiandir.geometry.unfold import folded_cells
 from gaussiandir.io.images.itk import volume_of
 from gaussiandir.results.report import Report, describe_scan
 
@@ -132,7 +133,15 @@ def test_the_folds_of_a_link_stay_and_forbid_its_inverse():
     np.testing.assert_allclose(result.fixed_to_moving(POINTS), moved_by(in_turn(true, turn()), POINTS), atol=0.1)
     assert result.status == "doubtful" and result.report["jacobian"]["folded_percent"] > 1
     with pytest.raises(InputError, match="Link 2 folds"):
-        gaussiandir.compose("turn.tfm", "folds.h5", invert=[2])
+        gaussiandir.compose("turn.tfm", "folds.h5", invert=2)
+
+
+def test_links_that_do_not_fold_give_a_chain_that_does_not():
+    rough = {name: random_transform(GRIDS[name[0]], 0.6, seed=ord(name[0])) for name in ("ab", "bc")}
+    true = in_turn(*(link(name, transform) for name, transform in rough.items()))
+    result = gaussiandir.compose("ab", "bc")
+    assert result.status == "ok" and not folded_cells(result.mapping.transform.field.array, 1e-6).any()
+    assert np.linalg.norm(result.fixed_to_moving(POINTS) - moved_by(true, POINTS), axis=1).mean() < 0.05
 
 
 def test_a_reg_file_is_a_link_whose_direction_its_neighbour_tells():

@@ -5,10 +5,12 @@ import pytest
 from PIL import Image
 from support import real_data
 
-from gaussiandir import NoReliableMatch, register_retina
+from gaussiandir import NoReliableMatch, RegistrationWarning, register, register_retina
 from gaussiandir.phantoms.fundus import phantom, phantom_pair
 from gaussiandir.photograph import Matches, Photograph, resized
 from gaussiandir.progress import Progress
+from gaussiandir.results.photographs import Photographs
+from gaussiandir.results.pixels import as_volume
 from gaussiandir.retina.pipelines import gaussian
 from gaussiandir.retina.pipelines.alignment import Alignment
 from gaussiandir.retina.pipelines.registration import registered
@@ -35,6 +37,21 @@ def test_a_small_angiogram_is_registered_and_keeps_its_vessels_in_the_mosaic(eye
     mosaic = np.asarray(Image.open(tmp_path / "eye/mosaic.png"))[top : top + SIZE, left : left + SIZE]
     is_photograph, is_angiogram = (mosaic == eye.fixed).all(axis=2), np.ptp(mosaic, axis=2) == 0
     assert (is_photograph | is_angiogram).all() and not is_photograph.all() and not is_angiogram.all()
+
+
+def test_overlays_show_an_angiogram_by_its_vessels(eye):
+    for pixels, on_vessels in ((eye.fixed, eye.fixed_points), (eye.moving, eye.moving_points)):
+        drawn = Photographs(None).to_draw(as_volume(pixels))
+        indices = np.rint(drawn.grid.world_to_index(np.pad(on_vessels, [(0, 0), (0, 1)]))).astype(int)
+        assert drawn.array[tuple(indices.T)].mean() > 1
+
+
+def test_the_general_method_points_to_the_retinal_one_where_it_is_in_doubt(eye, tmp_path):
+    for name, pixels in {"a.png": eye.fixed, "b.png": eye.moving}.items():
+        Image.fromarray(pixels).save(tmp_path / name)
+    with pytest.warns(RegistrationWarning):
+        result = register(tmp_path / "a.png", tmp_path / "b.png", transform="rigid")
+    assert result.status != "ok" and "retina register" in result.warnings[0]
 
 
 def test_an_early_frame_with_bright_arteries_and_dark_veins():

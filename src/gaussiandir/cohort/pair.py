@@ -4,12 +4,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from gaussiandir.cohort.fundus import shows_fundus
 from gaussiandir.cohort.method import CohortMethod
 from gaussiandir.errors import InputError
 from gaussiandir.io.images.photographs import read_photograph
 from gaussiandir.io.images.picture_files import is_picture
 from gaussiandir.io.manifest import ManifestRow
+from gaussiandir.registration.fundus import shows_fundus
 from gaussiandir.results.landmarks import both_or_neither
 from gaussiandir.retina.settings import RetinaSettings
 

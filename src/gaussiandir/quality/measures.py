@@ -14,7 +14,7 @@ from gaussiandir.quality.focus import focus_of
 from gaussiandir.quality.outlines import Outline, effects_on, outlines_of, target_among
 from gaussiandir.quality.region import Region, distance_summary, round_trip
 from gaussiandir.quality.repeats import SUPPLY, Swapped, repeated, supplied, why_not_repeated
-from gaussiandir.quality.scans import ResultSource, Subject, opened
+from gaussiandir.quality.scans import Subject, opened
 from gaussiandir.quality.structures import Structures, structures_of
 from gaussiandir.quality.tolerances import OwnTolerances, Tolerances, largest_voxel_side, rounding_of
 from gaussiandir.quality.verdict import Check, checks_of, headline, verdict_of
@@ -22,6 +22,7 @@ from gaussiandir.results.evaluate import evaluate
 from gaussiandir.results.foreign import UNCHECKED
 from gaussiandir.results.input_paths import path_of
 from gaussiandir.results.landmarks import PointSource
+from gaussiandir.results.loading import ResultSource
 
 FORMAT_VERSION = 1
 _NOTHING_IN_COMMON = "The two registrations have no part of the fixed image in common."

@@ -21,11 +21,11 @@ from gaussiandir.quality.description import identifiers_of, without_files, witho
 from gaussiandir.quality.estimated_error import save_map
 from gaussiandir.quality.measures import Truth, measured
 from gaussiandir.quality.pictures import drawn
-from gaussiandir.quality.scans import ResultSource, Subject, opened
+from gaussiandir.quality.scans import Subject, opened
 from gaussiandir.quality.tolerances import MOST_LEFT, OwnTolerances, ToleranceSource
 from gaussiandir.quality.verdict import GRADES, checked_grade
 from gaussiandir.results.landmarks import PointSource
-from gaussiandir.results.loading import files_behind
+from gaussiandir.results.loading import ResultSource, files_behind
 from gaussiandir.results.pictures.page import write_page
 from gaussiandir.results.report import ROLES
 from gaussiandir.results.result import Result

@@ -26,7 +26,7 @@ from gaussiandir.results.dicom.series import (
     registered_series,
     survey_tags,
 )
-from gaussiandir.results.loading import is_foreign_file, is_registration_file, load, result_folder
+from gaussiandir.results.loading import ResultSource, is_foreign_file, is_registration_file, load, result_folder
 from gaussiandir.results.pictures.before_after import windows
 from gaussiandir.results.report import ROLES
 from gaussiandir.results.result import Result
@@ -36,7 +36,6 @@ from gaussiandir.settings import Settings
 _PROBES = 20_000
 _CLOCK_SLACK = 2  # seconds
 _DIFFERENT, _MOST_DIFFERENT = 0.01, 0.002  # of the brightness range, and of the voxels
-ResultSource = Result | str | os.PathLike[str]
 Sides = tuple[ImageSource | None, ImageSource | None]
 
 

@@ -15,13 +15,14 @@ from gaussiandir.io.atomic import check_writable_folder, whole_folder
 from gaussiandir.io.images.image_files import ImageSource
 from gaussiandir.progress import CancelCallback, Progress, ProgressCallback
 from gaussiandir.radiotherapy.ownership import drawn_on, owner, structures_claim
-from gaussiandir.radiotherapy.pair import OTHER, Record, RegisteredPair, Registration, announced, open_pair
+from gaussiandir.radiotherapy.pair import OTHER, Record, RegisteredPair, announced, open_pair
 from gaussiandir.radiotherapy.structures.contour_stack import ContourStack, Structure, plane_frame, slice_step
 from gaussiandir.radiotherapy.structures.masks import Labels, box_on_slices, mask_of, mask_on_slices
 from gaussiandir.radiotherapy.structures.open_contours import carried_open_contours
 from gaussiandir.radiotherapy.structures.polygons import filled
 from gaussiandir.radiotherapy.structures.rtstruct import read_structure_set, write_structure_set
 from gaussiandir.radiotherapy.structures.solid import Solid, Tracer
+from gaussiandir.results.loading import ResultSource
 from gaussiandir.results.result import Space, check_space
 
 # Tissue that is thicker than this many slices is cut by one, even if the motion squeezes it.
@@ -199,7 +200,7 @@ def _is_buried(indices: np.ndarray, mask: np.ndarray) -> bool:
 
 
 def carry_contours(
-    result: Registration,
+    result: ResultSource,
     structures: str | os.PathLike[str],
     out: str | os.PathLike[str],
     *,

@@ -20,12 +20,11 @@ from gaussiandir.io.images.image_files import ImageSource, read_grid, read_image
 from gaussiandir.io.result_members import write_record
 from gaussiandir.io.transforms import is_rigid
 from gaussiandir.results.dicom.series import caution, check_registered, patient_warning, registered_series, same_place
-from gaussiandir.results.loading import files_behind, load
+from gaussiandir.results.loading import ResultSource, files_behind, load
 from gaussiandir.results.report import worst_status
 from gaussiandir.results.result import Result, warn_if_failed, warn_of
 from gaussiandir.version import __version__
 
-Registration = Result | str | os.PathLike[str]
 OTHER = {"fixed": "moving", "moving": "fixed"}
 FORMAT_VERSION = 1
 
@@ -99,7 +98,7 @@ class RegisteredPair:
         return mapped
 
 
-def open_pair(registration: Registration, fixed: ImageSource | None, moving: ImageSource | None) -> RegisteredPair:
+def open_pair(registration: ResultSource, fixed: ImageSource | None, moving: ImageSource | None) -> RegisteredPair:
     if isinstance(registration, Result):
         result, files = registration, registration.facts.files
         warn_if_failed(result)

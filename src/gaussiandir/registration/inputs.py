@@ -14,6 +14,7 @@ from gaussiandir.io.images.nifti_forms import onto_scan
 from gaussiandir.io.images.stacks import VoxelSize, is_stack, told_size
 from gaussiandir.io.images.voxel_sizes import lacks_voxel_size, sized_like, sized_pair, sizes_that_apply
 from gaussiandir.results.labels import read_mask
+from gaussiandir.results.wrong_side import wrong_scan_warning
 
 _LEAST_VOXELS_ACROSS = 8
 _LEAST_MASK_VOXELS = 64
@@ -27,6 +28,7 @@ class Inputs:
     moving: Volume
     fixed_mask: Volume | None
     moving_mask: Volume | None
+    notes: tuple[str, ...] = ()
 
 
 def _size(grid: Grid) -> str:
@@ -71,7 +73,9 @@ def sized_inputs(
     return *sized_pair(*scans, *given), *(masks[side] if alone[side] is None else sized[side] for side in (0, 1))
 
 
-def _read_mask(source: ImageSource | None, scan: ImageSource, image: Volume, role: str) -> Volume | None:
+def _read_mask(
+    source: ImageSource | None, scan: ImageSource, image: Volume, role: str, other: Grid, notes: list[str]
+) -> Volume | None:
     if source is None:
         return None
     source = sized_like(source, image.grid, overrules=told_size(scan) is not None)
@@ -83,6 +87,7 @@ def _read_mask(source: ImageSource | None, scan: ImageSource, image: Volume, rol
     mask = read_mask(source, role, scan, image.grid)
     if mask.grid.dimension != image.grid.dimension:
         raise InputError(f"The {role} mask is {mask.grid.dimension}D, but its image is not. Give a mask of that image.")
+    notes += wrong_scan_warning(mask, role, "mask", image.grid, other)
     marked = mask.array
     if not marked.any():
         raise InputError(
@@ -119,5 +124,9 @@ def read_inputs(
 ) -> Inputs:
     images = together(lambda: _read_scan(fixed, "fixed"), lambda: _read_scan(moving, "moving"))
     _check_comparable(images[0].grid, images[1].grid)
-    masks = _read_mask(fixed_mask, fixed, images[0], "fixed"), _read_mask(moving_mask, moving, images[1], "moving")
-    return Inputs(images[0], images[1], *masks)
+    notes: list[str] = []
+    masks = (
+        _read_mask(fixed_mask, fixed, images[0], "fixed", images[1].grid, notes),
+        _read_mask(moving_mask, moving, images[1], "moving", images[0].grid, notes),
+    )
+    return Inputs(images[0], images[1], *masks, tuple(notes))

@@ -14,6 +14,7 @@ from gaussiandir.io.images.itk import image_of
 from gaussiandir.io.images.label_maps import holds_labels
 from gaussiandir.io.images.photographs import has_photograph_suffix
 from gaussiandir.io.images.picture_files import is_picture
+from gaussiandir.registration.fundus import shows_fundus
 from gaussiandir.registration.inputs import Inputs, check_scan, read_inputs
 from gaussiandir.results.plain_pictures import ColourSlices, PlainPictures
 from gaussiandir.results.report import ROLES
@@ -59,6 +60,13 @@ class PicturePair:
                 "Give one of that size, and check that it belongs to that picture."
             )
         return image_of(Volume(mask.array.astype(np.uint8), mask.grid))
+
+    def advice(self) -> list[str]:
+        """For a result that is not ok."""
+        return [
+            "These look like photographs of a fundus, which have a method of their own: `gaussiandir retina register`, "
+            "or Retina Registration in Slicer."
+        ] * all(shows_fundus(image.array[0]) for image in self.shown)
 
     def warped(self, image: Volume, onto: Grid, transform: Transform) -> Volume:
         """Beyond its edge there is more of its background."""

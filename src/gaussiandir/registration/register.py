@@ -320,7 +320,8 @@ def registered(
         timings=stopwatch.timings(),
     )
     notes = structures.notes if structures else region.notes if region else []
-    report.warnings = patient_warning(*scans) + report.warnings + notes + fallbacks
+    advice = pictures.advice() if pictures and report.status != "ok" else []
+    report.warnings = [*patient_warning(*scans), *inputs.notes, *advice, *report.warnings, *notes, *fallbacks]
     if structures:
         for side, record in enumerate(report.scans):
             record.guiding_footprints = structures.footprints(side)

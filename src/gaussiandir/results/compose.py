@@ -15,6 +15,7 @@ from gaussiandir.cluster.budget import check_fits
 from gaussiandir.errors import InputError
 from gaussiandir.geometry.grid import Grid
 from gaussiandir.geometry.transform import Transform, jacobian_determinants, jacobian_summary
+from gaussiandir.geometry.unfold import folded_cells, unfolded
 from gaussiandir.io.foreign.reader import distinct, read_stated
 from gaussiandir.io.foreign.sampling import as_transform, probes
 from gaussiandir.io.foreign.steps import Chain, Field, Linear, Step
@@ -30,14 +31,21 @@ from gaussiandir.results.foreign import (
 )
 from gaussiandir.results.foreign_pictures import mark_pictures
 from gaussiandir.results.input_paths import path_of
-from gaussiandir.results.loading import files_behind, is_foreign_file, is_registration_file, load, medium_of
+from gaussiandir.results.loading import (
+    ResultSource,
+    files_behind,
+    is_foreign_file,
+    is_registration_file,
+    load,
+    medium_of,
+)
 from gaussiandir.results.mapping import Mapping
 from gaussiandir.results.medium import LazyVolume, Medium, Warping
 from gaussiandir.results.report import Report, ScanRecord, signature_of, versions, worst_status
 from gaussiandir.results.result import Result, warn_if_failed, warn_of
 from gaussiandir.results.warp import warped_content
 
-LinkSource = Result | str | os.PathLike[str]
+_LEAST_JACOBIAN = 0.001
 _AS_THEY_ARE = "They would as they are. Leave `invert` out."
 _OF_ONE_REGISTRATION = "mask", "masked", "guidance"
 
@@ -74,14 +82,23 @@ class _Link:
         """Of reference, for the same two scans. Only a REG file records them."""
         return [getattr(self.result.mapping, "frames", {}).get(scan.role, "") for scan in self.scans]
 
+    @property
+    def folds(self) -> bool:
+        facts = self.result.facts
+        return bool(facts.registration.get("folds") or facts.jacobian.get("folded_percent"))
+
+    @property
+    def is_one_to_one(self) -> bool:
+        """Another program's transform may fold where that was not measured."""
+        return not self.folds and (self.result.facts.method.is_ours or self.result.mapping.transform.is_linear)
+
     def step(self) -> Step:
         facts = self.result.facts
         if facts.registration.get("undefined_percent"):
             raise InputError(
                 f"Link {self.number} is undefined in places, which a result cannot say. Use the REG file by itself."
             )
-        folds = facts.registration.get("folds") or facts.jacobian.get("folded_percent")
-        if self.is_inverted and folds and not self.result.mapping.transform.is_linear:
+        if self.is_inverted and self.folds and not self.result.mapping.transform.is_linear:
             raise InputError(f"Link {self.number} folds, so it has no inverse. Register its scans the other way.")
         mapping = self.result.mapping_from("moving" if self.is_inverted else "fixed")
         if isinstance(mapping, ForeignMapping):
@@ -94,8 +111,8 @@ class _Link:
 
 
 def compose(
-    *links: LinkSource,
-    invert: Collection[int] = (),
+    *links: ResultSource,
+    invert: int | Collection[int] = (),
     fixed: ImageSource | None = None,
     moving: ImageSource | None = None,
     same_space: bool = False,
@@ -106,7 +123,7 @@ def compose(
     `invert` has the numbers, from 1, of links that run the other way. `same_space` vouches that links whose scans
     differ meet all the same. `fixed` and `moving` are the two outer scans, where the links do not record them.
     """
-    opened = _opened(links, invert, fixed, moving)
+    opened = _opened(links, [invert] if isinstance(invert, int) else invert, fixed, moving)
     notes = _checked_joints(opened, same_space)
     chain = Chain.of([link.step() for link in opened])
     ends = _end(opened[0].scans[0], fixed, "fixed"), _end(opened[-1].scans[1], moving, "moving")
@@ -127,6 +144,8 @@ def compose(
             "and whether one belongs in `invert`."
         )
     transform = as_transform(chain, grid, fades=True)
+    if len(chain.bends) > 1 and all(link.is_one_to_one for link in opened):
+        transform = _without_sampled_folds(transform)
     mapping = Mapping(transform, start, end)
     measured = medium.measuring_grid(mapping) if start.grid_from else grid
     report.jacobian = jacobian_summary(jacobian_determinants(transform, measured))
@@ -144,8 +163,20 @@ def compose(
     return result
 
 
+def _without_sampled_folds(transform: Transform) -> Transform:
+    """Links that do not fold cannot fold together, but a lattice can where it fails to follow their sliding."""
+    field = transform.field
+    if not folded_cells(field.array, _LEAST_JACOBIAN).any():
+        return transform
+    mended = unfolded(field, _LEAST_JACOBIAN)
+    first = np.rint(mended.grid.world_to_index(field.grid.origin)).astype(int)
+    inner = mended.array[tuple(map(slice, first, first + field.grid.shape))]
+    # A field that is too tangled gets smoothed all over, and would no longer be the chain.
+    return Transform(transform.affine, mended) if np.abs(inner - field.array).max() < 1 else transform
+
+
 def _opened(
-    sources: Sequence[LinkSource], invert: Collection[int], fixed: ImageSource | None, moving: ImageSource | None
+    sources: Sequence[ResultSource], invert: Collection[int], fixed: ImageSource | None, moving: ImageSource | None
 ) -> list[_Link]:
     if unfit := [each for each in sources if not isinstance(each, Result | str | os.PathLike)]:
         raise InputError(f"Each link must be a result or a path, not a {type(unfit[0]).__name__}.")

@@ -20,10 +20,12 @@ from gaussiandir.progress import Progress
 from gaussiandir.results.dicom.series import recorded_file, recorded_source
 from gaussiandir.results.labels import read_segmentation_on
 from gaussiandir.results.landmarks import PointSource, both_or_neither, landmark_error, read_pairs, snap_to_voxels
+from gaussiandir.results.loading import ResultSource, as_result
 from gaussiandir.results.medium import Warping
 from gaussiandir.results.report import ROLES
 from gaussiandir.results.result import Result
 from gaussiandir.results.warp import outside_warning, warped_volume
+from gaussiandir.results.wrong_side import swapped_points_warning, with_warnings, wrong_scan_warning
 
 
 def _landmarks(
@@ -44,6 +46,7 @@ def _landmarks(
         "landmark_error": landmark_error(predicted, true),
         "landmark_error_before": landmark_error(start, true),
     }
+    notes += swapped_points_warning(result.mapping, start, true, scores["landmark_error"]["mean"])
     if second.scan_grid:
         scores["landmark_error_rounded"] = landmark_error(snap_to_voxels(start, predicted, second.grid), true)
     return {**scores, "guidance_rows": (np.flatnonzero(guided) + 1).tolist()}
@@ -52,8 +55,10 @@ def _landmarks(
 def read_truth(result: Result, source: ImageSource, role: str, scans: dict[str, ImageSource] | None = None) -> Volume:
     """The labels that were drawn on one scan. `scans` say where the two are now, should a DICOM SEG need them."""
     mapping = result.mapping_from("moving" if role == "fixed" else "fixed")
-    found = read_segmentation_on(mapping, source, f"{role} segmentation", "Swap the two files", scans)
-    return found or result.medium.read_labels(source, result.facts.scan(role))
+    if found := read_segmentation_on(mapping, source, f"{role} segmentation", "Swap the two files", scans):
+        return found
+    labels, grids = result.medium.read_labels(source, mapping.end), (mapping.end.scan_grid, mapping.start.scan_grid)
+    return with_warnings(labels, wrong_scan_warning(labels, role, "label map", *grids))
 
 
 def masks_by_value(labels: Volume, prefix: str = "") -> SegmentMasks:
@@ -140,7 +145,7 @@ def _overlap(
 
 
 def evaluate(
-    result: Result,
+    result: ResultSource,
     *,
     fixed_points: PointSource | None = None,
     moving_points: PointSource | None = None,
@@ -157,6 +162,7 @@ def evaluate(
 
     `fixed` and `moving` are the scans, if they have moved and a DICOM SEG is to be checked against them.
     """
+    result = as_result(result, fixed, moving)
     has_points = both_or_neither(fixed_points, moving_points, "points")
     has_labels = both_or_neither(fixed_labels, moving_labels, "labels")
     scores: dict[str, Any] = {"format_version": 1, "status": result.status, "warnings": result.warnings}

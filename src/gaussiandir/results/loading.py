@@ -31,6 +31,7 @@ from gaussiandir.results.registered_scans import recall_nifti_forms
 from gaussiandir.results.report import Report, read_report
 from gaussiandir.results.result import Result, warn_if_failed
 
+ResultSource = Result | str | os.PathLike[str]
 _TRANSFORM_SUFFIXES = ".h5", ".hdf5", ".hdf", ".tfm", ".txt", ".mat", ".xfm", ".toml"
 
 
@@ -92,6 +93,10 @@ def load(
     result.reopen = opened
     warn_if_failed(result, f"The registration {folder}")
     return result
+
+
+def as_result(source: ResultSource, fixed: ImageSource | None = None, moving: ImageSource | None = None) -> Result:
+    return source if isinstance(source, Result) else load(source, fixed=fixed, moving=moving)
 
 
 def _opened(folder: Path, fixed: ImageSource | None, moving: ImageSource | None) -> Result:

@@ -43,6 +43,7 @@ from gaussiandir.results.mapping import Mapping
 from gaussiandir.results.registered_scans import as_registered, drawn_on, in_micrometres, sized_for_warp
 from gaussiandir.results.report import ScanRecord
 from gaussiandir.results.warp import decided_content, upright, upright_grid
+from gaussiandir.results.wrong_side import with_warnings, wrong_way_warning
 
 Writer = Callable[[Path], object]
 LazyVolume = Callable[[], Volume]
@@ -177,6 +178,7 @@ def volume_to_warp(mapping: Mapping, source: ImageSource, how: Warping) -> Volum
             flat = np.diag([1.0, 1, 0])
             grid = Grid(grid.shape, flat @ grid.axes * [0, 1, 1] + np.diag([1.0], -2), flat @ grid.origin, 2)
         volume = replace(image, grid=as_registered(grid, source, mapping.end))
+        volume = with_warnings(volume, wrong_way_warning(volume, mapping))
     return with_margin(replace(volume, content=replace(volume.content, is_smoothed=how.is_smoothed)), mapping.end.grid)
 
 

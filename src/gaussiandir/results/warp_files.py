@@ -84,7 +84,7 @@ def warp_image_file(
 
 
 def warp_file(
-    result: Result,
+    result: Result | str | os.PathLike[str],
     source: str | os.PathLike[str],
     out: str | os.PathLike[str],
     *,
@@ -101,7 +101,7 @@ def warp_file(
 
     `fixed` and `moving` are the DICOM series that a SEG is of, if they have moved since they were registered.
     """
-    warn_if_failed(result)
+    warn_if_failed(result := result if isinstance(result, Result) else load(result, fixed=fixed, moving=moving))
     source, out = source if isinstance(source, Path) else Path(source), Path(out)  # It may hold a voxel size.
     given = [source, *result.facts.files, *([Path(reference)] if isinstance(reference, str | os.PathLike) else [])]
     (check_writable_ome_zarr if is_ome_zarr_name(out) else check_writable_file)(out, overwrite=overwrite, inputs=given)

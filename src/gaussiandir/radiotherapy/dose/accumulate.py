@@ -25,9 +25,10 @@ from gaussiandir.radiotherapy.dose.terms import File, Term, frame_levels, kept_s
 from gaussiandir.radiotherapy.dose.tissues import Tissues
 from gaussiandir.radiotherapy.dose.writer import summation_of, write_dose
 from gaussiandir.radiotherapy.ownership import drawn_on, owner, structures_claim
-from gaussiandir.radiotherapy.pair import Record, RegisteredPair, Registration, announced
+from gaussiandir.radiotherapy.pair import Record, RegisteredPair, announced
 from gaussiandir.radiotherapy.structures.contour_stack import ContourStack, StructureSet
 from gaussiandir.radiotherapy.structures.rtstruct import read_structure_set
+from gaussiandir.results.loading import ResultSource
 from gaussiandir.results.result import Space, check_space
 
 FILES = {"rtdose": "dose.dcm", "image": "dose.nrrd", "table": "dvh.csv", "picture": "dvh.png"}
@@ -37,7 +38,7 @@ _NOTABLE_LOSS_PERCENT = 1
 
 
 def accumulate_dose(
-    result: Registration | Sequence[Registration],
+    result: ResultSource | Sequence[ResultSource],
     doses: File | Sequence[File],
     out: str | os.PathLike[str],
     *,

@@ -20,7 +20,8 @@ from gaussiandir.progress import Progress
 from gaussiandir.radiotherapy.dose.reader import Dose, read_dose
 from gaussiandir.radiotherapy.dose.sources import Contribution, Motion, contributions_of, sum_warnings
 from gaussiandir.radiotherapy.ownership import dose_claim, owner
-from gaussiandir.radiotherapy.pair import OTHER, Record, RegisteredPair, Registration, open_pair
+from gaussiandir.radiotherapy.pair import OTHER, Record, RegisteredPair, open_pair
+from gaussiandir.results.loading import ResultSource
 from gaussiandir.results.result import Result
 
 File = str | os.PathLike[str]
@@ -50,7 +51,7 @@ class Term:
 
 
 def read_terms(
-    results: Sequence[Registration],
+    results: Sequence[ResultSource],
     doses: Sequence[File],
     added: Sequence[File],
     weights: Sequence[float] | None,
@@ -98,7 +99,7 @@ def _motion(pair: RegisteredPair, to: str) -> Motion:
     return Motion(series.key if series else "", np.nan_to_num(landings).round(3).ravel().tolist())
 
 
-def _pairs(results: Sequence[Registration], scans: dict[str, ImageSource | None]) -> list[RegisteredPair]:
+def _pairs(results: Sequence[ResultSource], scans: dict[str, ImageSource | None]) -> list[RegisteredPair]:
     keys = [result if isinstance(result, Result) else str(result) for result in results]
     distinct = dict(zip(keys, results, strict=True))
     if len(distinct) > 1 and all(scan is not None for scan in scans.values()):

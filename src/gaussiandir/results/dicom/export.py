@@ -20,7 +20,7 @@ from gaussiandir.io.result_members import (
 )
 from gaussiandir.results.dicom.series import caution, patient_warning, recorded_source, registered_series, series_behind
 from gaussiandir.results.dicom.warped_slices import on_fixed_slices, warped_slices
-from gaussiandir.results.loading import load
+from gaussiandir.results.loading import ResultSource, as_result, load
 from gaussiandir.results.result import Result, warn_if_failed, warn_of
 from gaussiandir.results.warp import check_warp
 
@@ -28,7 +28,7 @@ WITH_DICOM = (*RESULT_FILES, DICOM)
 
 
 def export_dicom(
-    result: Result,
+    result: ResultSource,
     folder: str | os.PathLike[str],
     *,
     fixed: ImageSource | None = None,
@@ -42,6 +42,7 @@ def export_dicom(
     `warp` is a series in the moving scan's frame of reference, such as its PET, to warp in that scan's place.
     Of a REG file, only the warped series is written.
     """
+    result = as_result(result, fixed, warp if moving is None else moving)
     if _is_reg_file(result):
         known, result = result.warnings, _through_reg_file(result, fixed, moving, warp)
         warn_of(each for each in result.warnings if each not in known)

@@ -1,4 +1,4 @@
-"""Telling a photograph of a fundus from other pictures, so that a cohort needs no method for either."""
+"""Telling a photograph of a fundus from other pictures, as it has a method of its own."""
 
 import numpy as np
 from scipy import ndimage
@@ -24,9 +24,8 @@ def shows_fundus(pixels: np.ndarray) -> bool:
     span, lit = min(lit.shape), lit[ndimage.find_objects(lit.astype(int))[0]]
     if len(rim := np.argwhere(lit & ~ndimage.binary_erosion(lit, border_value=1))) < 3:
         return False
-    *twice_centre, rest = np.linalg.lstsq(np.column_stack([rim, np.ones(len(rim))]), np.square(rim).sum(axis=1), None)[
-        0
-    ]
+    terms = np.column_stack([rim, np.ones(len(rim))])
+    *twice_centre, rest = np.linalg.lstsq(terms, np.square(rim).sum(axis=1), None)[0]
     centre = np.array(twice_centre) / 2
     radius = np.sqrt(max(rest + centre @ centre, 0))
     disc = np.linalg.norm(np.moveaxis(np.indices(lit.shape), 0, -1) - centre, axis=-1) <= radius
