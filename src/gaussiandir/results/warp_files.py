@@ -83,7 +83,7 @@ def warp_image_file(
 
 
 def warp_file(
-    result: Result,
+    result: Result | str | os.PathLike[str],
     source: str | os.PathLike[str],
     out: str | os.PathLike[str],
     *,
@@ -111,7 +111,7 @@ def warp_file(
     OME-Zarr is written as by `register_dense`: on local `workers` within `memory` (4GiB) if it is large, or on the
     cluster at `scheduler`. It tells its `progress`, and the same call resumes after a kill or a `cancel`.
     """
-    warn_if_failed(result)
+    warn_if_failed(result := result if isinstance(result, Result) else load(result, fixed=fixed, moving=moving))
     source, out = source if isinstance(source, Path) else Path(source), Path(out)  # It may hold a voxel size.
     cluster = scheduler, tls_ca_file, tls_cert, tls_key
     resources = chosen_resources(is_ome_zarr_name(out), memory, workers, threads, *cluster)
