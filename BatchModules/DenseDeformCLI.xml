@@ -3,7 +3,7 @@
 <executable>
   <category>Registration.GaussianDIR Batch</category>
   <title>Dense Deformation Batch</title>
-  <description>Registration of volumes of any size with the Dense Deformation Network. Parent transforms of the inputs are ignored. Research software, not a medical device.</description>
+  <description>Registration of volumes of any size tile by tile, with Gaussian control points or a network. Parent transforms of the inputs are ignored. Research software, not a medical device.</description>
   <version>0.1.0</version>
   <license>Apache-2.0</license>
   <contributor>The GaussianDIR contributors</contributor>
@@ -62,7 +62,7 @@
     <string>
       <name>model</name>
       <label>Model</label>
-      <description>A trained file, or voxelmorph for the baseline (default: the shipped network).</description>
+      <description>What refines the tiles: gaussian, a shipped network (dense, voxelmorph, paper) or a trained file. The default, auto, is gaussian, or dense with another prealign or tiling.</description>
       <longflag>model</longflag>
       <channel>input</channel>
     </string>
@@ -198,7 +198,7 @@
     <string-enumeration>
       <name>device</name>
       <label>Device</label>
-      <description>Where the network runs; auto takes a CUDA GPU if there is one (default auto).</description>
+      <description>Where a network runs; auto takes a CUDA GPU if there is one (default auto).</description>
       <longflag>device</longflag>
       <default>auto</default>
       <element>auto</element>
@@ -220,7 +220,7 @@
     <string-enumeration>
       <name>prealign</name>
       <label>Prealign</label>
-      <description>What aligns a small copy before the network refines it (default gaussian).</description>
+      <description>What aligns a small copy before the tiles refine it (default gaussian).</description>
       <longflag>prealign</longflag>
       <default>gaussian</default>
       <element>gaussian</element>
@@ -236,6 +236,12 @@
       <element>seamless</element>
       <element>overlap</element>
     </string-enumeration>
+    <string>
+      <name>passes</name>
+      <label>Passes</label>
+      <description>How often a network goes over the finest level (default 2).</description>
+      <longflag>passes</longflag>
+    </string>
     <string>
       <name>tile</name>
       <label>Tile</label>

@@ -97,7 +97,7 @@
     <string-enumeration>
       <name>device</name>
       <label>Device</label>
-      <description>Where the network runs; auto takes a CUDA GPU if there is one (default auto).</description>
+      <description>Where a network runs; auto takes a CUDA GPU if there is one (default auto).</description>
       <longflag>device</longflag>
       <default>auto</default>
       <element>auto</element>
@@ -119,11 +119,12 @@
     <string-enumeration>
       <name>architecture</name>
       <label>Architecture</label>
-      <description>The paper's network, or its U-Net baseline (default dense).</description>
+      <description>Our network, its U-Net baseline, or the paper's as published (default dense).</description>
       <longflag>architecture</longflag>
       <default>dense</default>
       <element>dense</element>
       <element>voxelmorph</element>
+      <element>paper</element>
     </string-enumeration>
     <string-enumeration>
       <name>prealign</name>
@@ -150,7 +151,7 @@
     <string>
       <name>patch</name>
       <label>Patch</label>
-      <description>Side of a training patch (voxels; default 48).</description>
+      <description>Side of a training patch (voxels; default 64).</description>
       <longflag>patch</longflag>
     </string>
     <string>
@@ -168,7 +169,7 @@
     <string>
       <name>smoothness</name>
       <label>Smoothness</label>
-      <description>Weight of the diffusion loss (default 0.2).</description>
+      <description>Weight of the diffusion loss, where the warp is not known (default 0.2).</description>
       <longflag>smoothness</longflag>
     </string>
     <string>

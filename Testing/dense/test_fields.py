@@ -3,8 +3,8 @@ import SimpleITK as sitk
 from support import oblique_grid
 from synthetic import random_field
 
-from gaussiandir.dense.guard import region_correlations
 from gaussiandir.dense.fields import composed
+from gaussiandir.dense.guard import region_correlations
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.transform import Transform
 from gaussiandir.io.images.itk import image_of

@@ -2,15 +2,17 @@ import numpy as np
 import pytest
 
 from gaussiandir import InputError
-from gaussiandir.dense.plan import planned
+from gaussiandir.dense.gaussian_refiner import GaussianRefiner
+from gaussiandir.dense.plan import TileNeeds, planned
 from gaussiandir.dense.settings import DenseSettings
 
 GIB = 2**30
+NETWORK = TileNeeds(36, 700 << 20, 120)
 QUARTER, FULL = (169, 540, 640), (676, 2160, 2560)
 
 
-def plan(shape, memory=4 * GIB, cores=2, **settings):
-    return planned(shape, 36, DenseSettings(**settings), memory, cores, remote=False)
+def plan(shape, memory=4 * GIB, cores=2, needs=NETWORK, **settings):
+    return planned(shape, needs, DenseSettings(**settings), memory, cores, remote=False)
 
 
 def test_only_large_jobs_get_a_cluster_and_only_huge_results_are_ome_zarr():
@@ -22,6 +24,12 @@ def test_only_large_jobs_get_a_cluster_and_only_huge_results_are_ome_zarr():
 def test_memory_limits_the_workers_and_the_tiles():
     assert [plan(FULL, memory * GIB, cores=16).workers for memory in (2, 4, 64)] == [0, 2, 16]
     assert np.prod(plan(FULL, 4 * GIB).tile) < np.prod(plan(FULL, 8 * GIB).tile)
+
+
+def test_the_gaussian_engine_gets_the_same_tiles_on_any_computer_and_more_workers():
+    plans = [plan(FULL, memory * GIB, cores=16, needs=GaussianRefiner.needs) for memory in (2, 4, 64)]
+    assert len({each.tile for each in plans}) == 1
+    assert [each.workers for each in plans] == [1, 3, 16]
 
 
 @pytest.mark.parametrize(

@@ -55,11 +55,11 @@ def test_the_warped_image_and_the_scores_are_the_transform_s(pair, alone):
     assert alone.report["intensity"]["after"]["correlation"] == pytest.approx(correlation)
 
 
-def test_the_default_follows_large_motion_over_a_pyramid_and_tiles_leave_no_seams(monkeypatch):
-    monkeypatch.setattr("gaussiandir.dense.prealign.SMALL_VOXELS", 60_000)
+def test_the_network_follows_large_motion_over_a_pyramid_and_tiles_leave_no_seams(monkeypatch):
+    monkeypatch.setattr("gaussiandir.dense.levels.SMALL_VOXELS", 60_000)
     pair = BentPair((40, 44, 160), bend=2.5, shift=(2, -3, 5))
-    whole, tiled = (gaussiandir.register_dense(pair.fixed, pair.moving, tile=tile) for tile in (160, 48))
-    assert (whole.status, whole.report["network"]["passes"], tiled.report["network"]["tile"]) == ("ok", 2, [48, 48, 48])
+    whole, tiled = (gaussiandir.register_dense(pair.fixed, pair.moving, model="dense", tile=tile) for tile in (160, 48))
+    assert (whole.status, whole.report["network"]["passes"], tiled.report["network"]["tile"]) == ("ok", 3, [48, 48, 48])
     assert pair.share_left(through_itk(whole, pair.points)) < 0.05
     assert whole.report["network"]["kept_share"] > 0.3
     assert np.abs(field_of(whole) - field_of(tiled)).max() < 1e-3 * pair.grid.spacing.min()
@@ -99,7 +99,7 @@ def test_a_cancelled_job_is_no_result_and_resumes_to_the_same_one(tmp_path, pair
     with pytest.raises(gaussiandir.InputError, match="unfinished"):
         gaussiandir.load(tmp_path)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("gaussiandir.dense.refine.seamless_flow", lambda *_: pytest.fail("a tile was redone"))
+        patch.setattr("gaussiandir.dense.network_refiner.seamless_flow", lambda *_: pytest.fail("a tile was redone"))
         gaussiandir.register_dense(pair.fixed, pair.moving, tmp_path, memory="3GiB", **options)
     np.testing.assert_allclose(field_of(gaussiandir.load(tmp_path)), field_of(alone), atol=1e-6)
     members = "difference.png overlay.png report.json transform.h5 warped.nii.gz"
@@ -208,7 +208,7 @@ def test_paths_are_stored_only_on_request_and_other_scans_are_told_apart(tmp_pat
 
 
 def test_beyond_the_moving_volume_is_its_lowest_value_and_not_an_average(pair, monkeypatch):
-    monkeypatch.setattr("gaussiandir.dense.prealign.SMALL_VOXELS", pair.arrays[0].size // 2)
+    monkeypatch.setattr("gaussiandir.dense.levels.SMALL_VOXELS", pair.arrays[0].size // 2)
     voxels = pair.arrays[1][:, :, :-8].astype(np.float32)
     voxels[5, 5, 5] = -40
     moving = image_of(Volume(voxels, pair.grid.lattice((0, 0, 0), 1, voxels.shape)))

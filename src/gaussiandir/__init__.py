@@ -86,6 +86,7 @@ _MODULE_OF = {
 _EXTRA_OF = {
     "cohort": ("large", "Running a cohort"),
     "dense": ("dense", "The dense network"),
+    "dense.register": ("large", "Registering large volumes"),
     "retina": ("retina", "Registering photographs"),
 }
 
@@ -93,7 +94,7 @@ _EXTRA_OF = {
 def __getattr__(name: str) -> Any:
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'gaussiandir' has no attribute {name!r}")
-    if needed := _EXTRA_OF.get(_MODULE_OF[name].partition(".")[0]):
+    if needed := _EXTRA_OF.get(_MODULE_OF[name]) or _EXTRA_OF.get(_MODULE_OF[name].partition(".")[0]):
         require(*needed)
     return getattr(import_module(f"gaussiandir.{_MODULE_OF[name]}"), name)
 

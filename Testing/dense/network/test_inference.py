@@ -4,7 +4,7 @@ import torch
 from dense_support import mottled, random_network
 
 from gaussiandir.dense.network import architectures, cues, tensors
-from gaussiandir.dense.network.architectures import halo, overlapping_flow, seamless_flow
+from gaussiandir.dense.network.inference import halo, overlapping_flow, seamless_flow
 from gaussiandir.dense.network.model_file import read_model
 from gaussiandir.geometry.blocks import whole
 
@@ -45,13 +45,15 @@ def test_the_stated_reaches_are_enough_by_autograd(axis):
         touched = np.flatnonzero(gradient.abs().movedim(axis - 3, 0).flatten(1).sum(1))
         return np.abs(touched * step - 2 * middle[axis]).max()
 
-    seen = cues.cues_of(torch.from_numpy(shifted_pair(shape, (1, 0, 0)))[None])
     for architecture in architectures.ARCHITECTURES:
         net = random_network(architecture, strength=0.02)
+        seen = net.inputs(torch.from_numpy(shifted_pair(shape, (1, 0, 0)))[None])
         for middle[axis] in (48, 55):  # the first and the last node of a tile
-            inputs = [part.clone().requires_grad_() for part in (seen.voxels, seen.nodes)]
+            inputs = [part.clone().requires_grad_() for part in (seen.voxels, seen.nodes, seen.equations)]
             net(cues.Cues(*inputs))[(0, 0, *middle)].backward()
-            reached = max(furthest(part.grad, step) for part, step in zip(inputs, (1, 2), strict=True))
+            reached = max(
+                furthest(p.grad, step) for p, step in zip(inputs, (1, 2, 2), strict=True) if p.grad is not None
+            )
             assert net.reach / 3 < reached <= net.reach
 
 

@@ -7,6 +7,7 @@ from dense_support import random_network, saved
 from safetensors.torch import load_file, save_file
 
 from gaussiandir import InputError
+from gaussiandir.dense.network.architectures import ARCHITECTURES
 from gaussiandir.dense.network.model_file import encoded, model_path, read_model
 
 
@@ -17,7 +18,7 @@ def test_a_network_comes_back_whole(tmp_path):
 
 
 def test_the_shipped_weights_are_small_and_trained():
-    assert sum(model_path(name).stat().st_size for name in ("dense", "voxelmorph")) < 2_000_000
+    assert sum(model_path(name).stat().st_size for name in ARCHITECTURES) < 2_000_000
     history = read_model(None)[1]["history"]
     assert history[-1]["step"] > 1000
     assert history[-1]["validation_loss"] < history[0]["validation_loss"]
@@ -45,7 +46,7 @@ def of_another_architecture(path):
         (lambda path: torch.save(random_network().state_dict(), path), "not a safetensors file"),
         (lambda path: save_file({"weight": torch.ones(3)}, path), "other program"),
         (of_another_architecture, "damaged"),
-        (lambda path: path.write_bytes(encoded(random_network(), {"format_version": 2})), "newer GaussianDIR"),
+        (lambda path: path.write_bytes(encoded(random_network(), {"format_version": 3})), "newer GaussianDIR"),
     ],
 )
 def test_a_wrong_or_damaged_model_is_refused(tmp_path, write, message):

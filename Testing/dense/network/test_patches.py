@@ -4,7 +4,7 @@ from dense_support import mottled
 
 from gaussiandir.dense.inputs import intensity_range, scaled
 from gaussiandir.dense.network.patches import PatchSource, draw_pair
-from gaussiandir.dense.network.training import diffusion, unsupervised_loss
+from gaussiandir.dense.network.training import diffusion, known_warp_loss, unsupervised_loss
 from gaussiandir.dense.settings import TrainingSettings
 
 
@@ -28,10 +28,13 @@ def test_a_step_s_batch_follows_from_the_seed_alone():
 def test_the_loss_is_lowest_at_the_true_flow():
     volume = mottled((64, 64, 64))
     pair = draw_pair(np.random.default_rng(3), volume, volume, np.full(3, 32.0), 32)
-    losses = [
-        unsupervised_loss(share * pair.flow[..., ::2, ::2, ::2], pair.clean, 0.2) for share in (-1, 0, 0.5, 1, 1.5)
-    ]
-    assert losses[0] > losses[1] > losses[2] > losses[3] < losses[4]
+    (truth,) = pair.flows
+    flows = [share * truth for share in (-1, 0, 0.5, 1, 1.5)]
+    for losses in (
+        [unsupervised_loss(flow, pair.clean, 0.2) for flow in flows],
+        [known_warp_loss(flow, truth, pair.clean) for flow in flows],
+    ):
+        assert losses[0] > losses[1] > losses[2] > losses[3] < losses[4]
 
 
 def test_diffusion_is_the_mean_squared_slope():

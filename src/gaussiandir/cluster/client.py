@@ -155,7 +155,7 @@ class UsersCluster(Cluster):
                 found = f"has gaussiandir {version}" if isinstance(version, str) else f"lacks gaussiandir ({version})"
                 raise InputError(
                     f"The cluster's {'scheduler' if name == 'scheduler' else f'worker {name}'} {found}. Install "
-                    f'"gaussiandir[all]=={__version__}" for the scheduler and every worker, and restart them.'
+                    f"GaussianDIR {__version__} and its extras for the scheduler and every worker, and restart them."
                 )
         if mark is not None:
             with self._talking():

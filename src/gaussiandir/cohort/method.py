@@ -90,7 +90,7 @@ def chosen_method(
     if entries.pop("preset", None) or preset:
         raise InputError(f"Presets belong to the gaussian method. Leave the preset out to use the {name} method.")
     if name == "dense":
-        extras.require("dense", "The dense network")
+        extras.require("large", "Registering large volumes")
         # Each pair stays in its worker's process, so that no cluster starts inside another.
         return CohortMethod(
             name, DenseSettings().updated(entries | {"workers": 0}), None, _located(model), None, *sizes

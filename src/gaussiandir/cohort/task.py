@@ -214,12 +214,9 @@ def _registration(method: CohortMethod, identifiers: bool) -> Registration:
         run_pipeline = partial(register_photographs, load_pipeline(choice), choice)
         return lambda inputs, out, _, cancel: run_pipeline(**inputs, cancel=cancel).save(out, identifiers=identifiers)
 
-    from gaussiandir.dense.network.model_file import read_model
-    from gaussiandir.dense.register import register_dense
-    from gaussiandir.torch_device import chosen_device
+    from gaussiandir.dense.register import chosen_refiner, register_dense
 
-    chosen_device(method.settings.device)
-    read_model(method.model)
+    chosen_refiner(method.model, method.settings)
     given: dict[str, Any] = {"model": method.model, "identifiers": identifiers, **method.voxel_sizes}
     run_network = partial(register_dense, **given | asdict(method.settings))
     return lambda inputs, folder, memory, cancel: run_network(**inputs, out=folder, memory=memory, cancel=cancel)

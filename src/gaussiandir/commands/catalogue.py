@@ -28,6 +28,6 @@ COMMANDS = {
 }
 FAMILIES = {
     "dicom": "DICOM: list the series in a folder, or write a result for a planning system.",
-    "dense": "The Dense Deformation Network, for cleared-tissue brains of any size.",
+    "dense": "Volumes of any size, such as cleared brains, and the Dense Deformation Network.",
     "retina": "Fundus photographs: register a pair, or compare the methods on many.",
 }

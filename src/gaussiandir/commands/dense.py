@@ -14,7 +14,12 @@ from gaussiandir.io.result_members import JOB_RECIPE, UNFINISHED
 from gaussiandir.results.summary import intensity_rows, jacobian_row, training_rows
 
 _MODEL = Option(
-    "model", kinds.TEXT, "Model", "A trained file, or voxelmorph for the baseline (default: the shipped network).", "M"
+    "model",
+    kinds.TEXT,
+    "Model",
+    "What refines the tiles: gaussian, a shipped network (dense, voxelmorph, paper) or a trained file. The default, "
+    "auto, is gaussian, or dense with another prealign or tiling.",
+    "M",
 )
 _MEMORY = Option("memory", kinds.TEXT, "Memory", "The most memory to use in all (default 4GiB).", "SIZE")
 
@@ -31,7 +36,7 @@ def _register(out: Path, **options: Any) -> Any:
 
 DENSE_REGISTER = Command(
     "dense register",
-    "Register two volumes of any size with the dense network. The same command resumes after a kill.",
+    "Register two volumes of any size, tile by tile. The same command resumes after a kill.",
     _register,
     saved_result,
     inputs=(
@@ -51,7 +56,7 @@ DENSE_REGISTER = Command(
         shared.OVERWRITE,
     ),
     settings=DenseSettings,
-    extra="dense",
+    extra="large",
 )
 
 
@@ -133,6 +138,6 @@ DENSE_VALIDATE = Command(
     ),
     outputs=(shared.OUT.but(help="The folder for the scores and pictures."), shared.IDENTIFIERS, shared.OVERWRITE),
     settings=DenseSettings,
-    only_settings=("prealign", "tiling", "tile", "workers", "device", "threads", "seed"),
+    only_settings=("prealign", "passes", "tiling", "tile", "workers", "device", "threads", "seed"),
     extra="dense",
 )

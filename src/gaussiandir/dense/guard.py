@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy import ndimage
 
 from gaussiandir.cluster.job import ResumableJob
 from gaussiandir.compiled.kernels import kernel, prange
@@ -156,7 +155,7 @@ def _corners(regions: Box) -> Box:
 
 def _touching(corners: np.ndarray) -> np.ndarray:
     """The regions that have one of these corners."""
-    return ndimage.maximum_filter(corners, 2)[1:, 1:, 1:]
+    return np.lib.stride_tricks.sliding_window_view(corners, (2, 2, 2)).any(axis=(3, 4, 5))
 
 
 def open_gates(

@@ -20,8 +20,9 @@ from gaussiandir.dense.levels import Levels, built_levels
 from gaussiandir.dense.plan import PROCESS_BYTES, TilePlan, disk_bytes, planned
 from gaussiandir.dense.prealign import SmallPair, stored_prealignment
 from gaussiandir.dense.refine import Refiner, refined
-from gaussiandir.dense.settings import GAUSSIAN, DenseSettings
+from gaussiandir.dense.settings import AUTOMATIC_MODEL, GAUSSIAN, DenseSettings
 from gaussiandir.errors import InputError
+from gaussiandir.extras import require
 from gaussiandir.geometry.blocks import BlockVolume
 from gaussiandir.geometry.grid import Grid
 from gaussiandir.io.atomic import check_writable_folder, sync, sync_tree
@@ -43,15 +44,13 @@ if TYPE_CHECKING:
 
 def chosen_refiner(model: "ModelSource", settings: DenseSettings, *, is_remote: bool = False) -> Refiner:
     """The Gaussian engine, unless the model or a setting asks for a part of the paper's pipeline."""
-    is_usual = (settings.prealign, settings.tiling) == (GAUSSIAN, "seamless") and settings.device != "cuda"
-    if model == GAUSSIAN or (model is None and is_usual):
-        if settings.tiling == "overlap" or settings.device == "cuda":
-            raise InputError(
-                "The Gaussian engine fits seamless tiles on the CPU. Leave `tiling` and `device` as they were, or "
-                "choose a network as the `model`."
-            )
+    model = None if model == AUTOMATIC_MODEL else model
+    if model == GAUSSIAN or (model is None and (settings.prealign, settings.tiling) == (GAUSSIAN, "seamless")):
+        if settings.tiling == "overlap":
+            raise InputError("Overlapping patches are for networks. Choose one as the `model`, or leave `tiling` out.")
         return GaussianRefiner(settings)
-    from gaussiandir.dense.network.refiner import NetworkRefiner  # It loads torch, which takes seconds.
+    require("dense", "The dense network")
+    from gaussiandir.dense.network_refiner import NetworkRefiner  # It loads torch, which takes seconds.
 
     return NetworkRefiner(model, settings, is_remote=is_remote)
 
@@ -131,7 +130,7 @@ def register_dense(
     Images are as for `register`, or TIFF stacks, folders of slices or OME-Zarr, of `voxel_size` micrometres if they
     state none. `model` refines the tiles: "gaussian", "dense" for the network, "voxelmorph" for its baseline, or a
     trained file. Keywords such as `prealign="affine"` are the settings. Without a model it is the Gaussian engine, or
-    the network if `prealign`, `tiling` or `device="cuda"` asks for a part of the paper's pipeline.
+    the network if `prealign` or `tiling` asks for a part of the paper's pipeline.
     Large jobs run on a local Dask cluster within `memory`, or on the one at `scheduler`, with the
     `tls_` files if it asks for them; they need `out`, where the same call resumes after a kill. Progress, cancelling,
     errors and warnings are as for `register`. The images' paths are stored only with `identifiers`.
@@ -195,7 +194,7 @@ def register_dense(
         report.warnings += patient_warning(series_behind(fixed, "fixed image"), series_behind(moving, "moving image"))
         if refiner.file and not finished.network["passes"]:
             report.warnings += [
-                "The contrasts differ, so the network did not run. The default `model` refines such pairs."
+                "The contrasts differ, so the network did not run. The Gaussian engine can refine such a pair."
             ]
         whole.part(0.98, 1, "Saving")
         report.timings = stopwatch.timings()

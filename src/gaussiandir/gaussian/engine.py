@@ -28,7 +28,6 @@ from gaussiandir.geometry.transform import Transform, apply
 from gaussiandir.geometry.unfold import covering_lattice, unfolded
 from gaussiandir.progress import Progress
 
-
 _SETTLING_ROUNDS = 3
 
 

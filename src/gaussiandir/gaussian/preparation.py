@@ -23,7 +23,7 @@ from gaussiandir.geometry.transform import apply
 from gaussiandir.progress import Progress
 from gaussiandir.settings import AUTOMATIC, Settings
 
-# Every outline is bright against dark, so two stains of one organ reach the first. Unlike histograms ask for the second.
+# Every outline is bright against dark, so two stains of one organ reach the first. Unlike histograms need the second.
 _ONE_CONTRAST, _SURELY_ONE_CONTRAST = 0.72, 0.87
 # Scans that agree less than this are not aligned well enough to show whether bright meets bright.
 _UNALIGNED, _ALIGNED = 0.22, 0.62

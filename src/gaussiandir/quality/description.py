@@ -100,7 +100,7 @@ def method_rows(report: Report, shown: Callable[[str], str]) -> list[Row]:
         rows.append(("Preset", preset))
     rows += choice_rows(report) + [(shown(name), shown(text)) for name, text in steering_rows(report)]
     rows += [row for row in linear_rows(report) if row[0] == "Scaling"]
-    if model := report.model:
+    if (model := report.model) and model["checksum"]:
         rows.append(("Model", f"{model['architecture']}, checksum {model['checksum']}"))
     history = {
         "started from an initial transform": report.initial_transform,

@@ -18,8 +18,8 @@ from gaussiandir.quality.region import Region
 from gaussiandir.quality.scans import FoundScan, marks, sampled
 from gaussiandir.quality.tolerances import largest_voxel_side
 from gaussiandir.results.pictures import fusion
-from gaussiandir.results.pictures.before_after import Window, windows
 from gaussiandir.results.pictures.planes import Plane, middle_of, planes_through
+from gaussiandir.results.pictures.sections import Window, windows
 
 _FAR = 3  # voxels of common shift, from which it would hide the rest of the motion
 _SQUARES_ACROSS, _MOST_CONTOURS = 8, 80

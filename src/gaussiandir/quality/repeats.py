@@ -153,13 +153,13 @@ def _start(path: Any, is_swapped: bool) -> sitk.Transform | None:
     return sitk.AffineTransform(undone[:size, :size].ravel().tolist(), undone[:size, 3].tolist())
 
 
-def _with_the_network(subject: Subject, order: Sequence[str], **settings: Any) -> Result:
-    extras.require("dense", "The dense network")
-    from gaussiandir.dense.network.model_file import read_model
-    from gaussiandir.dense.register import register_dense
+def _tile_by_tile(subject: Subject, order: Sequence[str], **settings: Any) -> Result:
+    extras.require("large", "Registering large volumes")
+    from gaussiandir.dense.register import chosen_refiner, register_dense
+    from gaussiandir.dense.settings import DenseSettings
 
     model, images = subject.result.facts.model, [image_of(scan.image) for scan in _scans(subject, order)]
-    if read_model(model["architecture"])[1]["checksum"] != model["checksum"]:
+    if chosen_refiner(model["architecture"], DenseSettings()).model["checksum"] != model["checksum"]:
         raise _Unrepeatable("Its model is not the shipped one.")
     return register_dense(*images, model=model["architecture"], **settings)
 
@@ -172,7 +172,7 @@ def _photographs(subject: Subject, order: Sequence[str], **settings: Any) -> Res
 
 _REGISTER: dict[str | None, Callable[..., Result]] = {
     "register": _with_gaussians,
-    "register_dense": _with_the_network,
+    "register_dense": _tile_by_tile,
     "register_retina": _photographs,
 }
 

@@ -27,7 +27,7 @@ from gaussiandir.results.dicom.series import (
     survey_tags,
 )
 from gaussiandir.results.loading import ResultSource, is_foreign_file, is_registration_file, load, result_folder
-from gaussiandir.results.pictures.before_after import windows
+from gaussiandir.results.pictures.sections import windows
 from gaussiandir.results.report import ROLES
 from gaussiandir.results.result import Result
 from gaussiandir.results.warp import upright, warped_content

@@ -178,7 +178,7 @@ class Method:
 
 _METHODS = {
     "gaussian": Method("Gaussian control points", "{gaussians} Gaussians, {backend}", "register", takes_masks=True),
-    "dense": Method("Dense deformation network", "refined by {model[architecture]}", "register_dense"),
+    "dense": Method("Large volumes, tile by tile", "{model[architecture]} model", "register_dense"),
     REG_METHOD: Method("Read from a DICOM registration object", is_ours=False),
     FOREIGN_METHOD: Method("Read from another program's transform", is_ours=False),
     COMPOSED_METHOD: Method("Composed of several registrations"),

@@ -11,8 +11,9 @@ from matplotlib.figure import Figure, SubFigure
 from gaussiandir.geometry.grid import Volume
 from gaussiandir.geometry.resample import nearest_values
 from gaussiandir.geometry.transform import Transform
-from gaussiandir.results.pictures.before_after import brightness, name_view, thinned, windows
+from gaussiandir.results.pictures.before_after import name_view
 from gaussiandir.results.pictures.planes import Plane, planes_through
+from gaussiandir.results.pictures.sections import brightness, thinned, windows
 
 _MOST_TICKS, _MOST_POINTS, _PROBES = 12, 100, 20_000
 

@@ -113,7 +113,7 @@ def _write_what_fits(request: Request, result: "Result", sources: Mapping[str, P
 
 
 def _image_to_view(report: Mapping[str, Any], role: str, source: Path | str | None) -> "Volume":
-    from gaussiandir.dense.prealign import small_copy
+    from gaussiandir.dense.levels import small_copy
     from gaussiandir.io.images.image_files import open_image
     from gaussiandir.results.report import Report
 
@@ -141,7 +141,7 @@ DENSE_PATHS = both_roles(
 DENSE_BATCH = BatchModule(
     "DenseDeformCLI",
     "Dense Deformation Batch",
-    f"Registration of volumes of any size with the Dense Deformation Network. {NOTICE}",
+    f"Registration of volumes of any size tile by tile, with Gaussian control points or a network. {NOTICE}",
     "[OPTION ...] --fixedPath PATH --movingPath PATH --resultFolder PATH",
     (
         Group(

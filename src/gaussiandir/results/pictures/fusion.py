@@ -6,7 +6,7 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from gaussiandir.results.pictures.before_after import MAGENTA_GREEN
+from gaussiandir.results.pictures.sections import MAGENTA_GREEN
 
 Blend = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _EDGE_COLOUR = 1.0, 0.55, 0.0

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from gaussiandir.geometry.grid import Grid
-from gaussiandir.results.pictures.before_after import VIEWS, View
+from gaussiandir.results.pictures.sections import VIEWS, View
 
 _MOST_PIXELS = 420
 _RIGHTWARD_AND_DOWNWARD = np.diag([1.0, 1.0, -1.0])  # how x, y and z run on paper

@@ -8,7 +8,7 @@ from typing import Any
 
 from gaussiandir.cluster.budget import parse_memory
 from gaussiandir.commands.batch.dense import DENSE_BATCH, TRAINING_BATCH
-from gaussiandir.dense.settings import DenseSettings, TrainingSettings
+from gaussiandir.dense.settings import AUTOMATIC_MODEL, GAUSSIAN, DenseSettings, TrainingSettings
 from gaussiandir.errors import InputError
 from gaussiandir.io.images.stacks import parse_voxel_size
 from gaussiandir.scene.core.checks import check_in_scene, check_outputs, check_volume, check_volumes
@@ -17,6 +17,7 @@ from gaussiandir.scene.core.result import Node
 from gaussiandir.scene.core.worker import Task, check_worker_loaded
 
 SHIPPED_MODELS = SHIPPED, BASELINE = "dense", "voxelmorph"
+_NAMED_MODELS = AUTOMATIC_MODEL, GAUSSIAN, *SHIPPED_MODELS, "paper"
 DEFAULT_MEMORY = "4GiB"
 DENSE_TASK = Task(DENSE_BATCH.name, "registration", DENSE_BATCH.options, "dense")
 _RESUMES = "the same choices will resume it from its"
@@ -25,7 +26,7 @@ TRAINING_TASK = Task(TRAINING_BATCH.name, "training", TRAINING_BATCH.options, "d
 
 
 def model_argument(model: str) -> str:
-    return model if model in SHIPPED_MODELS else str(typed_path(model))
+    return model if model in _NAMED_MODELS else str(typed_path(model))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +44,7 @@ class DenseSelection(Choices):
     voxel_size: str = ""
     out: str = ""
     overwrite: bool = False
-    model: str = SHIPPED
+    model: str = AUTOMATIC_MODEL
     memory: str = DEFAULT_MEMORY
     scheduler: str = ""
     tls_ca_file: str = ""
@@ -139,5 +140,5 @@ def _check_voxel_size(text: str) -> None:
 
 
 def _check_model(model: str) -> None:
-    if model not in SHIPPED_MODELS and not os.path.isfile(typed_path(model)):  # noqa: PTH113, as Path's may raise.
+    if model not in _NAMED_MODELS and not os.path.isfile(typed_path(model)):  # noqa: PTH113, as Path's may raise.
         raise InputError(f"The model {model} is not a file. Choose another one.")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gaussiandir.commands import shared
-from gaussiandir.dense.settings import DenseSettings, TrainingSettings
+from gaussiandir.dense.settings import AUTOMATIC_MODEL, DenseSettings, TrainingSettings
 from gaussiandir.errors import InputError
 from gaussiandir.results.report import ROLES
 from gaussiandir.scene import dependencies
@@ -79,7 +79,7 @@ class DenseLogic(ModuleLogic):
         selection = DenseSelection(
             **volumes,
             out=_text(out),
-            model=_text(model) or SHIPPED,
+            model=_text(model) or AUTOMATIC_MODEL,
             voxel_size=_text(voxel_size),
             memory=str(memory),
             scheduler=_text(scheduler),
