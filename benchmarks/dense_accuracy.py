@@ -1,4 +1,4 @@
-"""The dense network's true error on brains that it has not seen, and its correlation on a real pair."""
+"""The true error of each refiner on brains that no network has seen, and the correlation on a real pair."""
 
 import argparse
 import os
@@ -20,12 +20,12 @@ from gaussiandir.dense.random_warp import RandomWarp, random_warp, tissue_mask
 from gaussiandir.dense.settings import DenseSettings
 from gaussiandir.dense.validate import middle_box, true_errors
 from gaussiandir.geometry.grid import Volume
-from gaussiandir.io.images.image_files import open_image
+from gaussiandir.io.images.image_files import open_image, read_image
 from gaussiandir.io.images.itk import image_of
 
 BRAINREG, ALLEN = "mouse-microscopy/brainreg.nii.gz", "mouse-microscopy/allen_template.nii.gz"
 UNSEEN = BRAINREG, "mouse-mri/mouse1.nii.gz", "mouse-mri/mouse12.nii.gz"
-TABLES = "small", "large", "real"
+TABLES = "small", "refiners", "real"
 
 
 def cases(options: argparse.Namespace, motions: tuple[float, ...]) -> Iterator[tuple[str, Volume, Volume, RandomWarp]]:
@@ -58,22 +58,26 @@ def folded_voxels(result: gaussiandir.Result) -> int:
 
 
 def small_motion(options: argparse.Namespace) -> dict[str, dict[str, float]]:
-    """An untrained network gives the mean of the fixed estimates, so it shows what the learning adds."""
+    """An untrained network is plain least squares, so it shows what the learning adds."""
     with tempfile.NamedTemporaryFile() as untrained:
         Path(untrained.name).write_bytes(encoded(DenseDeformation(), {}))
-        return one_pass(
-            options, {"network": options.model, "VoxelMorph": options.baseline, "untrained": untrained.name}
-        )
+        models = {"network": options.model, "VoxelMorph": options.baseline, "untrained": untrained.name}
+        methods = {name: {"model": model} for name, model in models.items()}
+        methods |= {f"{name}, one pass": {"model": model, "passes": 1} for name, model in models.items()}
+        methods |= {"paper, one pass": {"model": "paper", "passes": 1}, "Gaussian tiles": {"model": "gaussian"}}
+        return without_prealignment(options, {name: methods[name] for name in options.methods or methods})
 
 
-def one_pass(options: argparse.Namespace, models: dict[str, str | None]) -> dict[str, dict[str, float]]:
+def without_prealignment(options: argparse.Namespace, methods: dict[str, dict]) -> dict[str, dict[str, float]]:
     rows: dict[str, dict[str, float]] = {}
     for name, fixed, moving, warp in cases(options, (1, 2, 3)):
         before = warp.errors(warp.points).mean()
         for change, shown in (("", moving), (", altered", altered(moving))):
-            for method, model in models.items():
+            for method, chosen in methods.items():
+                if change and "passes" in chosen:
+                    continue
                 result = gaussiandir.register_dense(
-                    image_of(fixed), image_of(shown), model=model, prealign="none", threads=options.threads
+                    image_of(fixed), image_of(shown), prealign="none", threads=options.threads, **chosen
                 )
                 left = warp.errors(result.fixed_to_moving(warp.points)).mean() / before
                 rows.setdefault(name, {})[f"{method}{change}"] = float(100 * left)
@@ -81,22 +85,18 @@ def one_pass(options: argparse.Namespace, models: dict[str, str | None]) -> dict
     return with_summary(rows)
 
 
-def large_motion(options: argparse.Namespace) -> dict[str, dict[str, float]]:
-    rows = {}
-    for name, fixed, moving, warp in cases(options, (3, 5.5, 8)):
-        result = gaussiandir.register_dense(
-            image_of(fixed), image_of(moving), model=options.model, threads=options.threads
-        )
-        errors = true_errors(warp, fixed, moving, result, DenseSettings(threads=options.threads))
-        before, prealigned, after = (errors[stage]["mean"] for stage in ("before", "prealigned", "after"))
-        rows[name] = {
-            "pre-alignment alone": 100 * prealigned / before,
-            "default": 100 * after / before,
-            "error, voxels": after,
-            "folded voxels": folded_voxels(result),
-        }
-        print(name, rows[name], file=sys.stderr)
-    return with_summary(rows)
+def refiners(options: argparse.Namespace) -> dict[str, dict[str, float]]:
+    """On the whole of a brain that is larger than its small copy, with detail down to its voxels."""
+    fixed, rows = read_image(options.data / BRAINREG, "brain"), {}
+    warp = random_warp(fixed.grid, tissue_mask(fixed), 4)
+    moving = altered(warp.deformed(fixed))
+    for name, model in (("Gaussian tiles", "gaussian"), ("network", options.model)):
+        start = time.process_time()
+        result = gaussiandir.register_dense(image_of(fixed), image_of(moving), model=model, threads=options.threads)
+        seconds, errors = time.process_time() - start, true_errors(warp, fixed, moving, result, DenseSettings())
+        rows[name] = {f"{stage}, voxels": each["mean"] for stage, each in errors.items()}
+        rows[name] |= {"folded voxels": folded_voxels(result), "CPU seconds": seconds}
+    return rows
 
 
 def run_greedy(pair: list[Path], threads: int) -> dict[str, float]:
@@ -108,7 +108,7 @@ def run_greedy(pair: list[Path], threads: int) -> dict[str, float]:
 
 def real_pair(options: argparse.Namespace) -> dict[str, dict[str, float]]:
     pair, start = [options.data / ALLEN, options.data / BRAINREG], time.perf_counter()
-    result = gaussiandir.register_dense(*pair, model=options.model, threads=options.threads)
+    result = gaussiandir.register_dense(*pair, threads=options.threads)
     seconds = time.perf_counter() - start
     rows = {
         "pre-alignment alone, as reported": {"correlation": result.report["intensity"]["prealigned"]["correlation"]},
@@ -125,14 +125,15 @@ def main() -> None:
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
     parser.add_argument("--volumes", nargs="+", default=UNSEEN, help="the brains to deform, within that folder")
     parser.add_argument("--most-voxels", type=float, default=128**3, help="of a larger brain, the middle is used")
-    parser.add_argument("--model", help="in place of the shipped network")
+    parser.add_argument("--model", default="dense", help="in place of the shipped network")
+    parser.add_argument("--methods", nargs="+", help="only these columns of the first table")
     parser.add_argument("--baseline", default="voxelmorph", help="in place of the shipped baseline")
     parser.add_argument("--no-greedy", action="store_true")
     parser.add_argument("--threads", type=int, default=2)
     options = parser.parse_args()
     for table, measure, title in (
-        ("small", small_motion, "One pass of a network: % of the error left"),
-        ("large", large_motion, "The default: % of the error left"),
+        ("small", small_motion, "Without a pre-alignment: % of the error left"),
+        ("refiners", refiners, "After the pre-alignment: the mean error"),
         ("real", real_pair, "brainreg onto the Allen template"),
     ):
         if table in options.tables:

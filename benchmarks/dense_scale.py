@@ -27,7 +27,7 @@ from peers import PEERS, Job
 
 import gaussiandir
 
-RUNS = "greedy", "elastix", "ours", "ours-tenfold"
+RUNS = "greedy", "elastix", "earlier", "ours", "ours-tenfold"
 GIB = 2**30
 
 
@@ -55,6 +55,7 @@ def itk_scores(folder: Path, shape: tuple[int, ...], transform: sitk.Transform) 
 
 def run_peer(name: str, folder: Path, shape: tuple[int, ...], threads: int) -> dict[str, float]:
     def note_memory() -> None:
+        cost["CPU seconds"] = time.process_time()
         cost["peak memory, GiB"] = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 2**20
 
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # the peers' own messages stay out of the table
@@ -85,11 +86,12 @@ def resident_bytes(root: psutil.Process) -> int:
     return total
 
 
-def watched(command: list, written: Path) -> dict[str, float]:
+def watched(command: list, written: Path, source: Path | None) -> dict[str, float]:
     """The cost of a command. Memory is sampled ten times a second, and the disk with a hundredth of the time."""
     memory = disk = next_look = 0
     start = time.perf_counter()
-    with psutil.Popen(command, stdout=sys.stderr, env=os.environ | {"TMPDIR": str(written)}) as process:
+    own = {"TMPDIR": str(written)} | ({"PYTHONPATH": str(source)} if source else {})
+    with psutil.Popen(command, stdout=sys.stderr, env=os.environ | own) as process:
         while process.poll() is None:
             memory = max(memory, resident_bytes(process))
             if (now := time.perf_counter()) > next_look:
@@ -107,13 +109,15 @@ def watched(command: list, written: Path) -> dict[str, float]:
     }
 
 
-def run_ours(folder: Path, shape: tuple[int, ...], zarr: bool, flags: list[str]) -> dict[str, float]:
+def run_ours(
+    folder: Path, shape: tuple[int, ...], zarr: bool, flags: list[str], source: Path | None
+) -> dict[str, float]:
     """The whole command, from starting Python to the last file."""
     written, out = folder / "ours", folder / "ours" / "result"
     shutil.rmtree(written, ignore_errors=True)
     written.mkdir()
     command = [sys.executable, "-m", "gaussiandir", "dense", "register", *pair_in(folder, zarr), "--out", out, *flags]
-    cost = watched(command, written)
+    cost = watched(command, written, source)
     print("GaussianDIR", cost, file=sys.stderr)
     if not zarr and (out / "transform.h5").exists() and not any(out.glob("*.zarr")):
         return cost | itk_scores(folder, shape, sitk.ReadTransform(out / "transform.h5"))
@@ -133,6 +137,7 @@ def main() -> None:
     parser.add_argument("--shape", default="640x540x169", help="columns, rows and slices of the smaller pair")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--flags", type=shlex.split, default=[], help='more for our command: --flags="--workers 0"')
+    parser.add_argument("--earlier", type=Path, help='the src folder of another commit, for the run "earlier"')
     options = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = os.environ["ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"] = str(options.threads)
     base = tuple(int(side) for side in options.shape.split("x")[::-1])
@@ -142,7 +147,7 @@ def main() -> None:
         with rows.open("a") as file:
             print(json.dumps([f"{folder.name}, {name}", row]), file=file)
 
-    for run in options.run:
+    for run in (run for run in options.run if run != "earlier" or options.earlier):
         zarr = run == "ours-tenfold"
         shape = tuple(round(side * 10 ** (1 / 3)) for side in base) if zarr else base
         folder = rows.parent / ("x".join(map(str, shape[::-1])) + "-zarr" * zarr)
@@ -154,7 +159,8 @@ def main() -> None:
             keep(run, apart(run_peer, run, folder, shape, options.threads))
         else:
             flags = ["--threads", str(options.threads), *options.flags]
-            keep(" ".join(["GaussianDIR", *options.flags]), apart(run_ours, folder, shape, zarr, flags))
+            name, source = (run, options.earlier.absolute()) if run == "earlier" else ("GaussianDIR", None)
+            keep(" ".join([name, *options.flags]), apart(run_ours, folder, shape, zarr, flags, source))
     print_table(dict(map(json.loads, rows.read_text().splitlines())) if rows.exists() else {})
 
 
