@@ -185,7 +185,7 @@ def test_a_large_result_stays_on_disk_and_is_shown_reduced(desktop, widget, smal
 
 
 def halved(levels):
-    from gaussiandir.dense.prealign import small_copy
+    from gaussiandir.dense.levels import small_copy
 
     return small_copy(levels.volumes[0], 10_000)
 
@@ -265,7 +265,7 @@ def test_only_a_better_model_is_selected(desktop, widget, small_pair, tmp_path, 
     choose_text(section.fields["device"], "CPU")
     assert finished(desktop, widget, section.run.register).result.path.is_file()
     assert widget.logic.training.settings["device"] == "cpu"
-    assert widget.logic.selection.model == (str(model) if is_selected else "dense")
+    assert widget.logic.selection.model == (str(model) if is_selected else "auto")
     assert (widget.panel.volumes.fields["model"].currentText == model.name) == is_selected
     assert ("did no better" in section.run.message.text) != is_selected
 
@@ -322,7 +322,7 @@ def test_a_training_shows_its_progress_and_keeps_other_runs_out(desktop, pair, t
     section.run.cancel.click()
     with pytest.raises(Cancelled, match="training was cancelled"):
         run.wait()
-    assert widget.logic.selection.model == "dense" and not snapshot()["files"]
+    assert widget.logic.selection.model == "auto" and not snapshot()["files"]
 
 
 @pytest.mark.slow

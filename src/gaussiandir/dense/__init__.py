@@ -1,1 +1,1 @@
-"""The Dense Deformation Network: registering volumes of any size, training and validating."""
+"""Volumes of any size, registered tile by tile with the Gaussian engine or the Dense Deformation Network."""

@@ -21,7 +21,7 @@ class Network(nn.Module):
     layout: ClassVar[int] = 1  # among the networks of one name
     learns_known_warps: ClassVar[bool] = True
     # Measured on Linux: the peak of a long job, for each voxel of a tile with its halo.
-    bytes_per_voxel: ClassVar[int] = 140
+    bytes_per_voxel: ClassVar[int] = 160
 
     def inputs(self, pair: Tensor) -> cues.Cues:
         return cues.cues_of(pair)
@@ -44,7 +44,7 @@ class DenseDeformation(Network):
     """A dense block weighs the evidence for a global flow. After one down-sampling, another adds the local flow."""
 
     architecture, layout, reach = "dense", 2, 56
-    learning_rate = 0.003
+    learning_rate, bytes_per_voxel = 0.003, 115
 
     def __init__(self) -> None:
         super().__init__()
@@ -139,7 +139,7 @@ class PaperNetwork(Network):
     """
 
     architecture, reach = "paper", 20
-    learning_rate, learns_known_warps, bytes_per_voxel = 0.002, False, 400
+    learning_rate, learns_known_warps, bytes_per_voxel = 0.002, False, 260
 
     def __init__(self) -> None:
         super().__init__()
