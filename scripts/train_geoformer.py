@@ -17,7 +17,7 @@ from gaussiandir.phantoms.fundus import phantom
 from gaussiandir.photograph import Photograph
 from gaussiandir.retina.pipelines.geoformer.network import WORKING_SIZE, GeoFormer, encoded
 
-STEPS, SAVE_EVERY, SEED = 1000, 100, 0
+STEPS, SAVE_EVERY, SEED = 5000, 250, 0
 # DRIVE's 37 to 40 are held out, and so are the generated eyes that tests use.
 DRIVE_NUMBERS, GENERATED_SEEDS = range(21, 37), range(10_000, 10_008)
 
@@ -27,6 +27,7 @@ if __name__ == "__main__":
     folder, out = map(Path, sys.argv[1:])
     cv2.setNumThreads(1)
     torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
     torch.manual_seed(SEED)
     pixels = [read_photograph(folder / f"{number}.jpg", "training photograph") for number in DRIVE_NUMBERS]
     pixels += [phantom(seed, WORKING_SIZE).pixels for seed in GENERATED_SEEDS]

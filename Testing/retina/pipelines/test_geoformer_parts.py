@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 import torch
-from geoformer_training import training_steps, warped_pair, widened
+from geoformer_pairs import warped_pair, widened
+from geoformer_training import training_steps
 from scipy.ndimage import gaussian_filter, map_coordinates
 
 from gaussiandir.phantoms.fundus import phantom
@@ -19,6 +20,11 @@ from gaussiandir.retina.pipelines.geoformer.network import (
 @pytest.fixture(scope="module")
 def photograph():
     return Photograph(phantom(2, 300).pixels)
+
+
+@pytest.fixture(scope="module")
+def retina(photograph):
+    return widened(photograph)
 
 
 def test_untrained_attention_changes_nothing():
@@ -44,8 +50,9 @@ def test_a_guided_cell_sees_just_five_by_five_cells_around_where_it_is_expected(
     assert seen.mean(axis=0).tolist() == [40, 24]
 
 
-def test_a_training_pair_lines_up_under_its_homography_and_its_rim_stays_still(photograph):
-    pair = warped_pair(widened(photograph), np.random.default_rng(0))
+@pytest.mark.parametrize("seed", range(3))
+def test_a_training_pair_lines_up_under_its_map_and_its_rim_stays_still(retina, seed):
+    pair = warped_pair(retina, np.random.default_rng(seed))
     np.testing.assert_array_equal(pair.fixed.mask, pair.moving.mask)
     fixed, moving = (gaussian_filter(flattened(view), 1) for view in (pair.fixed, pair.moving))
     points = np.argwhere(pair.fixed.mask)[::7, ::-1]
