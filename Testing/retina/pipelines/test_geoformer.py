@@ -40,6 +40,14 @@ def test_photographs_of_unlike_size_and_depth_align_nearly_as_well_as_a_homograp
     assert details["coarse_matches"] >= details["anchor_matches"] > 1000
 
 
+def test_a_far_turned_gaze_is_matched_out_to_where_no_homography_follows_the_retina():
+    views = phantom_pair(3, 400, shift=0.45, turn=40)
+    alignment = geoformer()(Photograph(views.fixed), Photograph(views.moving), Progress())
+    assert alignment.details["anchor_matches"] > 100
+    assert np.percentile(alignment.matches.misses(views.fixed_to_moving), 95) < 1.5
+    assert alignment.matches.misses(alignment.fixed_to_moving).max() > 3.5
+
+
 @pytest.mark.slow
 def test_a_blank_photograph_gives_too_little_to_fit(views):
     with pytest.raises(NoReliableMatch):

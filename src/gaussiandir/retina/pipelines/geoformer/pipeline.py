@@ -22,14 +22,16 @@ from gaussiandir.retina.pipelines.geoformer.network import (
     read_network,
     window_offsets,
 )
-from gaussiandir.retina.pipelines.matches import Homography, consensus, require_matches, trimmed
+from gaussiandir.retina.pipelines.matches import Frame, Homography, Polynomial, consensus, require_matches, trimmed
 from gaussiandir.torch_device import chosen_device, explaining_gpu_memory
 
-_COARSE_THRESHOLD = 0.1
+# The first is low because RANSAC follows it, and needs matches from all over a poor photograph.
+_COARSE_THRESHOLD, _GUIDED_THRESHOLD = 0.02, 0.1
 _FINE_THRESHOLD = 0.1
-# In working pixels. The last stays wide: no homography fits a curved retina, and a tight one would fit one corner.
+# In working pixels.
 _COARSE_TOLERANCE = 8.0
-_FINAL_TOLERANCES = [11.0, 6.0, 4.0, 4.0]
+_FINAL_TOLERANCES = [11.0, 6.0, 4.0, 3.0, 2.0, 2.0]
+_FRAME = Frame(np.full(2, WORKING_SIZE / 2), WORKING_SIZE / 2)
 _LEAST_MATCHES = 12
 
 
@@ -46,8 +48,7 @@ def _aligned(network: GeoFormer, name: str, fixed: Photograph, moving: Photograp
         features = network.described(np.stack([flattened(v) for v in views]), np.stack([v.mask for v in views]))
         progress.reach(0.3)
         fine, counts = _matched(network, features[0], features[1], progress)
-    start, _ = consensus(fine, "homography", _FINAL_TOLERANCES[0], _LEAST_MATCHES)
-    _, agreeing = trimmed(fine, start, _least_squares, _FINAL_TOLERANCES, _LEAST_MATCHES)
+    agreeing = _agreeing(fine)
     kept = Matches(views[0].to_photograph(agreeing.fixed), views[1].to_photograph(agreeing.moving))
     progress.reach(1)
     return Alignment(_least_squares(kept), kept, {"model": name, **counts, "kept_matches": len(kept)})
@@ -59,19 +60,19 @@ def _matched(
     if min(len(fixed.places), len(moving.places)) < _LEAST_MATCHES:
         raise NoReliableMatch("one of the photographs shows too little retina")
     fixed, moving = network.attended(fixed, moving)
-    cells, coarse = _coarse_matches(fixed, moving)
+    cells, coarse = _coarse_matches(fixed, moving, _COARSE_THRESHOLD)
     geometry, _ = consensus(coarse, "homography", _COARSE_TOLERANCE, _LEAST_MATCHES)
     anchors = cells[coarse.misses(geometry) < _COARSE_TOLERANCE]
     progress.reach(0.5)
-    _, guided = _coarse_matches(*network.guided(fixed, moving, anchors, geometry(fixed.places)))
+    _, guided = _coarse_matches(*network.guided(fixed, moving, anchors, geometry(fixed.places)), _GUIDED_THRESHOLD)
     progress.reach(0.8)
     fine = _refined(network, fixed, moving, guided)
     counts = {"coarse": len(coarse), "anchor": len(anchors), "guided": len(guided), "fine": len(fine)}
     return fine, {f"{stage}_matches": count for stage, count in counts.items()}
 
 
-def _coarse_matches(fixed: Features, moving: Features) -> tuple[np.ndarray, Matches]:
-    cells = mutual_best(log_confidence(fixed, moving), _COARSE_THRESHOLD)
+def _coarse_matches(fixed: Features, moving: Features, threshold: float) -> tuple[np.ndarray, Matches]:
+    cells = mutual_best(log_confidence(fixed, moving), threshold)
     return cells, Matches(fixed.places[cells[:, 0]], moving.places[cells[:, 1]])
 
 
@@ -83,6 +84,13 @@ def _refined(network: GeoFormer, fixed: Features, moving: Features, matches: Mat
     peak = chances * (np.abs(offsets - offsets[chances.argmax(axis=1), None]).max(axis=2) <= FINE_STRIDE)
     refined = Matches(matches.fixed, matches.moving + peak @ offsets / peak.sum(axis=1, keepdims=True))
     return refined[chances.max(axis=1) > _FINE_THRESHOLD]
+
+
+def _agreeing(matches: Matches) -> Matches:
+    """Judged by a quadratic, which follows a curved retina. A homography would drop the true matches at the rim."""
+    start, _ = consensus(matches, "homography", _FINAL_TOLERANCES[0], _LEAST_MATCHES)
+    curved = partial(Polynomial.fit, frame=_FRAME, degree=2, base=start, ridge=0.1)
+    return trimmed(matches, start, curved, _FINAL_TOLERANCES, _LEAST_MATCHES)[1]
 
 
 def _least_squares(matches: Matches) -> Homography:
