@@ -40,6 +40,15 @@
       <element>geoformer</element>
     </string-enumeration>
     <string-enumeration>
+      <name>lastFit</name>
+      <label>Last fit</label>
+      <description>What geoformer fits to its matches; the paper's is the homography (default quadratic).</description>
+      <longflag>lastFit</longflag>
+      <default>quadratic</default>
+      <element>quadratic</element>
+      <element>homography</element>
+    </string-enumeration>
+    <string-enumeration>
       <name>device</name>
       <label>Device</label>
       <description>Where networks run; auto takes a GPU if there is one (default auto).</description>

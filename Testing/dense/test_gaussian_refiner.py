@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -62,7 +64,10 @@ def test_levels_finer_than_the_moving_volume_are_not_fitted(pair, monkeypatch):
     assert share_left(pair, result) < 0.15
 
 
-@pytest.mark.parametrize(("columns", "words"), [(112, "share almost no detail"), (36, "does not match, though")])
+@pytest.mark.parametrize(
+    ("columns", "words"),
+    [(112, "share almost no detail"), (56, "(almost no detail|does not match)"), (36, "does not match, though")],
+)
 def test_detail_that_only_the_finest_level_shows_decides_the_status(pair, columns, words):
     def grain(seed):
         values = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=pair.grid.shape), 0.9)
@@ -81,6 +86,20 @@ def test_noise_at_the_finest_level_is_no_reason_for_doubt(pair):
     tissue, random = 1 + 2 * ndimage.gaussian_filter(mottled(pair.grid.shape), 2.5), np.random.default_rng(0)
     images = [image_of(Volume(random.normal(tissue, 0.05).astype(np.float32), pair.grid)) for _ in range(2)]
     assert gaussiandir.register_dense(*images).status == "ok"
+
+
+def test_the_end_of_the_moving_volume_is_no_reason_for_doubt():
+    pair = BentPair((64, 64, 112), shift=(2, -3, 4))
+    result = gaussiandir.register_dense(pair.fixed, pair.moving[:70])
+    assert (result.status, result.report["detail"]["poor_percent"]) == ("ok", 0)
+
+
+def test_a_job_that_resumes_with_other_tiles_keeps_nothing_of_the_first_fit(tmp_path, pair):
+    stages = []
+    run = partial(gaussiandir.register_dense, pair.fixed, pair.moving, tmp_path)
+    with pytest.raises(gaussiandir.Cancelled):
+        run(tile=48, progress=lambda _, stage: stages.append(stage), cancel=lambda: "Checking the result" in stages)
+    assert run(tile=64).report["resumed_tasks"] == 0
 
 
 def test_patches_that_overlap_need_a_network(pair):

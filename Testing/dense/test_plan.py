@@ -26,6 +26,13 @@ def test_memory_limits_the_workers_and_the_tiles():
     assert np.prod(plan(FULL, 4 * GIB).tile) < np.prod(plan(FULL, 8 * GIB).tile)
 
 
+def test_a_wide_halo_shrinks_only_where_it_would_be_most_of_the_work_or_not_fit():
+    wide = TileNeeds(76, 700 << 20, 115, least_halo=36)
+    plans = plan((114, 80, 132), needs=wide, tile=48), plan(FULL, needs=wide), plan(FULL, needs=wide, tile=128)
+    assert [each.halo for each in plans] == [76, 36, 36]
+    assert min(plans[1].tile) >= 96
+
+
 def test_the_gaussian_engine_gets_the_same_tiles_on_any_computer_and_more_workers():
     plans = [plan(FULL, memory * GIB, cores=16, needs=GaussianRefiner.needs) for memory in (2, 4, 64)]
     assert len({each.tile for each in plans}) == 1

@@ -74,7 +74,7 @@ def test_the_paper_s_pipeline(pair):
 @pytest.mark.filterwarnings("ignore::gaussiandir.RegistrationWarning")
 def test_even_a_wild_network_leaves_no_region_worse_and_no_fold(tmp_path):
     pair = BentPair((48, 48, 96))
-    wild = saved(random_network(strength=0.06), tmp_path / "wild")
+    wild = saved(random_network(strength=0.085), tmp_path / "wild")
     result = gaussiandir.register_dense(pair.fixed, pair.moving, prealign="none", model=wild)
     assert 0 < result.report["network"]["kept_share"] < 0.9
     moving = sitk.Cast(pair.moving, sitk.sitkFloat32)

@@ -57,6 +57,13 @@ def test_the_stated_reaches_are_enough_by_autograd(axis):
             assert net.reach / 3 < reached <= net.reach
 
 
+def test_the_least_halo_leaves_the_shipped_network_next_to_no_seam():
+    net, pair = read_model("dense")[0], shifted_pair((32, 32, 100), (1, 0, -1))
+    core = (slice(0, 32), slice(0, 32), slice(0, 16))
+    cut = seamless_flow(net, np.ascontiguousarray(pair[..., : 16 + net.least_halo]), core)
+    assert 2 * np.abs(cut - seamless_flow(net, pair, core)).max() < 0.01
+
+
 def test_slabs_and_folded_normalisation_change_nothing(monkeypatch):
     net, pair = random_network(), shifted_pair((41, 18, 71), (1, 1, 0))
     expected = seamless_flow(net, pair, whole(pair.shape[1:]))

@@ -14,8 +14,8 @@ from gaussiandir.retina.pipelines.geoformer.network import SHIPPED, GeoFormer, e
 from gaussiandir.retina.settings import RetinaSettings
 
 
-def geoformer(model=None):
-    return load_pipeline(Choice(RetinaSettings(method="geoformer", device="cpu"), model))
+def geoformer(model=None, **settings):
+    return load_pipeline(Choice(RetinaSettings(method="geoformer", device="cpu", **settings), model))
 
 
 @pytest.fixture(scope="module")
@@ -42,10 +42,15 @@ def test_photographs_of_unlike_size_and_depth_align_nearly_as_well_as_a_homograp
 
 def test_a_far_turned_gaze_is_matched_out_to_where_no_homography_follows_the_retina():
     views = phantom_pair(3, 400, shift=0.45, turn=40)
-    alignment = geoformer()(Photograph(views.fixed), Photograph(views.moving), Progress())
+    alignment, published = (
+        geoformer(**settings)(Photograph(views.fixed), Photograph(views.moving), Progress())
+        for settings in ({}, {"last_fit": "homography"})
+    )
     assert alignment.details["anchor_matches"] > 100
     assert np.percentile(alignment.matches.misses(views.fixed_to_moving), 95) < 1.5
-    assert alignment.matches.misses(alignment.fixed_to_moving).max() > 3.5
+    assert published.matches.misses(published.fixed_to_moving).max() > 3.5
+    points = alignment.matches.fixed
+    assert np.linalg.norm(alignment.fixed_to_moving(points) - views.fixed_to_moving(points), axis=1).max() < 1.5
 
 
 @pytest.mark.slow

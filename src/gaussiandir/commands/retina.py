@@ -100,6 +100,6 @@ RETINA_BENCHMARK = Command(
     ),
     outputs=(shared.OUT.but(help="The folder for the page, tables and results."), shared.IDENTIFIERS, shared.OVERWRITE),
     settings=RetinaSettings,
-    only_settings=("device", "threads", "seed"),
+    only_settings=("last_fit", "device", "threads", "seed"),
     extra="retina",
 )

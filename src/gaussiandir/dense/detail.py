@@ -14,7 +14,7 @@ _LEAST_CELLS, _LEAST_BLOCKS = 3, 8
 _BACKGROUND, _FLAT, _STRUCTURE = 0.05, 0.005, 0.4
 # Chance gives a block a correlation of about 0, and two scans of one specimen over 0.8.
 _POOR, _ONE_SPECIMEN = 0.3, 0.6
-_SOME, _MOST = 0.02, 0.5
+_SOME, _MUCH, _MOST = 0.02, 0.25, 0.5
 _RAMPS = np.vstack([np.ones(CELL**3), np.indices((CELL,) * 3).reshape(3, -1) - (CELL - 1) / 2]).astype(np.float32)
 _RAMPS /= np.linalg.norm(_RAMPS, axis=1, keepdims=True)
 
@@ -23,7 +23,8 @@ def _detail(values: np.ndarray, counts: np.ndarray, step: int) -> tuple[np.ndarr
     """Every `step`th cell, less its mean and slopes and at unit length; and whether that is tissue's structure."""
     cut = values[tuple(map(slice, CELL * counts))].reshape(counts[0], CELL, counts[1], CELL, counts[2], CELL)
     cells = cut[::step, :, ::step, :, ::step].transpose(0, 2, 4, 1, 3, 5).reshape(-1, CELL**3)
-    is_tissue = cells.mean(axis=1) > _BACKGROUND
+    # What is quite black is padding or beyond the image, and the step down to it is not structure.
+    is_tissue = (cells.mean(axis=1) > _BACKGROUND) & (cells.min(axis=1) > 0)
     cells = cells - (cells @ _RAMPS.T) @ _RAMPS
     lengths = np.sqrt(np.einsum("ni,ni->n", cells, cells))
     cells /= np.maximum(lengths, 1e-9)[:, None]
@@ -58,7 +59,7 @@ def judged_detail(tiles: Sequence[dict[str, list[Any]]]) -> tuple[dict[str, Any]
             f"At full resolution the aligned volumes share almost no detail (correlation {median:.2f}), so only larger "
             "structures are aligned. Two animals may differ so; two scans of one specimen should not."
         ]
-    if poor > _SOME and median > _ONE_SPECIMEN:
+    if poor > (_SOME if median > _ONE_SPECIMEN else _MUCH):
         place = ", ".join(f"{value:.3g}" for value in worst)
         return entry, [
             f"At full resolution {poor:.0%} of the tissue does not match, though the rest does. Look at the warped "

@@ -155,7 +155,7 @@ def _corners(regions: Box) -> Box:
 
 def _touching(corners: np.ndarray) -> np.ndarray:
     """The regions that have one of these corners."""
-    return np.lib.stride_tricks.sliding_window_view(corners, (2, 2, 2)).any(axis=(3, 4, 5))
+    return np.asarray(np.lib.stride_tricks.sliding_window_view(corners, (2, 2, 2)).any(axis=(3, 4, 5)))
 
 
 def open_gates(

@@ -52,7 +52,7 @@ class NetworkRefiner(Refiner):
         self.device = settings.device if is_remote else chosen_device(settings.device).type
         network, notes, _ = read_model(model)
         self.model = {"name": model_path(model).name, **{key: notes[key] for key in ("architecture", "checksum")}}
-        self.needs = TileNeeds(halo(network), _PROCESS_BYTES, network.bytes_per_voxel)
+        self.needs = TileNeeds(halo(network), _PROCESS_BYTES, network.bytes_per_voxel, least_halo=network.least_halo)
         self.file = self._path = model_path(model)
         self._settings = settings
 

@@ -21,6 +21,7 @@ _WORTH_A_CLUSTER_VOXELS = 20_000_000
 # The U-Net halves four times, so only tiles that start on a multiple of this see the same lattices.
 _TILE_UNIT = 16
 _PATCH = 64
+_MOST_OVERLAP = 2
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,9 @@ class TileNeeds:
     process_bytes: int
     bytes_per_voxel: int
     most_voxels: int | None = None  # With it, the tiles do not depend on the memory or the workers.
+    least_halo: int | None = (
+        None  # It leaves next to no seam, and serves where the whole halo would be most of the work.
+    )
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,10 @@ def planned(
         halo = unit = patch // 2
     limits = (needs.most_voxels, 1) if needs.most_voxels else (most_voxels, max(workers, 1))
     tile = (side,) * 3 if side else _cheapest_tile(shape, halo, unit, *limits)
+    is_wasteful = not side and _haloed(tile, halo, shape) > _MOST_OVERLAP * _haloed(tile, 0, shape)
+    if needs.least_halo and not patch and (is_wasteful or _haloed(tile, halo, shape) > most_voxels):
+        halo = needs.least_halo
+        tile = tile if side else _cheapest_tile(shape, halo, unit, *limits)
     if (needed := _haloed(tile, halo, shape)) > most_voxels:
         raise InputError(
             f"One tile needs {in_units(needed * needs.bytes_per_voxel)}, and {in_units(task_bytes)} is left for it. "

@@ -84,6 +84,11 @@ def _run(
         job, field, gates, fixed, moving, plan.is_large, whole.part(0.75, 0.96, "Warping the image")
     )
     job.workers.close()
+    if refiner.file and not found.passes:
+        outputs.cautions.append(
+            "The contrasts differ, so the network did not run, and the result is only the pre-alignment. Choose the "
+            "`model` gaussian."
+        )
     whole.part(0.96, 1, "Checking the result")
     tiles = {"passes": found.passes, "tile": list(plan.tile[::-1]), "kept_share": kept_share(field, gates)}
     return FinishedJob(fixed, moving, copies, outputs, tiles)
@@ -163,6 +168,7 @@ def register_dense(
             "images": [*map(identity_of, sources), [*map(describe_grid, grids)]],
             "model": refiner.model["checksum"],
             "settings": [settings.prealign, settings.seed, settings.passes, plan.patch],
+            "tile": plan.tile if refiner.needs.most_voxels else None,
         }
         each = max(threads // max(plan.workers, 1), 1)
         temporary = folder if out is None else None
@@ -192,10 +198,6 @@ def register_dense(
         if finished.outputs.labels:
             report.scan("moving").content = "labels"
         report.warnings += patient_warning(series_behind(fixed, "fixed image"), series_behind(moving, "moving image"))
-        if refiner.file and not finished.network["passes"]:
-            report.warnings += [
-                "The contrasts differ, so the network did not run. The Gaussian engine can refine such a pair."
-            ]
         whole.part(0.98, 1, "Saving")
         report.timings = stopwatch.timings()
         if plan.is_large:

@@ -18,6 +18,7 @@ class Network(nn.Module):
     architecture: ClassVar[str]
     reach: ClassVar[int]  # no node depends on cues that are further away, in voxels
     learning_rate: ClassVar[float]
+    least_halo: ClassVar[int | None] = None  # if what lies further from a tile hardly counts
     layout: ClassVar[int] = 1  # among the networks of one name
     learns_known_warps: ClassVar[bool] = True
     # Measured on Linux: the peak of a long job, for each voxel of a tile with its halo.
@@ -44,6 +45,7 @@ class DenseDeformation(Network):
     """A dense block weighs the evidence for a global flow. After one down-sampling, another adds the local flow."""
 
     architecture, layout, reach = "dense", 2, 56
+    least_halo = 36
     learning_rate, bytes_per_voxel = 0.003, 115
 
     def __init__(self) -> None:

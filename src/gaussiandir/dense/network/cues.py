@@ -42,8 +42,10 @@ class Cues:
 
     def within(self, box: Box) -> "Cues":
         """Those of a box of voxels that starts on a node."""
-        on_nodes = (part[..., *nodes_of(box)].contiguous() for part in (self.nodes, self.equations))
-        return Cues(self.voxels[..., *box].contiguous(), *on_nodes)
+        on_nodes = (
+            part.contiguous() for part in (self.nodes[:, :, *nodes_of(box)], self.equations[:, :, :, *nodes_of(box)])
+        )
+        return Cues(self.voxels[:, :, *box].contiguous(), *on_nodes)
 
 
 def _products(band: Tensor, reduce: bool) -> Tensor:

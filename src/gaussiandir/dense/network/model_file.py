@@ -14,7 +14,8 @@ from gaussiandir.io.weights import WeightsFormat
 ModelSource = str | os.PathLike[str] | None
 
 _SHIPPED = Path(__file__).with_name("weights")
-_LAYOUTS = {(kind.architecture, kind.layout): kind for kind in (*ARCHITECTURES.values(), FirstDenseDeformation)}
+_KINDS: list[type[Network]] = [*ARCHITECTURES.values(), FirstDenseDeformation]
+_LAYOUTS = {(kind.architecture, kind.layout): kind for kind in _KINDS}
 _FORMAT = WeightsFormat(
     "gaussiandir.dense",
     2,

@@ -1,4 +1,4 @@
-"""Coarse matches, RANSAC, matches guided by its homography, fine refinement, and a last homography."""
+"""Coarse matches, RANSAC, matches guided by its homography, fine refinement, and a last fit."""
 
 from functools import partial
 from pathlib import Path
@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from gaussiandir.errors import NoReliableMatch
-from gaussiandir.photograph import Matches, Photograph, flattened
+from gaussiandir.photograph import Matches, Photograph, PointMap, flattened
 from gaussiandir.progress import Progress
 from gaussiandir.retina.pipelines.alignment import Alignment, Choice, Pipeline
 from gaussiandir.retina.pipelines.geoformer.network import (
@@ -38,10 +38,12 @@ _LEAST_MATCHES = 12
 def load(choice: Choice) -> Pipeline:
     device = chosen_device(choice.settings.device)
     path = SHIPPED if choice.model is None else Path(choice.model)
-    return partial(_aligned, read_network(path).to(device), path.name)
+    return partial(_aligned, read_network(path).to(device), path.name, choice.settings.last_fit)
 
 
-def _aligned(network: GeoFormer, name: str, fixed: Photograph, moving: Photograph, progress: Progress) -> Alignment:
+def _aligned(
+    network: GeoFormer, name: str, last_fit: str, fixed: Photograph, moving: Photograph, progress: Progress
+) -> Alignment:
     progress = progress.part(0, 1, "Matching with GeoFormer")
     views = fixed.view(WORKING_SIZE), moving.view(WORKING_SIZE)
     with torch.inference_mode(), explaining_gpu_memory("Use the cpu device."):
@@ -51,7 +53,11 @@ def _aligned(network: GeoFormer, name: str, fixed: Photograph, moving: Photograp
     agreeing = _agreeing(fine)
     kept = Matches(views[0].to_photograph(agreeing.fixed), views[1].to_photograph(agreeing.moving))
     progress.reach(1)
-    return Alignment(_least_squares(kept), kept, {"model": name, **counts, "kept_matches": len(kept)})
+    flat, details = _least_squares(kept), {"model": name, **counts, "kept_matches": len(kept)}
+    if last_fit == "homography":
+        return Alignment(flat, kept, details)
+    centre, corner = views[0].to_photograph(np.array([_FRAME.centre, _FRAME.centre + _FRAME.radius]))
+    return Alignment(_curved(kept, Frame(centre, float(np.mean(corner - centre))), flat), kept, details)
 
 
 def _matched(
@@ -89,8 +95,11 @@ def _refined(network: GeoFormer, fixed: Features, moving: Features, matches: Mat
 def _agreeing(matches: Matches) -> Matches:
     """Judged by a quadratic, which follows a curved retina. A homography would drop the true matches at the rim."""
     start, _ = consensus(matches, "homography", _FINAL_TOLERANCES[0], _LEAST_MATCHES)
-    curved = partial(Polynomial.fit, frame=_FRAME, degree=2, base=start, ridge=0.1)
-    return trimmed(matches, start, curved, _FINAL_TOLERANCES, _LEAST_MATCHES)[1]
+    return trimmed(matches, start, partial(_curved, frame=_FRAME, base=start), _FINAL_TOLERANCES, _LEAST_MATCHES)[1]
+
+
+def _curved(matches: Matches, frame: Frame, base: PointMap) -> Polynomial:
+    return Polynomial.fit(matches, frame, degree=2, base=base, ridge=0.1)
 
 
 def _least_squares(matches: Matches) -> Homography:
