@@ -152,7 +152,7 @@ class PaperNetwork(Network):
 
     def inputs(self, pair: Tensor) -> cues.Cues:
         nothing = pair[:, :0, ::2, ::2, ::2]
-        return cues.Cues(pair, nothing, nothing)
+        return cues.Cues(pair, nothing, nothing[:, None])
 
     def _flow(self, seen: cues.Cues) -> Tensor:
         def densely(units: nn.ModuleList, features: Tensor) -> Tensor:
