@@ -139,6 +139,8 @@ def test_slices_become_ome_zarr_that_its_library_reads_and_warp_uses(tmp_path, c
 
 
 def test_damaged_work_and_an_interrupted_publication_are_repeated(tmp_path, pair, alone, monkeypatch):
+    monkeypatch.setattr("gaussiandir.dense.levels._HELD_VOXELS", 0)
+
     def run():
         return gaussiandir.register_dense(pair.fixed, pair.moving, tmp_path, prealign="none", storage="ome-zarr")
 

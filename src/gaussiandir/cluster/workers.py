@@ -124,6 +124,10 @@ class Workers:
         self._cluster: Cluster | None = None
         self._mark: Path | None = None
 
+    @property
+    def are_this_process(self) -> bool:
+        return self._connect is None
+
     def start(self) -> None:
         """Let the workers get ready while this process does something else."""
         if self._connect is not None and self._cluster is None:

@@ -15,6 +15,7 @@ from gaussiandir.progress import Progress
 
 SMALL_VOXELS = 2_000_000
 _SLAB_VOXELS = 1 << 25
+_HELD_VOXELS = 20_000_000  # So few stay in memory, as copying them to disk would be much of the work.
 # A voxel this many times as large as another is nearer to the next level than to that one.
 _TOO_COARSE = 4
 
@@ -61,7 +62,7 @@ def _voxel_ratio(grid: Grid, other: Grid) -> float:
 
 @dataclass(frozen=True)
 class Levels:
-    """One image's pyramid on disk, finest first, and its black and white."""
+    """One image's pyramid, finest first, and its black and white."""
 
     volumes: list[BlockVolume]
     limits: Range
@@ -85,7 +86,9 @@ class Levels:
 
 
 def built_levels(job: ResumableJob, name: str, source: BlockVolume, progress: Progress) -> Levels:
-    volumes = [chunked(job.run, f"{name}-copy", source, job.folder / f"{name}-0", progress.part(0, 0.6))]
+    volumes, is_held = [source], isinstance(source.voxels, np.ndarray) and job.workers.are_this_process
+    if not (is_held and math.prod(source.grid.shape) <= _HELD_VOXELS):
+        volumes = [chunked(job.run, f"{name}-copy", source, job.folder / f"{name}-0", progress.part(0, 0.6))]
     for number, grid in enumerate(pyramid(source.grid, SMALL_VOXELS)[1:], 1):
         volumes.append(scratch_volume(job.folder / f"{name}-{number}", grid, source.voxels.dtype))
     if len(volumes) > 1:

@@ -63,7 +63,7 @@ def _run(
     settings: DenseSettings,
     whole: Progress,
 ) -> FinishedJob:
-    """Each source leaves the list, and the memory, once it is on disk."""
+    """A source that is copied to disk then leaves the list, and the memory."""
     job.workers.start()
     fixed = built_levels(job, "fixed", sources.pop(0), whole.part(0, 0.03, "Reading the images"))
     moving = built_levels(job, "moving", sources.pop(0), whole.part(0.03, 0.06, "Reading the images"))
