@@ -82,5 +82,5 @@ def test_a_pickled_unet_and_another_pipeline_are_refused(saved, tmp_path):
 
 def test_the_extra_is_named_where_diffusers_is_missing(saved, monkeypatch):
     monkeypatch.setattr(extras, "find_spec", lambda name: None if name == "diffusers" else name)
-    with pytest.raises(InputError, match=r"gaussiandir\[retina-diffusion\]"):
+    with pytest.raises(InputError, match=r'pip install "\.\[retina-diffusion\]"'):
         load(saved[0])
