@@ -49,17 +49,16 @@ _LIKE_CONTRAST = Settings(
     subjects="different",
 )
 _TWO_CONTRASTS = replace(_LIKE_CONTRAST, similarity="local-mi", smoothness=2)
-# For each Gaussian: the bundles that are drawn, and those that one step uses.
-_BUNDLES, _BATCH = 24, 1
+_BUNDLES = 24  # are drawn for each Gaussian, and a step uses one of them
 
 
 def _in_voxels(array: np.ndarray) -> Volume:
     return Volume(array, Grid(array.shape, np.eye(3), np.zeros(3)))
 
 
-def _plan(is_across_contrasts: bool) -> Plan:
+def _plan(own: Pass) -> Plan:
     grid = Grid((_HALO,) * 3, np.eye(3), np.zeros(3))
-    return resolved(_TWO_CONTRASTS if is_across_contrasts else _LIKE_CONTRAST, grid, ["different"])
+    return resolved(_TWO_CONTRASTS if own.prealignment.is_across_contrasts else _LIKE_CONTRAST, grid, ["different"])
 
 
 def _among(box: Box) -> Box:
@@ -73,7 +72,7 @@ def _lattice(translations: np.ndarray, plan: Plan) -> Gaussians:
     return Gaussians.of(centres, plan.width * _SPACING, translations.reshape(-1, 3))
 
 
-def fitted_translations(
+def _fitted_translations(
     fixed: np.ndarray, moving: np.ndarray, region: Volume, plan: Plan, random: np.random.Generator
 ) -> np.ndarray:
     """For the lattice that starts at the first voxel. Gaussians away from the region stay at rest."""
@@ -88,7 +87,7 @@ def fitted_translations(
     learns[*np.rint(nodes_near(samples, _SPACING) / _SPACING).astype(int).T] = True
     rows = _lattice(translations, plan).rows
     learning, resting = Gaussians(rows[learns.ravel()]), Gaussians(rows[~learns.ravel()])
-    level = Level(_SPACING, _BLUR, plan.window, plan.steps, BUNDLE * (int(_BATCH * count) + 16))
+    level = Level(_SPACING, _BLUR, plan.window, plan.steps, BUNDLE * (int(count) + 16))
     found = optimise(
         learning, resting, objective, samples, level, plan, np.ones(3, bool), NumbaBackend(), random, Progress(), None
     )
@@ -98,18 +97,18 @@ def fitted_translations(
 
 def _fit_tile(own: Pass, translations: BlockVolume, seed: int, core: Box) -> None:
     outer = grown(core, _HALO, own.fixed.grid.shape)
-    fixed, plan, kept = own.fixed.read(outer).array, _plan(own.is_across_contrasts), _among(within(core, outer))
+    fixed, plan, kept = own.fixed.read(outer).array, _plan(own), _among(within(core, outer))
     found = np.zeros((*ends(kept)[1], 3), np.float32)
     if (fixed[within(core, outer)] > _BACKGROUND).any():
         region = surroundings(_in_voxels(fixed), plan.window / 2, _BACKGROUND)
         random = np.random.default_rng([seed, *ends(core)[0]])
-        found = fitted_translations(fixed, own.moved(outer), region, plan, random)
+        found = _fitted_translations(fixed, own.moved(outer), region, plan, random)
     translations.write(_among(core), found[kept])
 
 
 def _blend_tile(own: Pass, translations: BlockVolume, core: Box) -> None:
     start, stop = ends(_among(core))
-    reach, plan = _HALO // _SPACING, _plan(own.is_across_contrasts)
+    reach, plan = _HALO // _SPACING, _plan(own)
     near = translations.read_extended(box_between(start - reach, stop + reach + 1)).array
     if not near.any():
         return own.add(core)

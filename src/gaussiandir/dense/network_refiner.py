@@ -32,13 +32,9 @@ def _refine_tile(own: Pass, model: Path, device: str, core: Box) -> None:
     fixed, moving = own.fixed.read(outer).array, own.moved(outer)
     # Beyond the moving image there is no evidence. Its edge must not look like tissue's.
     np.copyto(moving, fixed, where=np.isnan(moving))
-    network, pair, place, patch = (
-        _network(model, device),
-        np.stack([fixed, moving]),
-        within(core, outer),
-        own.plan.patch,
-    )
+    pair = np.stack([fixed, moving])
     del fixed, moving
+    network, place, patch = _network(model, device), within(core, outer), own.plan.patch
     with explaining_gpu_memory("Use a smaller tile, or the cpu device."):
         flow = overlapping_flow(network, pair, place, patch) if patch else seamless_flow(network, pair, place)
     own.add(core, flow)
@@ -53,7 +49,7 @@ class NetworkRefiner(Refiner):
         network, notes, _ = read_model(model)
         self.model = {"name": model_path(model).name, **{key: notes[key] for key in ("architecture", "checksum")}}
         self.needs = TileNeeds(halo(network), _PROCESS_BYTES, network.bytes_per_voxel, least_halo=network.least_halo)
-        self.file = self._path = model_path(model)
+        self.file: Path = model_path(model)
         self._settings = settings
 
     def schedule(self, levels: list[BlockVolume], is_across_contrasts: bool) -> list[BlockVolume]:
@@ -64,6 +60,6 @@ class NetworkRefiner(Refiner):
 
     def run(self, job: ResumableJob, own: Pass, progress: Progress) -> None:
         # Other machines see the job's folder, but perhaps not the model's.
-        shared = Path(shutil.copyfile(self._path, job.folder / f"{self.model['checksum']}.safetensors"))
+        shared = Path(shutil.copyfile(self.file, job.folder / f"{self.model['checksum']}.safetensors"))
         with torch_threads(self._settings.threads):
             job.run(own.name, partial(_refine_tile, own, shared, self._settings.device), own.cores, progress)

@@ -32,9 +32,8 @@ class TileNeeds:
     process_bytes: int
     bytes_per_voxel: int
     most_voxels: int | None = None  # With it, the tiles do not depend on the memory or the workers.
-    least_halo: int | None = (
-        None  # It leaves next to no seam, and serves where the whole halo would be most of the work.
-    )
+    # It leaves next to no seam, and serves where the whole halo would be most of the work.
+    least_halo: int | None = None
 
 
 @dataclass(frozen=True)

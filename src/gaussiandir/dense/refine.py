@@ -31,7 +31,6 @@ class Pass:
     earlier: BlockVolume | None
     residual: BlockVolume
     plan: TilePlan
-    is_across_contrasts: bool
 
     @property
     def cores(self) -> list[Box]:
@@ -98,14 +97,14 @@ def refined(
     plan: TilePlan,
     progress: Progress,
 ) -> Refinement:
-    is_across, finest = prealignment.is_across_contrasts, fixed.volumes[0]
-    levels = refiner.schedule(fixed.resolved_by(moving, prealignment.affine)[::-1], is_across)
+    finest = fixed.volumes[0]
+    levels = refiner.schedule(fixed.resolved_by(moving, prealignment.affine)[::-1], prealignment.is_across_contrasts)
 
     def pass_over(level: BlockVolume, number: int, earlier: BlockVolume | None) -> Pass:
         name, chunk = "-".join(map(str, ("residual", number, *plan.tile))), np.array(plan.tile) // 2
         images = fixed.scaled(level), moving.scaled(moving.like(level.grid, prealignment.affine))
         residual = scratch_volume(job.folder / name, node_grid(level.grid), np.float32, vectors=True, chunk=chunk)
-        return Pass(name, *images, prealignment, earlier, residual, plan, is_across)
+        return Pass(name, *images, prealignment, earlier, residual, plan)
 
     shares = np.cumsum([0, *(math.prod(level.grid.shape) for level in levels)]).tolist()
     residual = None

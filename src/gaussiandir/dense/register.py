@@ -20,7 +20,7 @@ from gaussiandir.dense.levels import Levels, built_levels
 from gaussiandir.dense.plan import PROCESS_BYTES, TilePlan, disk_bytes, planned
 from gaussiandir.dense.prealign import SmallPair, stored_prealignment
 from gaussiandir.dense.refine import Refiner, refined
-from gaussiandir.dense.settings import AUTOMATIC_MODEL, GAUSSIAN, DenseSettings
+from gaussiandir.dense.settings import GAUSSIAN, DenseSettings
 from gaussiandir.errors import InputError
 from gaussiandir.extras import require
 from gaussiandir.geometry.blocks import BlockVolume
@@ -37,6 +37,7 @@ from gaussiandir.results.dicom.series import patient_warning, series_behind
 from gaussiandir.results.input_paths import path_of
 from gaussiandir.results.report import Report, describe_scan, versions
 from gaussiandir.results.result import Result, warn_of
+from gaussiandir.settings import AUTOMATIC
 
 if TYPE_CHECKING:
     from gaussiandir.dense.network.model_file import ModelSource
@@ -44,7 +45,7 @@ if TYPE_CHECKING:
 
 def chosen_refiner(model: "ModelSource", settings: DenseSettings, *, is_remote: bool = False) -> Refiner:
     """The Gaussian engine, unless the model or a setting asks for a part of the paper's pipeline."""
-    model = None if model == AUTOMATIC_MODEL else model
+    model = None if model == AUTOMATIC else model
     if model == GAUSSIAN or (model is None and (settings.prealign, settings.tiling) == (GAUSSIAN, "seamless")):
         if settings.tiling == "overlap":
             raise InputError("Overlapping patches are for networks. Choose one as the `model`, or leave `tiling` out.")

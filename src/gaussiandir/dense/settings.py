@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from gaussiandir.settings import SettingGroup, choice, number
 
-# The models that are no networks: the usual choice, and Gaussian control points that are fitted tile by tile.
-AUTOMATIC_MODEL, GAUSSIAN = "auto", "gaussian"
+# The model that is no network: Gaussian control points, fitted tile by tile.
+GAUSSIAN = "gaussian"
 
 
 @dataclass(frozen=True, kw_only=True)

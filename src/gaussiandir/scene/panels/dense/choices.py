@@ -8,16 +8,17 @@ from typing import Any
 
 from gaussiandir.cluster.budget import parse_memory
 from gaussiandir.commands.batch.dense import DENSE_BATCH, TRAINING_BATCH
-from gaussiandir.dense.settings import AUTOMATIC_MODEL, GAUSSIAN, DenseSettings, TrainingSettings
+from gaussiandir.dense.settings import GAUSSIAN, DenseSettings, TrainingSettings
 from gaussiandir.errors import InputError
 from gaussiandir.io.images.stacks import parse_voxel_size
 from gaussiandir.scene.core.checks import check_in_scene, check_outputs, check_volume, check_volumes
 from gaussiandir.scene.core.choices import Choices, Selection, optional_path, typed_path
 from gaussiandir.scene.core.result import Node
 from gaussiandir.scene.core.worker import Task, check_worker_loaded
+from gaussiandir.settings import AUTOMATIC
 
 SHIPPED_MODELS = SHIPPED, BASELINE = "dense", "voxelmorph"
-_NAMED_MODELS = AUTOMATIC_MODEL, GAUSSIAN, *SHIPPED_MODELS, "paper"
+_NAMED_MODELS = AUTOMATIC, GAUSSIAN, *SHIPPED_MODELS, "paper"
 DEFAULT_MEMORY = "4GiB"
 DENSE_TASK = Task(DENSE_BATCH.name, "registration", DENSE_BATCH.options, "dense")
 _RESUMES = "the same choices will resume it from its"
@@ -44,7 +45,7 @@ class DenseSelection(Choices):
     voxel_size: str = ""
     out: str = ""
     overwrite: bool = False
-    model: str = AUTOMATIC_MODEL
+    model: str = AUTOMATIC
     memory: str = DEFAULT_MEMORY
     scheduler: str = ""
     tls_ca_file: str = ""

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gaussiandir.commands import shared
-from gaussiandir.dense.settings import AUTOMATIC_MODEL, DenseSettings, TrainingSettings
+from gaussiandir.dense.settings import DenseSettings, TrainingSettings
 from gaussiandir.errors import InputError
 from gaussiandir.results.report import ROLES
 from gaussiandir.scene import dependencies
@@ -33,7 +33,7 @@ from gaussiandir.scene.panels.dense.choices import (
     check_training,
     model_argument,
 )
-from gaussiandir.settings import SettingGroup
+from gaussiandir.settings import AUTOMATIC, SettingGroup
 
 VoxelSize = str | float | Sequence[float] | None
 
@@ -79,7 +79,7 @@ class DenseLogic(ModuleLogic):
         selection = DenseSelection(
             **volumes,
             out=_text(out),
-            model=_text(model) or AUTOMATIC_MODEL,
+            model=_text(model) or AUTOMATIC,
             voxel_size=_text(voxel_size),
             memory=str(memory),
             scheduler=_text(scheduler),

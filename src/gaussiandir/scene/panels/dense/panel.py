@@ -13,7 +13,6 @@ from gaussiandir.commands import kinds, shared
 from gaussiandir.commands.batch.dense import DENSE_PATHS
 from gaussiandir.commands.declaration import Option
 from gaussiandir.commands.dense import DENSE_REGISTER, DENSE_TRAIN
-from gaussiandir.dense.settings import AUTOMATIC_MODEL
 from gaussiandir.results.report import ROLES
 from gaussiandir.results.summary import training_rows
 from gaussiandir.scene.core.result import Node, SceneResult
@@ -35,10 +34,11 @@ from gaussiandir.scene.panels.dense.choices import (
 )
 from gaussiandir.scene.panels.dense.logic import DenseLogic, TrainedModel
 from gaussiandir.scene.panels.menus import DEVICE, DeviceMenu
+from gaussiandir.settings import AUTOMATIC
 
 _SOURCES = ["The scene", "Files or folders, too large to load"]
 _MODEL_NAMES = {
-    AUTOMATIC_MODEL: "Automatic: the Gaussian engine",
+    AUTOMATIC: "Automatic: the Gaussian engine",
     "": "Nothing: train a new network",
     SHIPPED: "The shipped network",
     BASELINE: "The VoxelMorph baseline",
@@ -83,7 +83,7 @@ class _Inputs(_DenseSection):
             self.add(option.but(kind=kinds.TEXT), *self.browse[role], form=form)
         self.add(_VOXEL_SIZE, form=form, empty=_VOXEL_SIZE_HINT)
         self.add(DENSE_REGISTER["out"], self.field(shared.OVERWRITE))
-        self.add_model(DENSE_REGISTER["model"], (AUTOMATIC_MODEL, *SHIPPED_MODELS), self.form)
+        self.add_model(DENSE_REGISTER["model"], (AUTOMATIC, *SHIPPED_MODELS), self.form)
         self._device = DeviceMenu(self)
         self.form.addRow(f"{DEVICE.label}:", self._device.box)
 
