@@ -35,7 +35,7 @@ def what_was_chosen(report: Report) -> str:
     elif report.matches is not None:
         words += " of two photographs, by their vessels"
     elif report.entries.get("method") == "dense":
-        words += " by a neural network"
+        words += " in tiles"
     if (anatomy := report.choices.get("anatomy")) and not report.is_linear:
         words += f": {anatomy}"
     return f"{words}." + " The images showed no deformation." * (report.is_linear and asked == "deformable")
